@@ -1,0 +1,1 @@
+"""Federated CNC tool-wear models."""

@@ -1,0 +1,3 @@
+from fedwear.main import main
+
+main()

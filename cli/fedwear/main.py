@@ -1,0 +1,33 @@
+"""The `fedwear` command."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from fedwear import commands
+from fedwear.terminal import errors
+from fedwear_common.errors import UserError
+
+app = typer.Typer(
+    help="Train one CNC tool-wear model across factories, without sharing their data.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for module in pkgutil.iter_modules(commands.__path__):
+    app.add_typer(importlib.import_module(f"fedwear.commands.{module.name}").app)
+
+
+def main() -> None:
+    try:
+        app()
+    except UserError as error:
+        errors.print(str(error))
+        sys.exit(2)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        errors.print(f"{error.filename}: {error.strerror}. Check the path, its permissions and the free space.")
+        sys.exit(2)

@@ -1,0 +1,33 @@
+"""What commands print with. Markup is off, so that a user's text stays text."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+
+from fedwear_common.progress import Progress
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """One bar per activity, on a terminal only, gone when the work is done."""
+    from rich import progress
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bars:
+        known: dict[str, progress.TaskID] = {}
+
+        def report(activity: str, done: int, total: int) -> None:
+            if activity not in known:
+                known[activity] = bars.add_task(activity)
+            bars.update(known[activity], completed=done, total=total)
+
+        yield report

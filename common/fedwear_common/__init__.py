@@ -1,0 +1,1 @@
+"""What sites and the coordinator share. Nothing here imports Flower."""

@@ -1,0 +1,1 @@
+"""The site folder: its tables, recordings and settings."""

@@ -1,0 +1,26 @@
+"""Mistakes that a user can mend, told so that they can."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One thing that is wrong: where it is (file, row, column), why, and what to do about it."""
+
+    place: str
+    cause: str
+    remedy: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause.rstrip('.')}. {self.remedy}".rstrip()
+
+
+class UserError(Exception):
+    """Every problem found in what the user gave. The command prints them and exits with code 2."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))

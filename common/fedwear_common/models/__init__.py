@@ -1,0 +1,1 @@
+"""The wear models, how they are trained, and how they are stored."""

@@ -1,0 +1,80 @@
+"""A trained model as a value, and as a folder: safetensors weights and a JSON card. Nothing is unpickled."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import safetensors.numpy
+from pydantic import ValidationError
+from safetensors import SafetensorError
+
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.protocol.contribution import Arrays
+from fedwear_common.protocol.settings import Settings
+from fedwear_common.protocol.task import Task
+from fedwear_common.storage import write_atomically
+
+CARD = "card.json"
+WEIGHTS = "weights.safetensors"
+
+
+class Card(Settings):
+    """What a person needs to know about a model. Counts and errors are None where noise kept them at the sites."""
+
+    format: Literal[1] = 1
+    task: Task
+    tools: int | None = None
+    readings: int | None = None
+    held_out_mae_um: float | None = None
+    convergence_um: tuple[float, ...] = ()
+    """The held-out error after each round of a network."""
+    training_range: dict[str, tuple[float, float]] = {}
+    data_digest: str | None = None
+    weights_digest: str | None = None
+
+
+@dataclass(frozen=True)
+class Model:
+    card: Card
+    arrays: Arrays
+
+    @property
+    def task(self) -> Task:
+        return self.card.task
+
+    def to_bytes(self) -> tuple[bytes, bytes]:
+        """The content of the card and of the weights."""
+        weights = safetensors.numpy.save({name: np.array(array, order="C") for name, array in self.arrays.items()})
+        card = self.card.model_copy(update={"weights_digest": hashlib.sha256(weights).hexdigest()})
+        return card.model_dump_json(indent=2).encode(), weights
+
+    @classmethod
+    def from_bytes(cls, card: bytes, weights: bytes, *, place: str) -> "Model":
+        remedy = "Copy or train the model again; one from a newer fedwear needs an upgrade."
+        try:
+            model = cls(Card.model_validate_json(card), safetensors.numpy.load(weights))
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = f"{CARD} cannot be read ({'.'.join(map(str, first['loc']))}: {first['msg']})"
+            raise UserError(Problem(place, cause, remedy)) from error
+        except SafetensorError as error:
+            raise UserError(Problem(place, f"{WEIGHTS} is damaged", remedy)) from error
+        if model.card.weights_digest != hashlib.sha256(weights).hexdigest():
+            raise UserError(Problem(place, f"{WEIGHTS} does not belong to {CARD}", remedy))
+        return model
+
+    def save(self, folder: Path | str) -> None:
+        card, weights = self.to_bytes()
+        write_atomically(Path(folder, WEIGHTS), weights)
+        write_atomically(Path(folder, CARD), card)
+
+
+def load_model(folder: Path | str) -> Model:
+    """Read a model's folder."""
+    card, weights = Path(folder, CARD), Path(folder, WEIGHTS)
+    if not (card.is_file() and weights.is_file()):
+        remedy = "Name the folder that `fedwear train` or `fedwear simulate` wrote."
+        raise UserError(Problem(str(folder), f"not a model: it needs {CARD} and {WEIGHTS}", remedy))
+    return Model.from_bytes(card.read_bytes(), weights.read_bytes(), place=str(folder))

@@ -1,0 +1,41 @@
+"""What every model implements. Training alone and in a federation both drive these two protocols."""
+
+from typing import Protocol
+
+from fedwear_common.data.site import Site
+from fedwear_common.models.model import Model
+from fedwear_common.progress import Progress, silent
+from fedwear_common.protocol.contribution import Arrays, Shapes
+from fedwear_common.protocol.rounds import Release, Request, State
+
+
+class Learner(Protocol):
+    """Runs at a site, and is the only part of training that sees its data."""
+
+    def contribute(self, request: Request) -> Arrays:
+        """The site's float64 share of the sum, in the trainer's shapes, with its noise if the task has any."""
+
+
+class Trainer(Protocol):
+    """One model's training, for one task. All but `learner` runs at the coordinator and is free of side effects."""
+
+    @property
+    def most_exchanges(self) -> int:
+        """How many exchanges a run takes at most."""
+
+    def shapes(self, step: str) -> Shapes:
+        """The arrays of a contribution to `step`. Raises KeyError for a step that this model does not have."""
+
+    def release(self, step: str) -> Release | None:
+        """What one contribution to `step` costs in privacy; None where it carries no noise."""
+
+    def start(self) -> State: ...
+
+    def advance(self, state: State, total: Arrays) -> State:
+        """The state after an exchange. Raises UserError where the sum shows that there is nothing to learn from."""
+
+    def finish(self, state: State) -> Model:
+        """The model of a state that has no request left."""
+
+    def learner(self, site: Site, *, alone: bool = False, progress: Progress = silent) -> Learner:
+        """Prepare a site's data. Unless `alone`, the learner keeps nothing between requests."""

@@ -1,0 +1,79 @@
+"""The task: what is trained. It is validated data, never code."""
+
+import hashlib
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fedwear_common.protocol.inputs import Inputs
+from fedwear_common.protocol.settings import Identifier, Label, Settings
+
+
+class Signals(Settings):
+    """How recordings are cut up. The defaults are the federated paper's."""
+
+    air_cut_removal: bool = True
+    window: Annotated[int, Field(ge=256, le=65_536)] = 2048
+    stride: Annotated[int, Field(ge=64, le=65_536)] = 1024
+
+
+class Training(Settings):
+    """How a network is trained. `features` is fitted in closed form and reads none of it."""
+
+    rounds: Annotated[int, Field(ge=1, le=1000)] = 40
+    epochs: Annotated[int, Field(ge=1, le=100)] = 2
+    patience: Annotated[int, Field(ge=1, le=1000)] = 10
+    batch: Annotated[int, Field(ge=1, le=1024)] = 8
+    windows_per_cut: Annotated[int, Field(ge=1, le=1024)] = 2
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 2e-3
+    huber_delta: Annotated[float, Field(gt=0)] = 1.0
+    context: Literal["conditions", "none", "paper"] = "conditions"
+
+
+class Strategy(Settings):
+    """How the coordinator combines a network's updates. Only the mean can be masked."""
+
+    aggregation: Literal["mean", "median", "trimmed-mean"] = "mean"
+    trim: Annotated[float, Field(gt=0, lt=0.5)] = 0.2
+
+
+class Noise(Settings):
+    """Differential privacy: what a whole run may spend at each site, and the public bounds that it clips to."""
+
+    epsilon: Annotated[float, Field(ge=0.1, le=100)]
+    delta: Annotated[float, Field(ge=1e-12, le=1e-2)] = 1e-5
+    bounds: Annotated[dict[Label, tuple[float, float]], Field(max_length=512)] = {}
+
+
+class Privacy(Settings):
+    masked: bool = True
+    noise: Noise | None = None
+
+
+class Task(Settings):
+    """A task without `inputs` takes them from the site folder that it is first used on."""
+
+    format: Literal[1] = 1
+    name: Label = "default"
+    model: Identifier = "features"
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    inputs: Inputs | None = None
+    signals: Signals = Signals()
+    training: Training = Training()
+    strategy: Strategy = Strategy()
+    privacy: Privacy = Privacy()
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.strategy.aggregation != "mean" and self.privacy.masked:
+            raise ValueError(f"the {self.strategy.aggregation} needs each site's own update: set privacy.masked = false")
+        return self
+
+    @property
+    def given_inputs(self) -> Inputs:
+        if self.inputs is None:
+            raise ValueError("the task has no inputs yet")
+        return self.inputs
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
