@@ -83,6 +83,7 @@ class Site:
     channels: tuple[Channel, ...] = ()
     parameters: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
+    simulated: bool = False
 
     def cuts(self) -> Iterator[tuple[Tool, Cut]]:
         return ((tool, cut) for tool in self.tools for cut in tool.cuts)

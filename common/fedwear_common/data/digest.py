@@ -1,0 +1,66 @@
+"""One short name for everything that a site holds."""
+
+import hashlib
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import closing, suppress
+from dataclasses import is_dataclass, replace
+from pathlib import Path
+
+import platformdirs
+
+from fedwear_common.data.site import Site
+
+# A file written twice within one tick of the file system's clock keeps its stamp, so new files are not remembered.
+_SETTLED_NS = 2_000_000_000
+
+
+def digest(site: Site) -> str:
+    """SHA-256 of the site's values and its files' content. What the site is called and where it lies do not count."""
+    named = ((cut.recording and cut.recording.path, cut.photo, cut.program) for _, cut in site.cuts())
+    contents = file_digests({path for paths in named for path in paths if path})
+
+    def plain(value: object) -> object:
+        if isinstance(value, Path):
+            return contents[value]
+        fields = vars(value) if is_dataclass(value) else value
+        if not isinstance(fields, Mapping):
+            return float(str(value))  # one of NumPy's numbers
+        return {key: float(each) if type(each) is int else each for key, each in fields.items()}
+
+    return hashlib.sha256(json.dumps(replace(site, name=""), default=plain, sort_keys=True).encode()).hexdigest()
+
+
+def file_digests(paths: Iterable[Path]) -> dict[Path, str | None]:
+    """SHA-256 of each file, None for one that cannot be read. A file is read again only once it has changed."""
+    paths = list(paths)
+    with suppress(OSError, sqlite3.Error):  # the cache only saves time
+        folder = Path(os.environ.get("FEDWEAR_CACHE") or platformdirs.user_cache_dir("fedwear"))
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        return _digests(paths, folder / "digests-1.sqlite")
+    return _digests(paths, ":memory:")
+
+
+def _digests(paths: list[Path], database: Path | str) -> dict[Path, str | None]:
+    digests: dict[Path, str | None] = dict.fromkeys(paths)
+    fresh = []
+    with closing(sqlite3.connect(database, timeout=30)) as cache:
+        cache.execute("CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, digest TEXT)")
+        for path in filter(os.path.isfile, paths):
+            with suppress(OSError):
+                status = path.stat()
+                key = (bytes(path.absolute()), f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+                if known := cache.execute("SELECT digest FROM files WHERE path = ? AND stamp = ?", key).fetchone():
+                    digests[path] = known[0]
+                    continue
+                settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
+                with path.open("rb") as file:
+                    digests[path] = hashlib.file_digest(file, "sha256").hexdigest()
+                if settled:
+                    fresh.append((*key, digests[path]))
+        with cache:
+            cache.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", fresh)
+    return digests
