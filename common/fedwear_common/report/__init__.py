@@ -1,1 +1,1 @@
-"""Charts, and the HTML frame of every report."""
+"""Charts, and the frame of every report: one HTML file that needs no network."""

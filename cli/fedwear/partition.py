@@ -1,0 +1,57 @@
+"""Splitting a dataset into the sites that own its tools."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from itertools import cycle
+
+from fedwear_common.data.site import Site, Tool
+from fedwear_common.errors import Problem, UserError
+
+
+def partition(dataset: Site, column: str = "site") -> list[Site]:
+    """The sites that `column` names, in natural order of name, each with its tools in the dataset's order.
+
+    Validation tools without a site are dealt to the sites in turn. Test tools without one belong to none.
+    """
+    owners = {tool.name: owner for tool in dataset.tools if (owner := _columns(tool).get(column.casefold()))}
+    if not owners:
+        raise UserError(_no_such_column(dataset, column))
+    names = sorted(set(owners.values()), key=_natural_key)
+
+    turns = cycle(names)
+    tools_of: dict[str, list[Tool]] = defaultdict(list)
+    problems = []
+    for tool in dataset.tools:
+        if tool.name in owners:
+            tools_of[owners[tool.name]].append(tool)
+        elif tool.split == "validation":
+            tools_of[next(turns)].append(tool)
+        elif tool.split != "test":
+            cause = f"'{column}' is empty or changes between its cuts"
+            remedy = "A tool has one owner: give the same value in all of its rows."
+            problems.append(Problem(f"{dataset.name}, cuts.csv, tool {tool.name}", cause, remedy))
+    if problems:
+        raise UserError(*problems)
+    return [replace(dataset, name=name, tools=tuple(tools_of[name])) for name in names]
+
+
+def _columns(tool: Tool) -> dict[str, str]:
+    """What holds for the tool's whole life, and so can name its owner."""
+    per_cut = [{"machine": cut.machine, **cut.parameters} for cut in tool.cuts] or [{}]
+    constant = {name: value for name, value in per_cut[0].items() if all(cut.get(name) == value for cut in per_cut)}
+    columns = {"tool_type": tool.tool_type, **constant, **tool.labels}
+    return {
+        name.casefold(): f"{value:g}" if isinstance(value, float) else value for name, value in columns.items() if value
+    }
+
+
+def _no_such_column(dataset: Site, column: str) -> Problem:
+    known = sorted({name for tool in dataset.tools for name in _columns(tool)})
+    remedy = "Add a column 'site' with the owner of each tool"
+    remedy += f", or give --partition one of: {', '.join(known)}." if known else "."
+    return Problem(f"{dataset.name}, cuts.csv", f"no column '{column}' gives each tool one owner", remedy)
+
+
+def _natural_key(name: str) -> tuple[list[int | str], str]:
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name.casefold())], name
