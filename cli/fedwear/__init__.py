@@ -1,1 +1,35 @@
-"""Federated CNC tool-wear models."""
+"""Federated CNC tool-wear models. docs/python-api.md describes the names below; each loads when first used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fedwear.api import predict as predict
+    from fedwear.api import simulate as simulate
+    from fedwear.api import train as train
+    from fedwear_common.data.folder import load_site as load_site
+    from fedwear_common.errors import UserError as UserError
+    from fedwear_common.models.model import load_model as load_model
+    from fedwear_common.protocol.task import Task as Task
+    from fedwear_common.protocol.task_file import load_task as load_task
+
+_HOMES = {
+    "Task": "fedwear_common.protocol.task",
+    "UserError": "fedwear_common.errors",
+    "load_model": "fedwear_common.models.model",
+    "load_site": "fedwear_common.data.folder",
+    "load_task": "fedwear_common.protocol.task_file",
+    "predict": "fedwear.api",
+    "simulate": "fedwear.api",
+    "train": "fedwear.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fedwear' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return list(_HOMES)

@@ -40,6 +40,11 @@ class Model:
     card: Card
     arrays: Arrays
 
+    @classmethod
+    def of(cls, card: Card, arrays: Arrays, prefixes: tuple[str, ...]) -> "Model":
+        """A model of those arrays whose names start with one of `prefixes`."""
+        return cls(card, {name: array for name, array in arrays.items() if name.startswith(prefixes)})
+
     @property
     def task(self) -> Task:
         return self.card.task

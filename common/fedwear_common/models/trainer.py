@@ -1,12 +1,18 @@
 """What every model implements. Training alone and in a federation both drive these two protocols."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from fedwear_common.data.site import Site
+from fedwear_common.models.history import History
 from fedwear_common.models.model import Model
+from fedwear_common.models.tracker import Curve
 from fedwear_common.progress import Progress, silent
 from fedwear_common.protocol.contribution import Arrays, Shapes
 from fedwear_common.protocol.rounds import Release, Request, State
+
+Predictor = Callable[[History], Curve]
+"""A model's wear curve for one tool. Each cut's value may rest on that cut and earlier ones only."""
 
 
 class Learner(Protocol):
@@ -39,3 +45,5 @@ class Trainer(Protocol):
 
     def learner(self, site: Site, *, alone: bool = False, progress: Progress = silent) -> Learner:
         """Prepare a site's data. Unless `alone`, the learner keeps nothing between requests."""
+
+    def predictor(self, model: Model) -> Predictor: ...

@@ -24,7 +24,7 @@ class Training(Settings):
     epochs: Annotated[int, Field(ge=1, le=100)] = 2
     patience: Annotated[int, Field(ge=1, le=1000)] = 10
     batch: Annotated[int, Field(ge=1, le=1024)] = 8
-    windows_per_cut: Annotated[int, Field(ge=1, le=1024)] = 2
+    windows_per_cut: Annotated[int, Field(ge=1, le=64)] | Literal["all"] = 2
     learning_rate: Annotated[float, Field(gt=0, le=1)] = 2e-3
     huber_delta: Annotated[float, Field(gt=0)] = 1.0
     context: Literal["conditions", "none", "paper"] = "conditions"
@@ -66,7 +66,9 @@ class Task(Settings):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if self.strategy.aggregation != "mean" and self.privacy.masked:
-            raise ValueError(f"the {self.strategy.aggregation} needs each site's own update: set privacy.masked = false")
+            raise ValueError(
+                f"the {self.strategy.aggregation} needs each site's own update: set privacy.masked = false"
+            )
         return self
 
     @property

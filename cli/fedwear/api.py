@@ -1,0 +1,91 @@
+"""The commands as functions. Each takes folders and files, or the values loaded from them."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from fedwear_common.data.digest import digest
+from fedwear_common.data.export import write_csv
+from fedwear_common.data.folder import load_site
+from fedwear_common.data.site import Site
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.alone import train_alone
+from fedwear_common.models.catalogue import model_names
+from fedwear_common.models.estimate import Estimate, estimate
+from fedwear_common.models.inputs import with_inputs
+from fedwear_common.models.model import Model, load_model
+from fedwear_common.progress import Progress, silent
+from fedwear_common.protocol.task import Task
+from fedwear_common.protocol.task_file import load_task
+
+Location = Path | str
+
+
+def train(
+    site: Site | Location, *, model: str | None = None, task: Task | Location | None = None, progress: Progress = silent
+) -> Model:
+    """Train on one site's data alone."""
+    chosen, site = choose_task(task, model), as_site(site)
+    return _stamped(train_alone(chosen, site, progress=progress), site)
+
+
+def simulate(
+    dataset: Site | Location,
+    *,
+    model: str | None = None,
+    task: Task | Location | None = None,
+    partition: str = "site",
+    progress: Progress = silent,
+) -> Model:
+    """Federate the sites that the column `partition` names, in this process, as a deployment would."""
+    from fedwear.partition import partition as split_into_sites
+    from fedwear.simulation import federate
+
+    chosen, dataset = choose_task(task, model), as_site(dataset)
+    sites = split_into_sites(dataset, partition)
+    return _stamped(federate(with_inputs(chosen, dataset), sites, progress=progress).model, dataset)
+
+
+def predict(model: Model | Location, site: Site | Location, *, progress: Progress = silent) -> list[Estimate]:
+    """Estimate every cut's wear, from its tool's recordings up to that cut and its readings before it."""
+    return estimate(as_model(model), as_site(site), progress=progress)
+
+
+def write_estimates(estimates: Iterable[Estimate], path: Location) -> None:
+    """Write the CSV file of `fedwear predict`. It replaces earlier estimates, but no other file."""
+    path, columns = Path(path), ("tool", "cut", "wear_um", "low_um", "high_um", "status")
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if b"low_um" not in file.readline(1000):
+                raise UserError(Problem(str(path), "exists, and does not hold estimates", "Choose another name."))
+    rows = ((e.tool, e.cut, *(round(um, 2) for um in (e.wear_um, e.low_um, e.high_um)), e.status) for e in estimates)
+    write_csv(path, columns, rows)
+
+
+def choose_task(task: Task | Location | None, model: str | None = None) -> Task:
+    """The task that `--task` and `--model` name together."""
+    chosen = Task() if task is None else task if isinstance(task, Task) else load_task(task)
+    if model is None:
+        return chosen
+    if model not in model_names():
+        raise UserError(
+            Problem("--model", f"there is no model named {model}", f"Choose from {', '.join(model_names())}.")
+        )
+    if "model" in chosen.model_fields_set and chosen.model != model:
+        raise UserError(Problem("--model", f"the task {chosen.name} trains {chosen.model}", "Leave --model out."))
+    return chosen.model_copy(update={"model": model})
+
+
+def as_site(site: Site | Location) -> Site:
+    return site if isinstance(site, Site) else load_site(Path(site))
+
+
+def as_model(model: Model | Location) -> Model:
+    return model if isinstance(model, Model) else load_model(model)
+
+
+def _stamped(model: Model, site: Site) -> Model:
+    """With the digest of its data, unless that would tell what noise is there to hide."""
+    if model.task.privacy.noise is not None:
+        return model
+    return replace(model, card=model.card.model_copy(update={"data_digest": digest(site)}))

@@ -1,0 +1,35 @@
+"""`fedwear task`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedwear.options import ModelName, SiteFolder, TaskFile
+from fedwear.terminal import console
+
+app = typer.Typer()
+
+
+@app.command("task")
+def draft_task(
+    site: SiteFolder,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The TOML file to write; it must not exist.")],
+    model: ModelName = None,
+    task: TaskFile = None,
+    epsilon: Annotated[
+        float | None, typer.Option(min=0.1, max=100, help="Turn on differential privacy, with this budget for a run.")
+    ] = None,
+) -> None:
+    """Write a task with every setting, and a site's inputs, for you to edit."""
+    from fedwear.api import as_site, choose_task
+    from fedwear_common.models.inputs import with_inputs
+    from fedwear_common.protocol.task_file import task_toml
+
+    chosen = choose_task(task, model)
+    drafted = with_inputs(chosen if epsilon is None else chosen.with_noise(epsilon), as_site(site))
+    with out.open("x", encoding="utf-8") as file:
+        file.write(task_toml(drafted))
+    console.print(f"Wrote {out}. It names the site's channels, parameters and categories: read it before sharing it.")
+    if drafted.privacy.noise is not None:
+        console.print("Its bounds are rounded from the data, and are public: replace any that you would not publish.")

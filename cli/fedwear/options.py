@@ -1,0 +1,21 @@
+"""Arguments and options that mean the same in every command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+SiteFolder = Annotated[Path, typer.Argument(metavar="SITE", help="A site folder.", show_default=False)]
+Dataset = Annotated[
+    Path,
+    typer.Argument(metavar="DATASET", help="A site folder whose tools belong to several sites.", show_default=False),
+]
+ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A trained model's folder.", show_default=False)]
+ModelOut = Annotated[Path, typer.Option("--out", metavar="MODEL", help="The folder to save the model in.")]
+ModelName = Annotated[
+    str | None, typer.Option("--model", metavar="NAME", help="features (the default), sensor-cnn, or one of your own.")
+]
+TaskFile = Annotated[str | None, typer.Option("--task", metavar="FILE", help="A task file, or the name of a preset.")]
+Partition = Annotated[
+    str, typer.Option("--partition", metavar="COLUMN", help="The column of cuts.csv that names each tool's site.")
+]

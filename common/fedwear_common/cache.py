@@ -1,0 +1,46 @@
+"""Data derived from the user's files, kept in the user's cache folder. Deleting that folder is always safe."""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+from fedwear_common.protocol.contribution import Array
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("FEDWEAR_CACHE") or platformdirs.user_cache_dir("fedwear"))
+
+
+def cache_key(file: Path, *settings: object) -> str:
+    """Changes when `file` does, or any of `settings`, whose reprs must be stable. Name a version among them."""
+    try:
+        status = file.stat()
+        identity = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    except OSError:
+        identity = None
+    return hashlib.sha256(repr((str(file.absolute()), identity, settings)).encode()).hexdigest()
+
+
+def cached(key: str, compute: Callable[[], Array], *, mapped: bool = False) -> Array:
+    """The array stored under `key`, computed if it is not there. A `mapped` one stays on disk, and is read-only."""
+    path = cache_folder() / key[:2] / f"{key}.npy"
+    try:
+        return np.load(path, mmap_mode="r" if mapped else None, allow_pickle=False)
+    except (OSError, ValueError, EOFError):
+        pass  # not there, or cut short by a crash
+    array = compute()
+    draft = path.with_name(f"{secrets.token_hex(8)}.npy")
+    try:
+        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds the site's signals
+        path.parent.mkdir(exist_ok=True)
+        np.save(draft, array, allow_pickle=False)
+        draft.replace(path)
+    except OSError:  # a full or read-only disk costs time, not the result
+        if draft.exists():
+            draft.unlink()
+    return array

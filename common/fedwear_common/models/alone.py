@@ -1,0 +1,23 @@
+"""Training on one site's data: the exchanges of a federation, with nobody else to add."""
+
+from fedwear_common.data.site import Site
+from fedwear_common.errors import UserError
+from fedwear_common.models.catalogue import trainer_for
+from fedwear_common.models.inputs import obstacles, with_inputs
+from fedwear_common.models.model import Model
+from fedwear_common.progress import Progress, silent
+from fedwear_common.protocol.task import Task
+
+
+def train_alone(task: Task, site: Site, *, progress: Progress = silent) -> Model:
+    """Tools of the `test` split are left out, and those of the `validation` split are only scored."""
+    task = with_inputs(task, site)
+    if problems := obstacles(task, site):
+        raise UserError(*problems)
+    trainer = trainer_for(task)
+    learner = trainer.learner(site, alone=True, progress=progress)
+    state, exchanges = trainer.start(), 0
+    while state.request is not None:
+        state = trainer.advance(state, learner.contribute(state.request))
+        progress("Training", exchanges := exchanges + 1, trainer.most_exchanges)
+    return trainer.finish(state)

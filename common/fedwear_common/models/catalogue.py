@@ -1,0 +1,33 @@
+"""The models by name. Each is imported only when used, since most need torch."""
+
+from collections.abc import Callable
+from importlib.metadata import EntryPoint, entry_points
+
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.trainer import Trainer
+from fedwear_common.protocol.task import Task
+
+GROUP = "fedwear.models"
+"""An installed package adds a model with an entry point in this group: a function from a task to its trainer."""
+
+_BUILT_IN = {
+    "features": "fedwear_common.models.features:FeaturesTrainer",
+    "sensor-cnn": "fedwear_common.models.sensor_cnn:trainer",
+}
+
+
+def model_names() -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*_BUILT_IN, *entry_points(group=GROUP).names]))
+
+
+def trainer_for(task: Task) -> Trainer:
+    """The trainer of a task that has its inputs."""
+    if task.model in _BUILT_IN:
+        entry = EntryPoint(task.model, _BUILT_IN[task.model], GROUP)
+    elif task.model in (installed := entry_points(group=GROUP)).names:
+        entry = installed[task.model]
+    else:
+        remedy = f"Choose one of {', '.join(model_names())}, or install the package that provides it."
+        raise UserError(Problem(f"task {task.name}", f"there is no model named {task.model}", remedy))
+    build: Callable[[Task], Trainer] = entry.load()
+    return build(task)

@@ -1,0 +1,118 @@
+"""A tool's history as the scaled columns that models read, in named groups."""
+
+from typing import Literal
+
+import numpy as np
+
+from fedwear_common.models.history import History
+from fedwear_common.models.survey import Survey, since_first
+from fedwear_common.protocol.contribution import Array
+from fedwear_common.protocol.inputs import Inputs
+from fedwear_common.signals.faults import Fault
+from fedwear_common.signals.features import AMPLITUDES, feature_names
+
+Group = Literal[
+    "constant",
+    "root of age",
+    "age",
+    "log of age",
+    "conditions",
+    "exposure",
+    "changes",
+    "levels",
+    "shapes",
+    "overall growth",
+    "growth",
+    "shape growth",
+]
+Columns = dict[Group, Array]
+"""Each is (cuts, width), about one in size, and NaN where the input is missing."""
+
+CONDITION_SPREAD = 0.5
+"""Wear follows power laws in the parameters, so a few percent in one must not count like a doubling."""
+SIGNAL_SPREAD = 0.1
+LEAST_GROWTH = 0.02
+LARGEST = 3.0
+SMOOTHING = 0.5
+_LOADS = ("force", "moment", "current", "power")
+
+
+def widths(inputs: Inputs) -> dict[Group, int]:
+    conditions = len(inputs.numbers) + sum(len(each.values) for each in inputs.categories)
+    levels = len(inputs.channels) * len(AMPLITUDES) + len(inputs.features)
+    shapes = len(inputs.channels) * (len(feature_names(inputs.band_edges_hz)) - len(AMPLITUDES))
+    return {
+        "constant": 1,
+        "root of age": 1,
+        "age": 1,
+        "log of age": 1,
+        "conditions": conditions,
+        "exposure": conditions,
+        "changes": conditions,
+        "levels": levels,
+        "shapes": shapes,
+        "overall growth": 2 if inputs.channels else 0,
+        "growth": levels,
+        "shape growth": shapes,
+    }
+
+
+def columns(inputs: Inputs, survey: Survey, history: History) -> Columns:
+    """The columns of a screened history."""
+    age = survey.relative_age(history)[:, None]
+    conditions = _conditions(survey, history)
+
+    comparable = np.where((history.faults == Fault.RESCALED)[..., None], np.nan, history.signals)
+    levels = _limit(survey.signals.standardise(comparable, least_spread=SIGNAL_SPREAD))
+    features = survey.features.standardise(history.features, least_spread=SIGNAL_SPREAD / 2)
+    growth = _growth(np.log(history.signals) / np.maximum(survey.growth, LEAST_GROWTH), history)
+    amplitudes = len(AMPLITUDES)
+    is_load = np.array([channel.kind in _LOADS for channel in inputs.channels], dtype=bool)
+    overall = [_known_mean(_flat(growth[:, kind, :amplitudes])) for kind in (is_load, ~is_load) if inputs.channels]
+    return {
+        "constant": np.ones_like(age),
+        "root of age": np.sqrt(age) - 1,
+        "age": age - 1,
+        "log of age": np.log(age + 0.1),
+        "conditions": conditions,
+        # What the tool has been through, rather than what it does now: conditions set the pace of wear.
+        "exposure": np.cumsum(conditions * np.diff(np.sqrt(age), axis=0, prepend=0), axis=0),
+        # A heavier cut raises the signals as wear does; this lets a model tell the two apart.
+        "changes": conditions - conditions[0],
+        "levels": np.hstack([_flat(levels[:, :, :amplitudes]), _limit(features)]),
+        "shapes": _flat(levels[:, :, amplitudes:]),
+        "overall growth": np.column_stack(overall) if overall else np.empty((len(age), 0)),
+        "growth": np.hstack([_flat(growth[:, :, :amplitudes]), _growth(features, history)]),
+        "shape growth": _flat(growth[:, :, amplitudes:]),
+    }
+
+
+def _conditions(survey: Survey, history: History) -> Array:
+    """Centred, so that a missing or unseen value stands for the average."""
+    numbers = _limit(survey.numbers.standardise(history.numbers, least_spread=CONDITION_SPREAD))
+    return np.nan_to_num(np.hstack([numbers, history.categories - survey.categories]))
+
+
+def _growth(values: Array, history: History) -> Array:
+    """The change since the tool was new, smoothed over the cuts so far: wear is slower than the scatter of cuts."""
+    if not history.is_new:
+        return np.full_like(values, np.nan)
+    growth = _limit(since_first(values))
+    smooth = growth[0]
+    for row in growth[1:]:
+        row += SMOOTHING * np.nan_to_num(smooth - row)
+        smooth = np.where(np.isnan(row), smooth, row)
+    return growth
+
+
+def _limit(values: Array) -> Array:
+    return np.clip(values, -LARGEST, LARGEST)
+
+
+def _flat(values: Array) -> Array:
+    return values.reshape(len(values), values[0].size)
+
+
+def _known_mean(values: Array) -> Array:
+    known = (~np.isnan(values)).sum(axis=1)
+    return np.nansum(values, axis=1) / np.where(known > 0, known, np.nan)

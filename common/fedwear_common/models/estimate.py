@@ -1,0 +1,86 @@
+"""Wear estimates for a site's cuts, from any model."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fedwear_common.data.site import Site
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.calibration import Calibration
+from fedwear_common.models.catalogue import trainer_for
+from fedwear_common.models.history import History, histories
+from fedwear_common.models.inputs import obstacles
+from fedwear_common.models.model import Model
+from fedwear_common.models.survey import Survey
+from fedwear_common.progress import Progress, silent
+from fedwear_common.protocol.contribution import Array
+from fedwear_common.signals.inspection import describe
+
+Status = Literal["ok", "unfamiliar", "too-few-readings", "no-signal"]
+FEWEST_TOOLS = 3
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A cut's wear and its 90% interval. `problems` names what is wrong with its recording."""
+
+    tool: str
+    cut: int
+    wear_um: float
+    low_um: float
+    high_um: float
+    status: Status
+    problems: tuple[Problem, ...] = ()
+
+
+class Estimator:
+    """A model made ready to estimate many tools."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.survey = Survey.from_arrays(model.arrays)
+        self.calibration = Calibration.from_arrays(model.arrays)
+        self.predict = trainer_for(model.task).predictor(model)
+
+    def histories(self, site: Site, progress: Progress = silent) -> list[History]:
+        """The site's tools as this model sees them, without their faulty channels."""
+        if problems := obstacles(self.model.task, site):
+            raise UserError(*problems)
+        return [self.survey.screen(history) for history in histories(self.model.task, site, progress)]
+
+    def estimates(self, history: History) -> list[Estimate]:
+        values = self.calibration.correct(self.survey, history, self.predict(history))
+        return [
+            Estimate(history.tool.name, cut.number, wear, low, high, status, self._problems(history, row))
+            for row, (cut, (wear, low, high), status) in enumerate(
+                zip(history.tool.cuts, values.T.tolist(), self._statuses(history).tolist(), strict=True)
+            )
+        ]
+
+    def _statuses(self, history: History) -> Array:
+        inputs, tools = self.model.task.given_inputs, self.model.card.tools
+        deaf = np.isnan(history.signals).all(axis=(1, 2)) & np.isnan(history.features).all(axis=1)
+        reasons = {
+            "too-few-readings": np.full(len(deaf), tools is not None and tools < FEWEST_TOOLS),
+            "unfamiliar": self.survey.unfamiliar(history),
+            "no-signal": deaf & bool(inputs.channels or inputs.features),
+        }
+        return np.select(list(reasons.values()), list(reasons), default="ok")
+
+    def _problems(self, history: History, row: int) -> tuple[Problem, ...]:
+        if (source := history.tool.cuts[row].recording) is None:
+            return ()
+        return history.unreadable.get(row) or describe(
+            source, self.model.task.given_inputs.channels, history.faults[row]
+        )
+
+
+def estimate(model: Model, site: Site, *, progress: Progress = silent) -> list[Estimate]:
+    """An estimate for every cut, from its tool's recordings up to that cut and its readings before it."""
+    estimator, estimates = Estimator(model), []
+    tools = estimator.histories(site, progress)
+    for done, history in enumerate(tools, start=1):
+        estimates += estimator.estimates(history)
+        progress("Estimating", done, len(tools))
+    return estimates

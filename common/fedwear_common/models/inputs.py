@@ -1,0 +1,94 @@
+"""How a site's data meets a task's inputs."""
+
+from collections import defaultdict
+
+from pydantic import ValidationError
+
+from fedwear_common.data.site import Cut, Site, Tool
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.protocol.inputs import CategoryInput, Inputs
+from fedwear_common.protocol.task import Task
+from fedwear_common.signals.conform import RATE_TOLERANCE, unit_factor
+from fedwear_common.signals.inspection import own_signals
+
+
+def conditions(tool: Tool, cut: Cut) -> dict[str, float | str]:
+    """What is known of a cut before it runs: its parameters, its machine, and the kind of tool."""
+    facts: dict[str, float | str | None] = {
+        "machine": cut.machine,
+        "tool_type": tool.tool_type,
+        "diameter_mm": tool.diameter_mm,
+        "corner_radius_mm": tool.corner_radius_mm,
+        "teeth": tool.teeth,
+    }
+    return {name: value for name, value in facts.items() if value is not None} | dict(cut.parameters)
+
+
+def with_inputs(task: Task, site: Site) -> Task:
+    """The task, with all that the site has as its inputs unless it names some already."""
+    if task.inputs is not None:
+        return task
+    seen: dict[str, set[float | str]] = defaultdict(set)
+    for tool, cut in site.cuts():
+        for name, value in conditions(tool, cut).items():
+            seen[name].add(value)
+    texts = {name: sorted(value for value in seen[name] if isinstance(value, str)) for name in sorted(seen)}
+    try:
+        signals = own_signals(site)
+        inputs = Inputs(
+            age_unit="cuts" if _untimed(site) else "min",
+            sample_rate_hz=signals.sample_rate_hz,
+            band_edges_hz=signals.band_edges_hz,
+            channels=signals.channels,
+            numbers=tuple(name for name, values in texts.items() if not values),
+            categories=tuple(
+                CategoryInput(name=name, values=tuple(values)) for name, values in texts.items() if values
+            ),
+            features=site.features,
+        )
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"its {first['loc'][0] if first['loc'] else 'inputs'} do not fit a task ({first['msg']})"
+        raise UserError(Problem(site.name, cause, "List fewer in site.toml, or group rare categories.")) from error
+    return task.model_copy(update={"inputs": inputs})
+
+
+def held_inputs(inputs: Inputs, site: Site) -> frozenset[str]:
+    """The keys of the inputs that the site has on a tool with readings."""
+    held: set[str] = set()
+    for tool, cut in site.cuts():
+        if cut.wear_um is None:
+            continue
+        held.update(f"channel {channel.name}" for channel in (cut.recording.channels if cut.recording else ()))
+        held.update(f"feature {name}" for name in cut.features)
+        for name, value in conditions(tool, cut).items():
+            held.add(f"{name} = {value}" if isinstance(value, str) else f"number {name}")
+    return frozenset(held.intersection(inputs.keys()))
+
+
+def obstacles(task: Task, site: Site) -> list[Problem]:
+    """Why a site's data cannot be brought to the task's inputs. Lacking an input is no obstacle."""
+    inputs, problems = task.given_inputs, []
+    wanted = {channel.name: channel for channel in inputs.channels}
+    sources = (cut.recording for _, cut in site.cuts() if cut.recording)
+    for channels, rate_hz in dict.fromkeys((source.channels, source.sample_rate_hz) for source in sources):
+        shared = [channel for channel in channels if channel.name in wanted]
+        if shared and rate_hz < (inputs.sample_rate_hz or 0) * (1 - RATE_TOLERANCE):
+            cause = f"it records at {rate_hz:g} Hz, but the task needs {inputs.sample_rate_hz:g} Hz"
+            problems.append(Problem(site.name, cause, f"Train with a task whose sample_rate_hz is {rate_hz:g}."))
+        for channel in shared:
+            if not unit_factor(channel.unit, unit := wanted[channel.name].unit) > 0:
+                cause = f"channel {channel.name} is in {channel.unit}, which does not convert to the task's {unit}"
+                problems.append(Problem(site.name, cause, "Correct the unit in site.toml, or rename the channel."))
+    if inputs.age_unit == "min" and (untimed := _untimed(site)):
+        cause = f"the task counts age in minutes, but tool {untimed[0].name} has no cutting time and no recording"
+        problems.append(Problem(site.name, cause, 'Add cutting_time_min, or train with age_unit = "cuts".'))
+    return list(dict.fromkeys(problems))
+
+
+def _untimed(site: Site) -> list[Tool]:
+    return [
+        tool
+        for tool in site.tools
+        if tool.cuts and all(cut.cutting_time_min is None and cut.recording is None for cut in tool.cuts)
+    ]

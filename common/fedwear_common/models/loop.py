@@ -1,0 +1,111 @@
+"""The one training loop of every network, whether centralized, local or federated."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fedwear_common.models.architecture import Architecture, Bag, to_root
+from fedwear_common.models.survey import Survey
+from fedwear_common.models.tracker import Curve
+from fedwear_common.protocol.contribution import Array, Arrays
+from fedwear_common.protocol.task import Training
+
+ROWS_AT_ONCE = 128
+
+
+@dataclass(frozen=True)
+class Example:
+    """Parts of one cut, whose mean output should be `target`."""
+
+    bag: Bag
+    parts: Array
+    target: float
+
+
+def device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Repeatable randomness and kernels, leaving the caller's generator as it was."""
+    with torch.random.fork_rng(), torch.backends.cudnn.flags(enabled=True, deterministic=True):
+        torch.manual_seed(seed)
+        yield
+
+
+def network_with(architecture: Architecture, weights: Arrays) -> nn.Module:
+    network = architecture.build()
+    load_weights(network, weights)
+    return network.to(device())
+
+
+def load_weights(network: nn.Module, weights: Arrays) -> None:
+    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+
+def weights_of(network: nn.Module) -> dict[str, Array]:
+    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in network.state_dict().items()}
+
+
+def draw(bag: Bag, target: float, training: Training, rng: np.random.Generator) -> list[Example]:
+    """A cut's examples for one epoch: a few random parts together, or, as in the paper, each part by itself."""
+    if training.windows_per_cut == "all":
+        return [Example(bag, np.array([part]), target) for part in range(len(bag))]
+    return [Example(bag, rng.integers(len(bag), size=training.windows_per_cut), target)]
+
+
+def epoch(cuts: Sequence[tuple[Bag, float]], training: Training, rng: np.random.Generator) -> Iterator[list[Example]]:
+    examples = [example for bag, target in cuts for example in draw(bag, target, training, rng)]
+    order = rng.permutation(len(examples))
+    for start in range(0, len(order), training.batch):
+        yield [examples[index] for index in order[start : start + training.batch]]
+
+
+def losses(network: nn.Module, batch: Sequence[Example], training: Training) -> Tensor:
+    """Each example's Huber loss. The output without signals is trained too, for cuts whose recording fails."""
+    outputs = _forward(network, ((example.bag, example.parts) for example in batch))
+    means = outputs.reshape(len(batch), -1, 2).mean(dim=1)
+    targets = torch.tensor([example.target for example in batch], dtype=means.dtype, device=means.device)
+    loss = nn.functional.huber_loss(means, targets[:, None].expand(-1, 2), reduction="none", delta=training.huber_delta)
+    return loss.mean(dim=1)
+
+
+def fit(
+    network: nn.Module, optimiser: torch.optim.Optimizer, batches: Iterable[Sequence[Example]], training: Training
+) -> None:
+    network.train()
+    for batch in batches:
+        optimiser.zero_grad()
+        losses(network, batch, training).mean().backward()
+        optimiser.step()
+
+
+def curve_of(network: nn.Module, bags: Sequence[Bag], survey: Survey, *, most_parts: int | None = None) -> Curve:
+    """The mean over each cut's parts, or over `most_parts` of them, evenly spread."""
+    rows = [
+        (cut, part)
+        for cut, bag in enumerate(bags)
+        for part in np.linspace(0, len(bag) - 1, min(len(bag), most_parts or len(bag))).round().astype(int)
+    ]
+    sums, counts = np.zeros((len(bags), 2)), np.zeros((len(bags), 1))
+    network.eval()
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        chunk = rows[start : start + ROWS_AT_ONCE]
+        by_cut = groupby(chunk, key=lambda row: row[0])
+        with torch.no_grad():
+            outputs = _forward(network, ((bags[cut], np.array([part for _, part in same])) for cut, same in by_cut))
+        cuts = [cut for cut, _ in chunk]
+        np.add.at(sums, cuts, outputs.cpu().numpy())
+        np.add.at(counts, cuts, 1)
+    return Curve(*to_root(sums / counts, survey).T)
+
+
+def _forward(network: nn.Module, selection: Iterable[tuple[Bag, Array]]) -> Tensor:
+    inputs = zip(*(bag.take(parts) for bag, parts in selection), strict=True)
+    return network(*(torch.from_numpy(np.concatenate(rows)).to(device()) for rows in inputs))

@@ -1,0 +1,79 @@
+"""One linear model of the committee, fitted exactly from Gram matrices that add up over tools and sites."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from fedwear_common.models.columns import Columns, Group
+from fedwear_common.models.history import History
+from fedwear_common.protocol.contribution import Array
+
+TOOL_EFFECT = 0.3
+"""The variance of a tool's own offset, over that of a reading around the tool's curve."""
+UNKNOWN_AGE_EFFECT = 10.0
+MOST_INDEPENDENT_READINGS = 16
+"""Neighbouring readings err alike, so a tool measured after each of a thousand cuts counts as this many."""
+_LOG_SHIFT = 0.15
+_WIDE: tuple[Group, ...] = ("levels", "shapes", "growth", "shape growth")
+
+
+@dataclass(frozen=True)
+class Member:
+    """`priors` holds the ridge penalties to try for each group of columns.
+
+    A member that `needs` a group has no opinion on a cut without it, and does not learn from such cuts. A
+    `power_law` member fits the logarithm of wear, as Taylor's equation does; the others fit its root.
+    """
+
+    name: str
+    priors: Mapping[Group, tuple[float, ...]]
+    needs: Group | None = None
+    power_law: bool = False
+
+    def width(self, widths: Mapping[Group, int]) -> int:
+        return sum(widths[group] for group in self.priors)
+
+    def penalties(self, widths: Mapping[Group, int]) -> Array:
+        """(candidates, columns). A group of many columns shares one prior, so more sensors do not mean more trust."""
+        sizes = [widths[group] for group in self.priors]
+        shares = [widths[group] if group in _WIDE else 1 for group in self.priors]
+        return np.repeat(np.array(list(product(*self.priors.values()))) * shares, sizes, axis=1)
+
+    def design(self, columns: Columns) -> Array:
+        """(cuts, columns), with a row of NaNs where the member has no opinion."""
+        design = np.nan_to_num(np.hstack([columns[group] for group in self.priors]))
+        if self.needs is not None:
+            design[np.isnan(columns[self.needs]).all(axis=1)] = np.nan
+        return design
+
+    def gram(self, design: Array, history: History, typical_root: float) -> Array:
+        """One tool's [X y]' V⁻¹ [X y], where V allows for an offset that all its readings share."""
+        ratio = history.wear_um / typical_root**2
+        target = np.log((ratio + _LOG_SHIFT) / (1 + _LOG_SHIFT)) if self.power_law else np.sqrt(ratio) - 1
+        rows = np.column_stack([design, target])
+        rows = rows[~np.isnan(rows).any(axis=1)]
+        weight = reading_weight(len(rows))
+        effect = TOOL_EFFECT if history.age_is_known else UNKNOWN_AGE_EFFECT
+        total = weight * rows.sum(axis=0)
+        return weight * rows.T @ rows - np.outer(total, total) / (1 / effect + weight * len(rows))
+
+    def roots(self, fitted: Array, typical_root: float) -> Array:
+        """Fitted values as roots of wear."""
+        if self.power_law:
+            ratio = (1 + _LOG_SHIFT) * np.exp(np.minimum(fitted, 4.0)) - _LOG_SHIFT
+            return typical_root * np.sqrt(np.maximum(ratio, 0))
+        return typical_root * np.maximum(1 + fitted, 0)
+
+
+def reading_weight(readings: int) -> float:
+    return MOST_INDEPENDENT_READINGS / max(readings, MOST_INDEPENDENT_READINGS)
+
+
+def solve(gram: Array, penalties: Array) -> Array:
+    """(candidates, columns): the ridge coefficients under each row of `penalties`. NaN if the Gram has no rows."""
+    if gram[0, 0] < 1e-4:
+        return np.full(penalties.shape, np.nan)
+    systems = gram[:-1, :-1] + penalties[:, :, None] * np.eye(len(gram) - 1)
+    return np.linalg.solve(systems, gram[None, :-1, -1:])[..., 0]

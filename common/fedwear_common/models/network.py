@@ -1,0 +1,113 @@
+"""The coordinator's part in training a network: FedAvg, stopped early on the sites' held-out tools.
+
+After `survey` come up to `rounds` of `train`, each of which also scores the weights that it starts from. `score`
+does that for the last weights, and `calibrate` for the tracker.
+"""
+
+import numpy as np
+
+from fedwear_common.data.site import Site
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models import calibration
+from fedwear_common.models.architecture import Architecture
+from fedwear_common.models.calibration import Calibration, held_out_mae_um, scatter_of
+from fedwear_common.models.history import training_histories
+from fedwear_common.models.loop import curve_of, network_with, seeded, weights_of
+from fedwear_common.models.model import Model
+from fedwear_common.models.network_learner import WEIGHTS, NetworkLearner
+from fedwear_common.models.survey import Survey, survey_shapes
+from fedwear_common.models.trainer import Learner, Predictor
+from fedwear_common.progress import Progress, silent
+from fedwear_common.protocol.contribution import UPDATE, Array, Arrays, Shapes, prefixed, under
+from fedwear_common.protocol.rounds import Release, Request, State
+from fedwear_common.protocol.task import Task
+
+BEST = "best/"
+
+
+class NetworkTrainer:
+    def __init__(self, task: Task, architecture: Architecture) -> None:
+        self.task, self.architecture = task, architecture
+        with seeded(task.seed):
+            self.initial = weights_of(architecture.build())
+
+    @property
+    def most_exchanges(self) -> int:
+        return self.task.training.rounds + 3
+
+    def shapes(self, step: str) -> Shapes:
+        return {
+            "survey": survey_shapes(self.task.given_inputs),
+            "train": {"errors": (4,), **self.update_shapes()},
+            "score": {"errors": (4,)},
+            "calibrate": calibration.SHAPES,
+        }[step]
+
+    def update_shapes(self) -> Shapes:
+        return {"cuts": (1,), **{UPDATE + name: array.shape for name, array in self.initial.items()}}
+
+    def release(self, step: str) -> Release | None:
+        return None
+
+    def start(self) -> State:
+        return State(Request("survey"))
+
+    def advance(self, state: State, total: Arrays) -> State:
+        match state.request:
+            case Request("survey"):
+                known = Survey.of(self.task.given_inputs, total).to_arrays() | prefixed(WEIGHTS, self.initial)
+                return State(Request("train", arrays=known), {"convergence": np.empty(0)})
+            case Request("train" | "score") as request:
+                return self._after_round(request, state.kept, total)
+            case Request("calibrate", arrays=known):
+                calibrated = Calibration.of(float(known["scatter"][0]), total)
+                return State(None, {**state.kept, **known, **calibrated.to_arrays(), "held out": total["held out"]})
+        raise ValueError("training is over")
+
+    def finish(self, state: State) -> Model:
+        card = Survey.from_arrays(state.kept).card(
+            self.task,
+            held_out_mae_um=held_out_mae_um(state.kept),
+            convergence_um=tuple(state.kept["convergence"].round(2).tolist()),
+        )
+        return Model.of(card, state.kept, ("survey/", "tracker/", WEIGHTS))
+
+    def learner(self, site: Site, *, alone: bool = False, progress: Progress = silent) -> Learner:
+        return NetworkLearner(self.task, self.architecture, training_histories(self.task, site, progress), alone=alone)
+
+    def predictor(self, model: Model) -> Predictor:
+        surveyed = Survey.from_arrays(model.arrays)
+        network = network_with(self.architecture, under(WEIGHTS, model.arrays))
+        return lambda history: curve_of(network, self.architecture.bags(surveyed, history), surveyed)
+
+    def _after_round(self, request: Request, kept: Arrays, total: Arrays) -> State:
+        training, weights = self.task.training, under(WEIGHTS, request.arrays)
+        kept = _remember(kept, weights, total["errors"]) if request.round else kept
+        rounds_since_best = (
+            len(kept["convergence"]) - 1 - np.argmin(kept["convergence"]) if kept["convergence"].size else 0
+        )
+        if request.step == "train" and rounds_since_best < training.patience:
+            step = "train" if request.round + 1 < training.rounds else "score"
+            known = {**request.arrays, **prefixed(WEIGHTS, averaged(weights, total))}
+            return State(Request(step, request.round + 1, known), kept)
+        tools, _, _, squared_error = kept["best errors"]
+        scatter = scatter_of(Survey.from_arrays(request.arrays), tools=tools, squared_error=squared_error)
+        known = {**request.arrays, **prefixed(WEIGHTS, under(BEST, kept)), "scatter": np.array([scatter])}
+        return State(Request("calibrate", arrays=known), {"convergence": kept["convergence"]})
+
+
+def averaged(weights: Arrays, total: Arrays) -> dict[str, Array]:
+    """FedAvg: the weights plus the sites' changes, each weighted by the cuts behind it."""
+    if total["cuts"][0] < 0.5:
+        raise UserError(Problem("training data", "no tool is left to train on", "Add tools with readings."))
+    changes = under(UPDATE, total)
+    return {name: (array + changes[name] / total["cuts"][0]).astype(array.dtype) for name, array in weights.items()}
+
+
+def _remember(kept: Arrays, weights: Arrays, errors: Array) -> Arrays:
+    """Note a round's held-out error, and its weights if they are the best so far. Unscored, the latest are."""
+    _, readings, error_um, _ = errors
+    convergence = np.append(kept["convergence"], error_um / readings) if readings > 0.5 else kept["convergence"]
+    if readings > 0.5 and np.argmin(convergence) < len(convergence) - 1:
+        return {**kept, "convergence": convergence}
+    return {"convergence": convergence, "best errors": errors, **prefixed(BEST, weights)}

@@ -1,0 +1,54 @@
+"""Bringing quantities of any unit to about one, from their histograms or from public bounds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedwear_common.models.histogram import Bins
+from fedwear_common.protocol.contribution import Array
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The median, middle two thirds and range of some quantities; NaN for one that nobody had.
+
+    A quantity that is always positive is compared by ratio, any other by difference.
+    """
+
+    low: Array
+    lower: Array
+    median: Array
+    upper: Array
+    high: Array
+
+    @classmethod
+    def of_counts(cls, bins: Bins, counts: Array) -> "Scale":
+        return cls(*(bins.quantile(counts, share) for share in (0, 1 / 6, 1 / 2, 5 / 6, 1)))
+
+    @classmethod
+    def of_bounds(cls, low: Array, high: Array) -> "Scale":
+        """As if the values were spread evenly between the bounds."""
+        by_ratio = low > 0
+        ratio = high / np.where(by_ratio, low, np.nan)
+        shares = (0, 1 / 6, 1 / 2, 5 / 6, 1)
+        return cls(*(np.where(by_ratio, low * ratio**share, low + share * (high - low)) for share in shares))
+
+    def to_array(self) -> Array:
+        return np.stack([self.low, self.lower, self.median, self.upper, self.high])
+
+    def distance(self, values: Array) -> Array:
+        """From the median: the logarithm of the ratio, or else the difference over the quantity's usual size."""
+        by_ratio = self.low > 0
+        size = np.maximum(self.upper - self.lower, np.minimum(self.high - self.low, np.abs(self.median)))
+        size = np.where(size > 1e-9 * (self.high - self.low), size, self.high - self.low)
+        ratio = np.maximum(values / np.where(by_ratio, self.median, np.nan), 1e-6)
+        return np.where(by_ratio, np.log(ratio), (values - self.median) / np.maximum(size, 1e-9))
+
+    def standardise(self, values: Array, *, least_spread: float) -> Array:
+        """In standard deviations, but never magnifying a quantity that hardly varied beyond `least_spread`."""
+        spread = (self.distance(self.upper) - self.distance(self.lower)) / 2
+        return self.distance(values) / np.maximum(spread, least_spread)
+
+    def beyond(self, values: Array, *, margin: float) -> Array:
+        """Whether a value lies outside the range by more than the share `margin`."""
+        return (values < self.low - margin * np.abs(self.low)) | (values > self.high + margin * np.abs(self.high))

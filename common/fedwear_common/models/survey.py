@@ -1,0 +1,173 @@
+"""The first exchange of every model: histograms, whose sum gives the scaling and the training range."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.histogram import Bins
+from fedwear_common.models.history import History
+from fedwear_common.models.model import Card
+from fedwear_common.models.scale import Scale
+from fedwear_common.protocol.contribution import Array, Arrays, Shapes, add_up, prefixed, under
+from fedwear_common.protocol.inputs import Inputs
+from fedwear_common.protocol.task import Task
+from fedwear_common.signals.faults import LEVEL_TOLERANCE, Fault, against_usual, is_sound
+from fedwear_common.signals.features import feature_names
+
+VALUES = Bins(-12, 12, per_decade=48, signed=True)
+AMOUNTS = Bins(-3, 7, per_decade=48)
+LEVELS = Bins(-12, 12, per_decade=24)
+CHANGES = Bins(-3, 1, per_decade=12)
+
+RANGE_MARGIN = 0.1
+RESCALED = 3
+"""A level this many times beyond the training range comes from another gain or unit, not from wear."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What is usual in the training data."""
+
+    wear_um: Scale
+    age: Scale
+    numbers: Scale
+    features: Scale
+    signals: Scale
+    growth: Array  # (channels, features): the usual size of the logarithm of growth
+    categories: Array  # each value's share of its category
+    counts: Array  # tools and readings; NaN where noise hides them
+
+    @classmethod
+    def of(cls, inputs: Inputs, total: Arrays) -> "Survey":
+        if total["counts"][1] < 0.5:
+            remedy = "Enter the measured flank wear of some cuts in the column wear_um."
+            raise UserError(Problem("training data", "there is no reading to learn from", remedy))
+        groups = np.repeat(np.arange(len(inputs.categories)), [len(each.values) for each in inputs.categories])
+        return cls(
+            wear_um=Scale.of_counts(AMOUNTS, total["wear"]),
+            age=Scale.of_counts(AMOUNTS, total["age"]),
+            numbers=Scale.of_counts(VALUES, total["numbers"]),
+            features=Scale.of_counts(VALUES, total["features"]),
+            signals=Scale.of_counts(LEVELS, _without_faulty_levels(total["signals"])),
+            growth=CHANGES.quantile(total["growth"], 2 / 3),
+            categories=total["categories"] / np.maximum(np.bincount(groups, total["categories"])[groups], 1),
+            counts=total["counts"].round(),
+        )
+
+    def to_arrays(self) -> dict[str, Array]:
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = {name: part.to_array() if isinstance(part, Scale) else part for name, part in parts.items()}
+        # Messages and models hold finite values only, so what nobody had is marked by a flag.
+        flagged = {name: np.stack([np.nan_to_num(array), np.isnan(array)]) for name, array in arrays.items()}
+        return prefixed("survey/", flagged)
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Survey":
+        stored = {name: np.where(unknown, np.nan, known) for name, (known, unknown) in under("survey/", arrays).items()}
+        return cls(
+            wear_um=Scale(*stored["wear_um"]),
+            age=Scale(*stored["age"]),
+            numbers=Scale(*stored["numbers"]),
+            features=Scale(*stored["features"]),
+            signals=Scale(*stored["signals"]),
+            growth=stored["growth"],
+            categories=stored["categories"],
+            counts=stored["counts"],
+        )
+
+    @property
+    def typical_root(self) -> float:
+        """The root of a typical wear in µm. Models work on roots, whose scatter changes little over a life."""
+        return float(np.sqrt(max(self.wear_um.median, 25.0)))
+
+    def relative_age(self, history: History) -> Array:
+        """Over the typical age. A tool of unknown age is taken to have had that age when monitoring began."""
+        return history.age / max(float(np.nan_to_num(self.age.median, nan=1.0)), 1e-3) + (not history.age_is_known)
+
+    def screen(self, history: History) -> History:
+        """The history without the channels that are faulty beside their usual level."""
+        levels = history.signals[:, :, 0]
+        faults = against_usual(history.faults, levels, self.signals.median[:, 0])
+        rescaled = (levels < self.signals.low[:, 0] / RESCALED) | (levels > self.signals.high[:, 0] * RESCALED)
+        faults = np.where(is_sound(faults) & rescaled, Fault.RESCALED, faults)
+        return replace(history, faults=faults, signals=np.where(is_sound(faults)[..., None], history.signals, np.nan))
+
+    def unfamiliar(self, history: History) -> Array:
+        """(cuts,): whether a condition, tool type, age or sensor scale lies outside the training data."""
+        return (
+            history.unlisted
+            | ((history.categories == 1) & (self.categories < 1e-9)).any(axis=1)
+            | self.numbers.beyond(history.numbers, margin=RANGE_MARGIN).any(axis=1)
+            | (history.faults == Fault.RESCALED).any(axis=1)
+            | (history.age > self.age.high * (1 + RANGE_MARGIN))
+            | (not history.age_is_known)
+        )
+
+    def card(self, task: Task, *, held_out_mae_um: float | None, convergence_um: tuple[float, ...] = ()) -> Card:
+        """The card of a model trained on the surveyed data."""
+        inputs = task.given_inputs
+        names = ("wear_um", f"age_{inputs.age_unit}", *inputs.numbers)
+        lows = (self.wear_um.low, self.age.low, *self.numbers.low)
+        highs = (self.wear_um.high, self.age.high, *self.numbers.high)
+        tools, readings = (None if np.isnan(count) else int(count) for count in self.counts)
+        return Card(
+            task=task,
+            tools=tools,
+            readings=readings,
+            held_out_mae_um=held_out_mae_um,
+            convergence_um=convergence_um,
+            training_range={
+                name: (round(float(f"{low:.3g}"), 6), round(float(f"{high:.3g}"), 6))
+                for name, low, high in zip(names, lows, highs, strict=True)
+                if not np.isnan(low)
+            },
+        )
+
+
+def survey_shapes(inputs: Inputs) -> Shapes:
+    signals = (len(inputs.channels), len(feature_names(inputs.band_edges_hz)))
+    return {
+        "counts": (2,),
+        "wear": (len(AMOUNTS),),
+        "age": (len(AMOUNTS),),
+        "numbers": (len(inputs.numbers), len(VALUES)),
+        "features": (len(inputs.features), len(VALUES)),
+        "signals": (*signals, len(LEVELS)),
+        "growth": (*signals, len(CHANGES)),
+        "categories": (sum(len(each.values) for each in inputs.categories),),
+    }
+
+
+def survey(inputs: Inputs, histories: Sequence[History]) -> Arrays:
+    """A site's histograms, over its cuts with a reading."""
+    return add_up(survey_shapes(inputs), map(_count, histories))
+
+
+def since_first(values: Array) -> Array:
+    """Each column's change since its first known value."""
+    first = np.argmax(~np.isnan(values), axis=0)
+    return values - np.take_along_axis(values, first[None], axis=0)
+
+
+def _count(history: History) -> Arrays:
+    measured = history.measured
+    growth = np.abs(since_first(np.log(history.signals)))
+    plausible = history.is_new & (growth[:, :, :1] < np.log(LEVEL_TOLERANCE))
+    return {
+        "counts": np.array([1.0, measured.sum()]),
+        "wear": AMOUNTS.count(history.wear_um),
+        "age": AMOUNTS.count(history.age[measured & history.age_is_known]),
+        "numbers": VALUES.count(history.numbers[measured]),
+        "features": VALUES.count(history.features[measured]),
+        "signals": LEVELS.count(history.signals[measured]),
+        "growth": CHANGES.count(np.where(plausible, growth, np.nan)[measured]),
+        "categories": np.nansum(history.categories[measured], axis=0),
+    }
+
+
+def _without_faulty_levels(counts: Array) -> Array:
+    """Drop what lies too far from the median to be sound: sites could not know of it when they counted."""
+    ratio = LEVELS.edges[:-1] / LEVELS.quantile(counts, 1 / 2)[..., None]
+    return np.where((ratio > 1 / LEVEL_TOLERANCE) & (ratio < LEVEL_TOLERANCE), counts, 0.0)
