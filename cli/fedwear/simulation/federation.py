@@ -1,0 +1,125 @@
+"""Federating sites that have one owner."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import partial
+
+from flwr.clientapp import ClientApp
+
+from fedwear.simulation.grid import InProcessGrid
+from fedwear_client.federation.app import app_behind
+from fedwear_client.federation.database import Database
+from fedwear_client.federation.door import Door
+from fedwear_client.federation.policy import Policy
+from fedwear_client.federation.refusal import RefusalError
+from fedwear_client.federation.replies import Replies
+from fedwear_client.federation.state import new_database
+from fedwear_common.data.site import Site
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.inputs import obstacles, with_inputs
+from fedwear_common.models.model import Model
+from fedwear_common.progress import Progress, silent
+from fedwear_common.protocol.fixed_point import OutOfRangeError
+from fedwear_common.protocol.keys import PrivateKeys
+from fedwear_common.protocol.roster import MOST_SITES, Member, Roster
+from fedwear_common.protocol.task import Task
+from fedwear_server.app import app_driving
+from fedwear_server.runs import create_run
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The bytes are those of all frames, preflight and the model's delivery included."""
+
+    model: Model
+    exchanges: int
+    bytes_from_sites: int
+    bytes_to_sites: int
+
+
+@dataclass(frozen=True)
+class _SimulatedSite:
+    """Both the owner and the data behind a door, all in memory."""
+
+    site: Site
+    keys: PrivateKeys
+    database: Database
+    approved: Roster
+    rules: Policy
+
+    def roster(self) -> Roster:
+        return self.approved
+
+    def policy(self) -> Policy:
+        return self.rules
+
+    def keep(self, run: str, model: Model) -> None:
+        """The caller gets the coordinator's copy."""
+
+    def preview(self, policy: Policy) -> Site:
+        return self.site
+
+    def take(self, run: str, policy: Policy) -> Site:
+        return self.site
+
+    def freeze(self, run: str) -> None:
+        """A `Site` cannot change."""
+
+    def app(self, progress: Progress) -> ClientApp:
+        replies, on_failure = Replies(self.database, kept_bytes=0), partial(_raise, self.site.name)
+        return app_behind(Door(self, self, replies=replies, on_failure=on_failure, progress=progress))
+
+
+def federate(task: Task, sites: Sequence[Site], *, progress: Progress = silent) -> Outcome:
+    """Train across `sites` as a deployment would, with masks, but under a policy that refuses nothing."""
+    if not 1 <= len(sites) <= MOST_SITES:
+        raise UserError(Problem("simulation", f"it has {len(sites)} sites", f"Give it 1 to {MOST_SITES}."))
+    if task.inputs is None:
+        task = with_inputs(task, _pooled(sites))
+    if problems := [problem for site in sites for problem in obstacles(task, site)]:
+        raise UserError(*problems)
+
+    keys = {f"site {number:04}": PrivateKeys.generate() for number in range(1, len(sites) + 1)}
+    members = tuple(Member(name=name, keys=own.public) for name, own in keys.items())
+    roster, policy = Roster(federation="simulation", members=members), _refusing_nothing(task)
+    run = create_run(None, task, roster)
+    with ExitStack() as stack:
+        apps = {
+            name: _SimulatedSite(site, own, stack.enter_context(closing(new_database(own))), roster, policy).app(
+                progress
+            )
+            for (name, own), site in zip(keys.items(), sites, strict=True)
+        }
+        InProcessGrid(apps).host(app_driving(lambda: [run], progress=progress))
+
+    status = run.status()
+    if (model := run.model()) is None:
+        raise UserError(*status.problems)
+    return Outcome(model, status.exchanges, status.bytes_from_sites, status.bytes_to_sites)
+
+
+def _refusing_nothing(task: Task) -> Policy:
+    return Policy(
+        models=(task.model,), allow_unmasked=True, budget_epsilon=1e9, min_sites=1, min_tools=0, min_sites_per_input=1
+    )
+
+
+def _pooled(sites: Sequence[Site]) -> Site:
+    return replace(
+        sites[0],
+        tools=tuple(tool for site in sites for tool in site.tools),
+        channels=tuple({channel.name: channel for site in sites for channel in site.channels}.values()),
+        parameters=tuple(dict.fromkeys(name for site in sites for name in site.parameters)),
+        features=tuple(dict.fromkeys(name for site in sites for name in site.features)),
+    )
+
+
+def _raise(site: str, error: Exception) -> None:
+    """With one owner, nothing that goes wrong at a site has to stay there."""
+    if isinstance(error, OutOfRangeError):
+        cause = f"its contribution {error} is not finite, or too large to add up"
+        raise UserError(Problem(site, cause, "Run `fedwear check` on the data, or lower the learning rate.")) from error
+    if isinstance(error, RefusalError):
+        raise UserError(Problem(site, error.reason, error.detail)) from error
+    raise error

@@ -1,0 +1,76 @@
+"""What a site checks before it computes anything: the roster, the task, the group, and the census."""
+
+import numpy as np
+
+from fedwear_client.federation.policy import Policy, learned_tools
+from fedwear_client.federation.refusal import RefusalError
+from fedwear_common.data.site import Site
+from fedwear_common.models.catalogue import model_names
+from fedwear_common.models.inputs import conditions, held_inputs, obstacles
+from fedwear_common.protocol.census import Count, count, counted_inputs
+from fedwear_common.protocol.contribution import Arrays
+from fedwear_common.protocol.roster import Member, Roster
+from fedwear_common.protocol.task import Task
+from fedwear_common.protocol.wire import VERSION, Exchange, Group, Terms, WireError
+
+
+def check_terms(terms: Terms, roster: Roster, member: Member, policy: Policy) -> None:
+    if terms.version != VERSION:
+        raise RefusalError("version", f"It runs fedwear {VERSION}. Install the same version everywhere.")
+    if terms.roster != roster.fingerprint():
+        reason = (
+            f"The run's roster is not the one that it approved (version {roster.version}, {roster.fingerprint()}). "
+            "Its owner has to compare the new fingerprint with the other sites, and run `fedwear site approve`."
+        )
+        raise RefusalError("roster", reason)
+    if member.role != "contributor":
+        raise RefusalError("role", "It only receives models.")
+    if terms.task.inputs is None:
+        raise RefusalError("request", "The task names no inputs.")
+    policy.check_task(terms.task)
+    if terms.task.model not in model_names():
+        raise RefusalError("models", f"The model {terms.task.model} is not installed there.")
+
+
+def check_group(group: Group, roster: Roster, member: Member, policy: Policy) -> None:
+    check_terms(group.terms, roster, member, policy)
+    named = set(group.participants)
+    if member.name not in named or group.participants != tuple(n for n in roster.contributors if n in named):
+        raise RefusalError("roster", "The participants are not contributors of its roster, with itself among them.")
+    policy.check_group(group.participants, roster)
+
+
+def check_data(task: Task, site: Site) -> None:
+    """The problems name tools and files, so they stay here. The coordinator learns which of its own words they cite."""
+    if problems := obstacles(task, site):
+        inputs, text = task.given_inputs, " ".join(f"{problem.cause} {problem.remedy}" for problem in problems)
+        words = ("sample_rate_hz", "age_unit", *(f"channel {channel.name} " for channel in inputs.channels))
+        cited = ", ".join(word.strip() for word in words if word in text)[:1000] or "inputs"
+        reason = f"Its data does not fit the task's {cited}. `fedwear site status` there says more."
+        detail = " ".join(map(str, problems)) + " After a change to frozen data, run `fedwear site renew`."
+        raise RefusalError("data", reason, detail)
+
+
+def check_census(exchange: Exchange, roster: Roster, policy: Policy) -> Count:
+    if policy.needs_census and not exchange.census:
+        raise RefusalError("min-sites", "The request lacks the census that shows how many sites contribute.")
+    try:
+        result = count(exchange.group, roster, exchange.census)
+    except WireError as error:
+        raise RefusalError("census", f"The relayed census is not valid: {error}.") from error
+    policy.check_count(result.sites)
+    return result
+
+
+def holdings(task: Task, site: Site) -> Arrays:
+    """The site's share of the census."""
+    inputs, learned = counted_inputs(task), learned_tools(site)
+    site = site.with_tools(tool for tool in site.tools if tool.name in learned)
+    held, keys = held_inputs(inputs, site), inputs.keys()
+    facts = [conditions(tool, cut) for tool, cut in site.cuts() if cut.wear_um is not None]
+    unlisted = [any(each.get(kind.name) not in kind.values for each in facts) for kind in inputs.categories]
+    return {
+        "sites": np.array(bool(learned), float),
+        "held": np.array([key in held for key in keys], float),
+        "unlisted": np.array(unlisted, float),
+    }

@@ -1,0 +1,245 @@
+"""The one door: all that leaves a site is returned by `Door.answer`, after it has been written to the audit log."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from fedwear_client.federation import admission
+from fedwear_client.federation.audit import AuditLog, Entry
+from fedwear_client.federation.database import Database, transaction
+from fedwear_client.federation.ledger import Ledger
+from fedwear_client.federation.policy import Policy
+from fedwear_client.federation.refusal import RefusalError
+from fedwear_client.federation.replies import Replies
+from fedwear_client.federation.state import own_member
+from fedwear_client.federation.work import Work
+from fedwear_common.data.site import Site
+from fedwear_common.errors import UserError
+from fedwear_common.models.model import Model
+from fedwear_common.progress import Progress, silent
+from fedwear_common.protocol import wire
+from fedwear_common.protocol.census import census_shapes
+from fedwear_common.protocol.contribution import Arrays
+from fedwear_common.protocol.fixed_point import Encoding, OutOfRangeError
+from fedwear_common.protocol.keys import PrivateKeys
+from fedwear_common.protocol.roster import Member, Roster
+from fedwear_common.protocol.rounds import Release
+from fedwear_common.protocol.secure_sum import mask
+from fedwear_common.protocol.wire import Census, Delivery, Exchange, Group, Invitation, Question, Reply, WireError
+
+log = logging.getLogger("fedwear.site")
+
+_CENSUS = 0
+"""The census's number among a run's exchanges."""
+
+
+class Owner(Protocol):
+    """What the site's owner has set up."""
+
+    @property
+    def keys(self) -> PrivateKeys: ...
+    @property
+    def database(self) -> Database: ...
+    def roster(self) -> Roster | None: ...
+    def policy(self) -> Policy: ...
+    def keep(self, run: str, model: Model) -> None: ...
+
+
+class Data(Protocol):
+    def preview(self, policy: Policy) -> Site:
+        """What a run that began now would learn from."""
+
+    def take(self, run: str, policy: Policy) -> Site:
+        """What this run learns from; the same at each call."""
+
+    def freeze(self, run: str) -> str | None:
+        """Note, inside the reply's transaction, that the run's data has been contributed. Returns its digest."""
+
+
+@dataclass(frozen=True)
+class _Visit:
+    """One request, and the rules that hold for it."""
+
+    request: str
+    entry: Entry
+    roster: Roster
+    member: Member
+    policy: Policy
+
+
+def log_failure(error: Exception) -> None:
+    if isinstance(error, RefusalError | UserError):
+        log.warning("Refused a request. %s", error)
+    else:
+        log.error("Could not answer a request.", exc_info=error)
+
+
+class Door:
+    """Answers one frame at a time."""
+
+    def __init__(
+        self,
+        owner: Owner,
+        data: Data,
+        *,
+        replies: Replies | None = None,
+        on_failure: Callable[[Exception], None] = log_failure,
+        progress: Progress = silent,
+    ) -> None:
+        self.on_failure = on_failure
+        self._owner, self._data, self._progress = owner, data, progress
+        self._replies = replies or Replies(owner.database)
+        self._ledger = Ledger(owner.database)
+        self._audit = AuditLog(owner.database, owner.keys)
+        self._work: Work | None = None
+
+    def answer(self, frame: bytes) -> bytes:
+        """The signed reply. Raises only where the audit log cannot be written."""
+        request = wire.digest_of(frame)
+        entry = Entry(asked="an unreadable request", request=request)
+        try:
+            question, payload = wire.read_question(frame)
+            entry = _describe(question, request)
+            visit = self._admit(request, entry)
+            match question:
+                case Invitation():
+                    return self._consider(question, visit)
+                case Census():
+                    return self._declare(question, visit)
+                case Exchange():
+                    return self._contribute(question, payload, visit)
+                case Delivery():
+                    return self._receive(question, payload, visit)
+        except Exception as error:
+            self.on_failure(error)
+            refusal = _as_refusal(error)
+            entry = entry.but(outcome="refused", rule=refusal.rule, reason=refusal.reason, detail=refusal.detail)
+            return self._send(entry, Reply(request=request, rule=refusal.rule, reason=refusal.reason))
+
+    def _admit(self, request: str, entry: Entry) -> _Visit:
+        roster = self._owner.roster()
+        member = own_member(roster, self._owner.keys) if roster else None
+        if roster is None or member is None:
+            raise RefusalError("roster", "It has approved no roster yet. Its owner has to run `fedwear site approve`.")
+        return _Visit(request, entry, roster, member, self._owner.policy())
+
+    def _consider(self, invitation: Invitation, visit: _Visit) -> bytes:
+        task, policy = invitation.terms.task, visit.policy
+        admission.check_terms(invitation.terms, visit.roster, visit.member, policy)
+        policy.check_count(len(visit.roster.contributors))
+        admission.check_data(task, self._data.preview(policy))
+        if task.privacy.noise:
+            self._ledger.check_run(task.privacy.noise, policy)
+        reply = Reply(request=visit.request, needs_census=policy.needs_census)
+        return self._send(visit.entry.but(outcome="accepted"), reply)
+
+    def _declare(self, census: Census, visit: _Visit) -> bytes:
+        group, terms = census.group, census.group.terms
+        admission.check_group(group, visit.roster, visit.member, visit.policy)
+        if stored := self._replies.stored(terms.run, _CENSUS, visit.request):
+            return self._log(visit.entry.but(outcome="sent again"), stored)
+        site = visit.policy.share_of(self._data.take(terms.run, visit.policy))
+        encoding = Encoding(census_shapes(terms.task), len(group.participants))
+        return self._release(visit, group, _CENSUS, encoding, admission.holdings(terms.task, site))
+
+    def _contribute(self, exchange: Exchange, payload: memoryview, visit: _Visit) -> bytes:
+        group, run, policy = exchange.group, exchange.group.terms.run, visit.policy
+        admission.check_group(group, visit.roster, visit.member, policy)
+        if stored := self._replies.stored(run, exchange.number, visit.request):
+            return self._log(visit.entry.but(outcome="sent again"), stored)
+        basis = (group, exchange.census, policy)
+        if self._work is None or self._work.basis != basis:
+            self._work = None  # frees the last run's data first
+            task = admission.check_census(exchange, visit.roster, policy).task
+            site = self._data.take(run, policy)
+            admission.check_data(task, site)
+            self._work = Work(basis, task, policy.share_of(site), self._progress)
+        encoding, release = self._work.price(exchange)
+        if release:
+            self._ledger.check(release, policy)
+        return self._release(visit, group, exchange.number, encoding, self._work.do(exchange, payload), release)
+
+    def _receive(self, delivery: Delivery, payload: memoryview, visit: _Visit) -> bytes:
+        model = Model.from_bytes(delivery.card, bytes(payload), place=f"the model of run {delivery.run}")
+        visit.policy.check_model(model.task.model)
+        self._owner.keep(delivery.run, model)
+        log.info("Received the model of run %s.", delivery.run)
+        return self._send(visit.entry.but(outcome="received"), Reply(request=visit.request))
+
+    def _release(
+        self,
+        visit: _Visit,
+        group: Group,
+        number: int,
+        encoding: Encoding,
+        arrays: Arrays,
+        release: Release | None = None,
+    ) -> bytes:
+        """The only way out for anything computed from the site's data."""
+        run, keys = group.terms.run, self._owner.keys
+        words = encoding.encode(arrays)
+        masked = number == _CENSUS or group.terms.task.privacy.masked
+        if masked:
+            others = set(group.participants) - {visit.member.name}
+            peers = (member for member in visit.roster.members if member.name in others)
+            mask(words, encoding, site=visit.member.name, keys=keys, peers=peers, request=visit.request)
+        least = visit.policy.min_sites_per_input
+        frame = wire.sign(
+            Reply(request=visit.request, layout=encoding.digest, min_sites_per_input=least), keys, words.data
+        )
+
+        with transaction(self._owner.database):
+            self._replies.store(run, number, visit.request, frame)
+            entry = visit.entry.but(
+                outcome="sent",
+                snapshot=None if number == _CENSUS else self._data.freeze(run),
+                shapes=encoding.shapes,
+                masked=masked,
+                release=release,
+                epsilon=self._ledger.charge(release, visit.policy) if release else None,
+            )
+            self._audit.append(entry.but(reply=wire.digest_of(frame), reply_bytes=len(frame)))
+        log.info("Run %s: answered %s.", run, entry.asked)
+        return frame
+
+    def _send(self, entry: Entry, reply: Reply) -> bytes:
+        return self._log(entry, wire.sign(reply, self._owner.keys))
+
+    def _log(self, entry: Entry, frame: bytes) -> bytes:
+        with transaction(self._owner.database):
+            self._audit.append(entry.but(reply=wire.digest_of(frame), reply_bytes=len(frame)))
+        return frame
+
+
+def _describe(question: Question, request: str) -> Entry:
+    match question:
+        case Invitation(terms=terms):
+            return Entry(
+                run=terms.run, asked=f"invitation to train {terms.task.model}", request=request, task=terms.task
+            )
+        case Delivery():
+            return Entry(run=question.run, asked="delivery of the model", request=request)
+    terms = question.group.terms
+    entry = Entry(run=terms.run, asked="census", request=request, participants=question.group.participants)
+    if isinstance(question, Census):
+        return entry.but(task=terms.task)
+    return entry.but(asked=f"exchange {question.number} ({terms.task.model}, {question.step})")
+
+
+def _as_refusal(error: Exception) -> RefusalError:
+    """An exception's text can quote data, so it goes into the detail and never into the reason."""
+    match error:
+        case RefusalError():
+            return error
+        case WireError():
+            return RefusalError(
+                "request", "It cannot read the request. Install the same fedwear everywhere.", str(error)
+            )
+        case OutOfRangeError():
+            reason = "Its contribution is not finite, or too large to add up. A lower learning rate may help."
+            return RefusalError("range", reason, f"The array is {error}.")
+        case UserError():
+            reason = "It has a problem with its files. `fedwear site status` there says which."
+            return RefusalError("data", reason, str(error))
+    return RefusalError("error", "It failed to answer. Its own log says why.", f"{type(error).__name__}: {error}")

@@ -1,0 +1,121 @@
+"""A site's policy: what may leave it, and in whose company. The site enforces it, whatever the coordinator says."""
+
+import json
+import textwrap
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, ValidationError
+
+from fedwear_client.federation.refusal import RefusalError
+from fedwear_common.data.site import Site
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.catalogue import model_names
+from fedwear_common.protocol.roster import MOST_SITES, Roster
+from fedwear_common.protocol.settings import Identifier, Settings
+from fedwear_common.protocol.task import Task
+
+_Sites = Annotated[int, Field(ge=1, le=MOST_SITES)]
+
+
+class Policy(Settings):
+    format: Literal[1] = 1
+    models: tuple[Identifier, ...] = Field(
+        default_factory=lambda: tuple(model_names()), description="The models that this site trains and accepts."
+    )
+    allow_unmasked: bool = Field(
+        default=False,
+        description="Let the coordinator see this site's own contributions. The median and trimmed mean need that.",
+    )
+    require_noise: bool = Field(default=False, description="Refuse every task without differential privacy.")
+    budget_epsilon: float = Field(
+        default=10.0, gt=0, description="What all contributions with noise may cost together, over all runs."
+    )
+    budget_delta: float = Field(default=1e-5, ge=1e-12, le=1e-2, description="The delta at which that is counted.")
+    min_sites: _Sites = Field(
+        default=3, description="The fewest sites with data in any sum. Of two, each can work out the other's share."
+    )
+    min_tools: int = Field(
+        default=2, ge=0, description="With fewer tools that have readings, this site adds nothing, and does not count."
+    )
+    min_sites_per_input: _Sites = Field(
+        default=3,
+        description="A channel, parameter or material stays out of the model if it sets fewer sites than this apart "
+        "from the others. The highest number among the participants applies; 1 allows every input.",
+    )
+    allow_smaller_group: bool = Field(
+        default=False,
+        description="Take part without some of the roster's contributors. Two sums reveal their difference.",
+    )
+    renew_after_tools: int = Field(
+        default=3, ge=0, description="Contribute the same frozen data until this many new tools have readings."
+    )
+
+    @property
+    def needs_census(self) -> bool:
+        return self.min_sites > 1 or self.min_sites_per_input > 1
+
+    def check_model(self, model: str) -> None:
+        if model not in self.models:
+            raise RefusalError("models", f"The model {model} is not among the `models` in its policy.toml.")
+
+    def check_task(self, task: Task) -> None:
+        self.check_model(task.model)
+        if not task.privacy.masked and not self.allow_unmasked:
+            reason = "The task asks for unmasked contributions, which need `allow_unmasked = true` in its policy.toml."
+            raise RefusalError("allow-unmasked", reason)
+        if self.require_noise and task.privacy.noise is None:
+            reason = (
+                "Its policy.toml has `require_noise = true`. Add a table `[privacy.noise]` to the task, with "
+                f"`delta = {self.budget_delta:g}` and an `epsilon` such as `epsilon = {min(self.budget_epsilon, 3):g}`."
+            )
+            raise RefusalError("require-noise", reason)
+
+    def check_group(self, participants: tuple[str, ...], roster: Roster) -> None:
+        self.check_count(len(participants))
+        if len(participants) < len(roster.contributors) and not self.allow_smaller_group:
+            reason = (
+                f"Only {len(participants)} of the roster's {len(roster.contributors)} contributors take part, which "
+                "needs `allow_smaller_group = true` in its policy.toml."
+            )
+            raise RefusalError("allow-smaller-group", reason)
+
+    def check_count(self, sites: int) -> None:
+        if sites < self.min_sites and self.min_sites > 1:
+            reason = (
+                f"Its policy.toml has `min_sites = {self.min_sites}`, but {sites} would contribute. Receivers and "
+                "sites with too few tools do not count."
+            )
+            raise RefusalError("min-sites", reason)
+
+    def share_of(self, site: Site) -> Site:
+        """What the site's contributions are computed from: all of it, or nothing."""
+        return site if len(learned_tools(site)) >= self.min_tools else site.with_tools(())
+
+    def to_toml(self) -> str:
+        """The file, with each rule explained."""
+        lines = ["# What may leave this site. A change applies from the next request on."]
+        for name, field in Policy.model_fields.items():
+            comment = textwrap.wrap(field.description or "", 100, initial_indent="# ", subsequent_indent="# ")
+            lines += ["", *comment, f"{name} = {json.dumps(getattr(self, name))}"]
+        return "\n".join(lines) + "\n"
+
+
+def learned_tools(site: Site) -> frozenset[str]:
+    """The names of the tools that training draws on."""
+    return frozenset(tool.name for tool in site.tools if tool.readings and tool.split != "test")
+
+
+def load_policy(path: Path) -> Policy:
+    """A missing or faulty file is an error: the defaults could be laxer than what its owner meant."""
+    try:
+        return Policy.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except FileNotFoundError as error:
+        raise UserError(Problem(str(path), "missing", "Restore it; an empty file stands for the defaults.")) from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise UserError(Problem(str(path), f"not TOML in UTF-8 ({error})", "Correct the file.")) from error
+    except ValidationError as error:
+        remedy = f"The rules are: {', '.join(name for name in Policy.model_fields if name != 'format')}."
+        problems = (Problem(f"{path}, {each['loc'][0]}", each["msg"], remedy) for each in error.errors())
+        raise UserError(*problems) from error

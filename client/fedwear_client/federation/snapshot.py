@@ -1,0 +1,97 @@
+"""The frozen snapshot. Two sums reveal their difference, so a site's data must not change by one cut between them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from fedwear_client.federation.audit import Entry
+from fedwear_client.federation.database import Database, transaction
+from fedwear_client.federation.policy import Policy, learned_tools
+from fedwear_client.federation.refusal import RefusalError
+from fedwear_client.federation.state import SiteState
+from fedwear_common.data.digest import digest
+from fedwear_common.data.folder import load_site
+from fedwear_common.data.site import Site
+from fedwear_common.data.snapshot import site_from_json, site_to_json
+from fedwear_common.errors import Problem, UserError
+
+Stage = Literal["draft", "frozen", "released"]
+"""A draft has not been contributed yet. The next run replaces it, and also one that the owner has released."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    site: Site
+    digest: str
+    stage: Stage
+
+
+@dataclass(frozen=True)
+class Snapshots:
+    """The tables are stored. Recordings are too large for that: they stay where they are, and must not change."""
+
+    database: Database
+    folder: Path | None
+
+    def stored(self) -> Snapshot | None:
+        row = self.database.execute("SELECT site, digest, stage FROM snapshot").fetchone()
+        return Snapshot(site_from_json(row[0]), row[1], row[2]) if row else None
+
+    def preview(self, policy: Policy) -> Site:
+        return self._next(policy).site
+
+    def take(self, run: str, policy: Policy) -> Site:
+        if self._digest_of(run) is not None:
+            self._check_current(run)
+            return self._intact(self.stored()).site
+        snapshot = self._next(policy)
+        with transaction(self.database):
+            self.database.execute("DELETE FROM snapshot")
+            row = (snapshot.digest, snapshot.stage, site_to_json(snapshot.site))
+            self.database.execute("INSERT INTO snapshot VALUES (?, ?, ?)", row)
+            self.database.execute("INSERT INTO runs VALUES (?, ?)", (run, snapshot.digest))
+        return snapshot.site
+
+    def freeze(self, run: str) -> str | None:
+        self._check_current(run)
+        self.database.execute("UPDATE snapshot SET stage = 'frozen' WHERE stage = 'draft'")
+        return self._digest_of(run)
+
+    def _next(self, policy: Policy) -> Snapshot:
+        stored, now = self.stored(), self._load()
+        if stored is None or stored.stage != "frozen":
+            return Snapshot(now, digest(now), "draft")
+        if len(learned_tools(now) - learned_tools(stored.site)) >= policy.renew_after_tools:
+            return Snapshot(now, digest(now), "frozen")
+        return self._intact(stored)
+
+    def _intact(self, stored: Snapshot | None) -> Snapshot:
+        if stored and digest(stored.site) == stored.digest:
+            return stored
+        if stored and digest(moved := self._load()) == stored.digest:
+            return Snapshot(moved, stored.digest, stored.stage)
+        raise RefusalError(
+            "snapshot",
+            "Files of its frozen snapshot have changed.",
+            "Restore them, or run `fedwear site renew` and ask for a new run; the change will show between the sums.",
+        )
+
+    def _load(self) -> Site:
+        if self.folder is None:
+            raise UserError(Problem("site", "it is a contributor, but has no site folder", "Start it with one."))
+        return load_site(self.folder.resolve())
+
+    def _digest_of(self, run: str) -> str | None:
+        row = self.database.execute("SELECT snapshot FROM runs WHERE run = ?", (run,)).fetchone()
+        return row[0] if row else None
+
+    def _check_current(self, run: str) -> None:
+        if self.database.execute("SELECT digest FROM snapshot").fetchone() != (self._digest_of(run),):
+            raise RefusalError("snapshot", "It has renewed its snapshot since this run began. Start a new run.")
+
+
+def release_snapshot(state: SiteState) -> None:
+    """Let the next run take the site folder as it then is, however little has changed."""
+    with transaction(state.database):
+        state.database.execute("UPDATE snapshot SET stage = 'released'")
+        state.audit.append(Entry(asked="the owner releases the frozen snapshot"))

@@ -1,0 +1,108 @@
+"""A site's state folder: its keys, the roster that its owner approved, its policy, its database and its models."""
+
+import sqlite3
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedwear_client.federation.audit import AuditLog, Entry
+from fedwear_client.federation.database import FORMAT, Database, connect, create_tables, transaction
+from fedwear_client.federation.policy import Policy, load_policy
+from fedwear_client.federation.refusal import RefusalError
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.model import CARD, Model
+from fedwear_common.protocol.keys import PrivateKeys
+from fedwear_common.protocol.roster import Member, Roster, load_roster
+from fedwear_common.storage import write_atomically
+
+KEYS = "keys.json"
+ROSTER = "roster.json"
+POLICY = "policy.toml"
+DATABASE = "site.db"
+MODELS = "models"
+
+_NEW_KEYS = "Enrol again in a new state folder: without its record of what it sent, a site needs new keys."
+
+
+@dataclass(frozen=True)
+class SiteState:
+    """Roster and policy are read at each use, so that a change needs no restart."""
+
+    folder: Path
+    keys: PrivateKeys
+    database: Database
+
+    @property
+    def audit(self) -> AuditLog:
+        return AuditLog(self.database, self.keys)
+
+    def policy(self) -> Policy:
+        return load_policy(self.folder / POLICY)
+
+    def roster(self) -> Roster | None:
+        path = self.folder / ROSTER
+        return load_roster(path) if path.exists() else None
+
+    def approve(self, roster: Roster) -> None:
+        """Pin the peers' keys. The owner has compared the fingerprint with the other sites first."""
+        if own_member(roster, self.keys) is None:
+            remedy = "Send the coordinator this site's join request, and ask for the new roster."
+            raise UserError(Problem("roster", "it does not hold this site's keys", remedy))
+        with transaction(self.database):
+            asked = f"the owner approves roster {roster.version}, {roster.fingerprint()}"
+            self.audit.append(Entry(asked=asked, participants=roster.names))
+            roster.save(self.folder / ROSTER)
+
+    def models(self) -> list[Path]:
+        """The folders of all received models, oldest run first."""
+        return sorted(card.parent for card in (self.folder / MODELS).glob(f"*/{CARD}"))
+
+    def keep(self, run: str, model: Model) -> None:
+        folder = self.folder / MODELS / run
+        if not (folder / CARD).exists():
+            model.save(folder)
+        elif (folder / CARD).read_bytes() != model.to_bytes()[0]:
+            raise RefusalError("changed-request", "It already has a different model from this run.")
+
+
+def own_member(roster: Roster, keys: PrivateKeys) -> Member | None:
+    public = keys.public
+    return next((member for member in roster.members if member.keys == public), None)
+
+
+def create_state(folder: Path) -> SiteState:
+    """Make new keys together with their database. A folder that has keys is only opened."""
+    if (folder / KEYS).exists():
+        return open_state(folder)
+    if (folder / DATABASE).exists():
+        raise UserError(Problem(str(folder), f"it has a {DATABASE}, but no {KEYS}", "Enrol in a new state folder."))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (folder / POLICY).exists():
+        write_atomically(folder / POLICY, Policy().to_toml().encode())
+    keys = PrivateKeys.generate()
+    write_atomically(folder / DATABASE, new_database(keys).serialize(), private=True)
+    keys.save(folder / KEYS)
+    return open_state(folder)
+
+
+def new_database(keys: PrivateKeys) -> Database:
+    """The database of a site that has sent nothing yet, in memory."""
+    database = connect(None)
+    create_tables(database)
+    AuditLog(database, keys).begin()
+    return database
+
+
+def open_state(folder: Path) -> SiteState:
+    if not (folder / KEYS).exists():
+        raise UserError(Problem(str(folder), "no site is enrolled here", "Run `fedwear site enrol` first."))
+    keys, path = PrivateKeys.load(folder / KEYS), folder / DATABASE
+    try:
+        database = connect(path)
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+    except sqlite3.Error as error:
+        raise UserError(Problem(str(path), f"missing or damaged ({error})", _NEW_KEYS)) from error
+    if version > FORMAT:
+        raise UserError(Problem(str(path), "written by a newer fedwear", "Upgrade fedwear."))
+    if version != FORMAT:
+        raise UserError(Problem(str(path), "empty", _NEW_KEYS))
+    return SiteState(folder, keys, database)

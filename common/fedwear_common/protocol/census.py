@@ -1,0 +1,82 @@
+"""The census: how many sites have enough tools, and how many hold each input.
+
+Each site sends a masked, signed vector. The coordinator relays them all, and every site adds them up itself, so that
+none has to take the coordinator's word.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from fedwear_common.protocol.contribution import Arrays, Shapes
+from fedwear_common.protocol.fixed_point import Encoding, SumError
+from fedwear_common.protocol.inputs import Inputs
+from fedwear_common.protocol.roster import Roster
+from fedwear_common.protocol.task import Task
+from fedwear_common.protocol.wire import Census, Group, WireError, digest_of, pack, read_answer
+
+
+@dataclass(frozen=True)
+class Count:
+    """How many sites contribute, and the task without the inputs that would single some of them out."""
+
+    sites: int
+    task: Task
+    left_out: tuple[str, ...] = ()
+
+
+def counted_inputs(task: Task) -> Inputs:
+    """Under noise none: what a site holds follows from its data, and the noise protects a rare input anyway."""
+    return Inputs() if task.privacy.noise else task.given_inputs
+
+
+def census_shapes(task: Task) -> Shapes:
+    """`held` follows `Inputs.keys`. `unlisted` is per category: the site has a cut with none of its listed values."""
+    inputs = counted_inputs(task)
+    return {"sites": (), "held": (len(inputs.keys()),), "unlisted": (len(inputs.categories),)}
+
+
+def count(group: Group, roster: Roster, census: Sequence[bytes]) -> Count:
+    """Check and add up the participants' replies. Without any, the task stands and every participant counts."""
+    task = group.terms.task
+    if not census:
+        return Count(len(group.participants), task)
+    senders = [member for member in roster.members if member.name in group.participants]
+    if len(census) != len(senders):
+        raise WireError("it does not have one reply from each participant")
+    request = digest_of(pack(Census(group=group)))
+    answers = [read_answer(frame, sender, request) for frame, sender in zip(census, senders, strict=True)]
+    encoding = Encoding(census_shapes(task), len(senders))
+    words = encoding.zeros()
+    for answer in answers:
+        encoding.add(words, answer.words(encoding))
+    try:
+        total = encoding.decode(words, len(senders))
+    except SumError as error:
+        raise WireError("its masks do not cancel") from error
+
+    # All sites must train on the same inputs, so the strictest policy decides.
+    least = max(answer.reply.min_sites_per_input for answer in answers)
+    rare = list(_rare(counted_inputs(task), total, least))
+    kept = frozenset(task.given_inputs.keys()).difference(*(keys for keys, _ in rare))
+    narrowed = task.model_copy(update={"inputs": task.given_inputs.keeping(kept)}) if rare else task
+    return Count(round(float(total["sites"])), narrowed, tuple(reason for _, reason in rare))
+
+
+def _rare(inputs: Inputs, total: Arrays, least: int) -> Iterator[tuple[list[str], str]]:
+    """The keys of each input that has to stay out, and why.
+
+    An input parts the sum, and each part can be had by subtracting the others from the whole. So the few sites that
+    lack a channel show as plainly as the few that have it, and a category goes whole if one of its values is rare.
+    """
+    sites = round(float(total["sites"]))
+    holders = dict(zip(inputs.keys(), map(round, total["held"].tolist()), strict=True))
+    for category, unlisted in zip(inputs.categories, map(round, total["unlisted"].tolist()), strict=True):
+        keys = [f"{category.name} = {value}" for value in category.values]
+        parts = {value: holders.pop(key) for value, key in zip(category.values, keys, strict=True)}
+        for value, number in (*parts.items(), ("an empty or unlisted value", unlisted)):
+            if 0 < number < least:
+                yield keys, f"{category.name} ({value} is at {number} of {sites} sites)"
+                break
+    for key, number in holders.items():
+        if 0 < number < sites and min(number, sites - number) < least:
+            yield [key], f"{key} (at {number} of {sites} sites)"

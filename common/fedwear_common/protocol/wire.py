@@ -1,0 +1,171 @@
+"""What travels between coordinator and site. A frame is a length, a header in JSON, and a payload.
+
+A run goes: an invitation, a census, any number of exchanges, a delivery. A site signs each of its replies.
+"""
+
+import hashlib
+import importlib.metadata
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+import safetensors.numpy
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+
+from fedwear_common.protocol.contribution import Arrays
+from fedwear_common.protocol.fixed_point import MOST_WORDS, WORD, Encoding, Words
+from fedwear_common.protocol.keys import Hex32, PrivateKeys
+from fedwear_common.protocol.roster import MOST_SITES, Member
+from fedwear_common.protocol.settings import Identifier, Label, Settings
+from fedwear_common.protocol.task import Task
+
+VERSION = importlib.metadata.version("fedwear")
+"""Two versions may compute a feature differently without a change of shape, so all must run the same."""
+
+MOST_HEADER_BYTES = 2**23
+MOST_PAYLOAD_BYTES = MOST_WORDS * WORD.itemsize
+_LENGTH_BYTES = 4
+_SIGNATURE_BYTES = 64
+
+RunId = Annotated[str, Field(pattern=r"^[0-9]{8}-[0-9]{6}-[0-9a-f]{8}$")]
+
+
+class WireError(ValueError):
+    """A frame is malformed, too large, or not from whom it should be."""
+
+
+class Header(Settings):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+    format: Literal[1] = 1
+
+
+class Terms(Settings):
+    """What a run is about. `roster` is a fingerprint: keys are never taken from the coordinator."""
+
+    version: Label = VERSION
+    run: RunId
+    roster: Label
+    task: Task
+
+
+class Group(Settings):
+    """The terms, and the sites whose contributions are added up."""
+
+    terms: Terms
+    participants: Annotated[tuple[Label, ...], Field(min_length=1, max_length=MOST_SITES)]
+
+
+class Invitation(Header):
+    kind: Literal["invitation"] = "invitation"
+    terms: Terms
+
+
+class Census(Header):
+    kind: Literal["census"] = "census"
+    group: Group
+
+
+class Exchange(Header):
+    """Its payload is the request's arrays. `census` holds the participants' signed replies to it, in their order."""
+
+    kind: Literal["exchange"] = "exchange"
+    group: Group
+    census: Annotated[tuple[bytes, ...], Field(max_length=MOST_SITES)] = ()
+    number: Annotated[int, Field(ge=1, le=10**6)]
+    step: Label
+    round: Annotated[int, Field(ge=0, le=10**6)] = 0
+
+
+class Delivery(Header):
+    """Its payload is the final model's weights."""
+
+    kind: Literal["delivery"] = "delivery"
+    run: RunId
+    card: bytes
+
+
+Question = Invitation | Census | Exchange | Delivery
+_QUESTION: TypeAdapter[Question] = TypeAdapter(Annotated[Question, Field(discriminator="kind")])
+
+
+class Reply(Header):
+    """`request` is the digest of the frame that is answered, and `layout` that of the payload's names and shapes.
+
+    A refusal has a `rule` and a `reason`. The rest says what the site's policy asks of the census.
+    """
+
+    request: Hex32
+    layout: Hex32 | None = None
+    rule: Identifier | None = None
+    reason: Annotated[str, Field(max_length=2000, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")] = ""
+    needs_census: bool = False
+    min_sites_per_input: Annotated[int, Field(ge=1, le=MOST_SITES)] = 1
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A reply whose signature has been checked, with the frame that it came in."""
+
+    reply: Reply
+    payload: memoryview
+    frame: bytes
+
+    def words(self, encoding: Encoding) -> Words:
+        if self.reply.layout != encoding.digest:
+            raise WireError("its arrays have other names or shapes than the task's")
+        if len(self.payload) != encoding.size * WORD.itemsize:
+            raise WireError(f"it has {len(self.payload)} bytes instead of {encoding.size * WORD.itemsize}")
+        return np.frombuffer(self.payload, WORD)
+
+
+def digest_of(frame: bytes | memoryview) -> str:
+    return hashlib.sha256(frame).hexdigest()
+
+
+def pack_arrays(arrays: Arrays) -> bytes:
+    return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
+
+
+def pack(header: Header, payload: bytes | memoryview = b"") -> bytes:
+    text = header.model_dump_json().encode()
+    # Padding aligns the payload's words.
+    text += b" " * (-(_LENGTH_BYTES + len(text)) % WORD.itemsize)
+    return b"".join((len(text).to_bytes(_LENGTH_BYTES), text, payload))
+
+
+def unpack(frame: bytes | memoryview) -> tuple[bytes, memoryview]:
+    """The header's JSON, and the payload."""
+    view = memoryview(frame)
+    length = int.from_bytes(view[:_LENGTH_BYTES])
+    end = _LENGTH_BYTES + length
+    if length > MOST_HEADER_BYTES or not 0 <= len(view) - end <= MOST_PAYLOAD_BYTES:
+        raise WireError("it is cut short, or too large")
+    return bytes(view[_LENGTH_BYTES:end]), view[end:]
+
+
+def read_question(frame: bytes) -> tuple[Question, memoryview]:
+    header, payload = unpack(frame)
+    try:
+        return _QUESTION.validate_json(header), payload
+    except ValidationError as error:
+        raise WireError("its header is not valid") from error
+
+
+def sign(reply: Reply, keys: PrivateKeys, payload: bytes | memoryview = b"") -> bytes:
+    frame = pack(reply, payload)
+    return frame + keys.sign("reply", digest_of(frame).encode())
+
+
+def read_answer(frame: bytes, sender: Member, request: str) -> Answer:
+    """Read a frame, provided that `sender` signed it in reply to the frame with the digest `request`."""
+    signed, signature = memoryview(frame)[:-_SIGNATURE_BYTES], frame[-_SIGNATURE_BYTES:]
+    header, payload = unpack(signed)
+    if not sender.keys.verifies(signature, "reply", digest_of(signed).encode()):
+        raise WireError("it is not signed with the site's key in the roster")
+    try:
+        reply = Reply.model_validate_json(header)
+    except ValidationError as error:
+        raise WireError("its header is not valid") from error
+    if reply.request != request:
+        raise WireError("it answers another request")
+    return Answer(reply, payload, frame)

@@ -1,0 +1,69 @@
+"""The coordinator's Flower ServerApp."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from flwr.app import Context
+from flwr.serverapp import Grid, ServerApp
+
+from fedwear_common.errors import UserError
+from fedwear_common.progress import Progress, silent
+from fedwear_server.courier import Courier, Pace
+from fedwear_server.rounds import Driver, StoppedError, log
+from fedwear_server.runs import Run, list_runs
+
+_IDLE_POLLS = 10
+"""Without a run, it looks for one this many times less often than it polls in one."""
+
+
+def server_app(folder: Path, *, forever: bool = True, stop: threading.Event | None = None) -> ServerApp:
+    """The app that drives the runs in the coordinator's folder, and unless `forever` ends when none is left."""
+    return app_driving(lambda: list_runs(folder), forever=forever, stop=stop)
+
+
+def app_driving(
+    runs: Callable[[], Sequence[Run]],
+    *,
+    forever: bool = False,
+    stop: threading.Event | None = None,
+    pace: Pace | None = None,
+    progress: Progress = silent,
+) -> ServerApp:
+    app, stopping = ServerApp(), stop or threading.Event()
+
+    @app.main()
+    def main(grid: Grid, context: Context) -> None:
+        courier = Courier(grid, pace)
+        served: set[str] = set()
+        with suppress(StoppedError):
+            while not stopping.is_set():
+                drivers = [Driver(run, courier, stopping, progress) for run in runs()]
+                if unfinished := next((each for each in drivers if not each.run.status().is_over), None):
+                    _drive(unfinished)
+                    served = set()
+                    continue
+                online = set(courier.online())
+                _catch_up(drivers, online - served)
+                served = online
+                if not forever:
+                    return
+                stopping.wait(_IDLE_POLLS * courier.pace.poll_s)
+
+    return app
+
+
+def _drive(driver: Driver) -> None:
+    try:
+        driver.drive()
+    except UserError as error:
+        log.info("Run %s failed. %s", driver.run.id, error)
+
+
+def _catch_up(drivers: Sequence[Driver], arrived: set[str]) -> None:
+    """Give sites that have just connected the models that they missed."""
+    for driver in drivers if arrived else ():
+        status = driver.run.status()
+        if status.phase == "finished" and arrived.intersection(status.undelivered) and (model := driver.run.model()):
+            driver.deliver(model)

@@ -1,0 +1,217 @@
+"""One run, from wherever it stands to its end: preflight, the exchanges, and the delivery of the model."""
+
+import logging
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.catalogue import trainer_for
+from fedwear_common.models.model import Model
+from fedwear_common.progress import Progress, silent
+from fedwear_common.protocol import wire
+from fedwear_common.protocol.census import count
+from fedwear_common.protocol.contribution import Arrays
+from fedwear_common.protocol.fixed_point import MOST_WORDS, WORD, Encoding, SumError, Words
+from fedwear_common.protocol.roster import Member
+from fedwear_common.protocol.rounds import Request
+from fedwear_common.protocol.wire import Answer, Census, Delivery, Exchange, Group, Invitation, WireError
+from fedwear_server.aggregation import aggregate
+from fedwear_server.courier import Courier, refusal, unusable
+from fedwear_server.runs import Plan, Run
+from fedwear_server.status import Phase
+
+log = logging.getLogger("fedwear.coordinator")
+
+_NAMING_S = 5.0
+"""After this long, the status names the sites that are awaited."""
+
+
+class StoppedError(Exception):
+    """The coordinator is shutting down. The run goes on when it starts again."""
+
+
+@dataclass
+class Driver:
+    run: Run
+    courier: Courier
+    stop: threading.Event = field(default_factory=threading.Event)
+    progress: Progress = silent
+    _phase: Phase = "preflight"
+    _waiting: tuple[Phase, tuple[str, ...]] | None = None
+
+    def drive(self) -> None:
+        """Finish the run, or record why it failed and raise that. An error of the Grid leaves it to be resumed."""
+        try:
+            model = self.run.model() or self._train(self._preflight())
+        except UserError as error:
+            self._report("failed", problems=error.problems)
+            raise
+        status = self.run.status()
+        self._report("delivering", undelivered=status.undelivered or self.run.order.roster.names)
+        self.deliver(model, awaited=status.participants)
+        self._report("finished")
+
+    def deliver(self, model: Model, awaited: Collection[str] = ()) -> None:
+        """Hand the model to those that lack it. Only the `awaited` are waited for while they are offline."""
+
+        def patience(pending: Collection[str], waited_s: float) -> bool:
+            if self.stop.is_set():
+                raise StoppedError
+            hoped_for = set(pending) & {*awaited, *self.courier.online()}
+            return bool(hoped_for) and waited_s < self.run.order.deadline_s and not self.run.cancelled()
+
+        card, weights = model.to_bytes()
+        status = self.run.status()
+        undelivered, problems = dict.fromkeys(status.undelivered), dict.fromkeys(status.problems)
+        frame = wire.pack(Delivery(run=self.run.id, card=card), weights)
+        try:
+            for name, answer in self.courier.ask(self._members(undelivered), frame, patience):
+                if problem := refusal(name, answer):
+                    problems[problem] = None
+                else:
+                    del undelivered[name]
+        except UserError as error:  # the model stands, whatever one site replies
+            problems |= dict.fromkeys(error.problems)
+        self.run.update(undelivered=tuple(undelivered), problems=tuple(problems))
+
+    def _preflight(self) -> Plan:
+        self._report("preflight")
+        if (plan := self.run.plan()) is None:
+            plan = self._invite()
+            self.run.save_plan(plan)
+        if plan.census is None:
+            frames = {name: answer.frame for name, answer in self._ask(plan.group, wire.pack(Census(group=plan.group)))}
+            plan = Plan(group=plan.group, census=tuple(frames[name] for name in plan.group.participants))
+            self.run.save_plan(plan)
+        return plan
+
+    def _invite(self) -> Plan:
+        order = self.run.order
+        contributors = order.roster.contributors
+        ready: dict[str, Answer] = {}
+        refusals: list[Problem] = []
+
+        def patience(pending: Collection[str], waited_s: float) -> bool:
+            self._wait(pending, waited_s)
+            if len(ready) + len(pending) < order.quorum:  # lost, but the others' reasons are worth a moment
+                return waited_s < _NAMING_S
+            return len(ready) < order.quorum or waited_s < order.deadline_s
+
+        frame = wire.pack(Invitation(terms=order.terms))
+        for name, answer in self.courier.ask(self._members(contributors), frame, patience):
+            if problem := refusal(name, answer):
+                refusals.append(problem)
+            else:
+                ready[name] = answer
+        refusals.sort(key=str)
+        if len(ready) < order.quorum:
+            raise UserError(*refusals)
+        self.run.update(problems=tuple(refusals))
+        group = Group(terms=order.terms, participants=tuple(name for name in contributors if name in ready))
+        return Plan(group=group, census=None if any(each.reply.needs_census for each in ready.values()) else ())
+
+    def _train(self, plan: Plan) -> Model:
+        with self._fails_the_run():
+            counted = count(plan.group, self.run.order.roster, plan.census or ())
+            trainer = trainer_for(counted.task)
+            done, state = self.run.checkpoint() or (0, trainer.start())
+        self._report("training", exchanges=done, participants=plan.group.participants, left_out=counted.left_out)
+        if not done:
+            self.run.save_checkpoint(done, state)  # a restart must ask for exactly the same again
+        while request := state.request:
+            self.progress("Federating", done, trainer.most_exchanges)
+            encoding = Encoding(trainer.shapes(request.step), len(plan.group.participants))
+            total = self._exchange(plan, done + 1, request, encoding)
+            with self._fails_the_run():
+                state = trainer.advance(state, total)
+            done += 1
+            self.run.save_checkpoint(done, state)
+            self._report("training", exchanges=done)
+        self.progress("Federating", done, done)
+        with self._fails_the_run():
+            model = trainer.finish(state)
+            if any(np.isnan(values).any() for values in model.arrays.values()):
+                raise ArithmeticError("the model holds a NaN")
+        self.run.save_model(model)
+        return model
+
+    def _exchange(self, plan: Plan, number: int, request: Request, encoding: Encoding) -> Arrays:
+        if encoding.size > MOST_WORDS:
+            cause = f"a contribution would take more than {wire.MOST_PAYLOAD_BYTES >> 20} MiB"
+            raise UserError(Problem("task", cause, "Use fewer inputs."))
+        exchange = Exchange(
+            group=plan.group, census=plan.census or (), number=number, step=request.step, round=request.round
+        )
+        frame = wire.pack(exchange, wire.pack_arrays(request.arrays))
+
+        def contributions() -> Iterator[Words]:
+            for name, answer in self._ask(plan.group, frame, encoding.size * WORD.itemsize):
+                try:
+                    yield answer.words(encoding)
+                except WireError as error:
+                    raise unusable(name, error) from error
+
+        try:
+            return aggregate(plan.group.terms.task.strategy, encoding, contributions())
+        except SumError as error:
+            cause = f"the masks of exchange {number} did not cancel, so its sum is not used"
+            remedy = "A site does not follow the protocol; the masks hide which."
+            raise UserError(Problem(f"run {self.run.id}", cause, remedy)) from error
+
+    def _ask(self, group: Group, frame: bytes, reply_bytes: int = 1024) -> Iterator[tuple[str, Answer]]:
+        """Every participant's answer, however long it takes: without one of them the masks do not cancel."""
+        self._check_wanted()
+        members = self._members(group.participants)
+        for name, answer in self.courier.ask(members, frame, self._wait, reply_bytes=reply_bytes):
+            if problem := refusal(name, answer):
+                raise UserError(problem)
+            yield name, answer
+
+    def _wait(self, pending: Collection[str], waited_s: float) -> bool:
+        self._check_wanted()
+        late = waited_s > self.run.order.deadline_s
+        waiting = ("paused" if late else self._phase, tuple(pending))
+        if (late or waited_s > _NAMING_S) and waiting != self._waiting:
+            self._waiting = waiting
+            self.run.update(phase=waiting[0], waiting_for=waiting[1])
+            if late:
+                log.warning("Run %s is paused until it hears from %s.", self.run.id, ", ".join(pending))
+        return True
+
+    def _check_wanted(self) -> None:
+        if self.stop.is_set():
+            raise StoppedError
+        if reason := self.run.cancelled():
+            raise UserError(Problem(f"run {self.run.id}", reason))
+
+    def _report(self, phase: Phase, **changes: object) -> None:
+        self._phase, self._waiting = phase, None
+        status, (bytes_out, bytes_in) = self.run.status(), self.courier.take_traffic()
+        self.run.update(
+            phase=phase,
+            waiting_for=(),
+            bytes_to_sites=status.bytes_to_sites + bytes_out,
+            bytes_from_sites=status.bytes_from_sites + bytes_in,
+            **changes,
+        )
+        log.info("Run %s: %s, after %d exchanges.", self.run.id, phase, changes.get("exchanges", status.exchanges))
+
+    def _members(self, names: Collection[str]) -> list[Member]:
+        wanted = set(names)
+        return [member for member in self.run.order.roster.members if member.name in wanted]
+
+    @contextmanager
+    def _fails_the_run(self) -> Iterator[None]:
+        """For computing, where trying again would only give the same error."""
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception as error:
+            log.exception("Run %s met an error.", self.run.id)
+            cause = f"training failed ({type(error).__name__}: {error})"
+            raise UserError(Problem(f"run {self.run.id}", cause, "Its last good state is kept.")) from error

@@ -1,0 +1,181 @@
+"""Runs on the coordinator's disk. Every file is replaced atomically, so that any process may read at any time."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal, Protocol
+
+import safetensors.numpy
+from pydantic import Field, ValidationError
+
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.catalogue import trainer_for
+from fedwear_common.models.model import CARD, WEIGHTS, Model
+from fedwear_common.protocol import wire
+from fedwear_common.protocol.contribution import prefixed, under
+from fedwear_common.protocol.roster import Roster
+from fedwear_common.protocol.rounds import Request, State
+from fedwear_common.protocol.settings import Settings
+from fedwear_common.protocol.task import Task
+from fedwear_common.storage import write_atomically
+from fedwear_server.status import Status
+
+_ORDER, _PLAN, _STATUS, _CHECKPOINT, _CANCELLED = "order.json", "plan.json", "status.json", "checkpoint", "cancelled"
+_MODEL = "model"
+
+
+class Order(Settings):
+    """What was asked for. It never changes."""
+
+    format: Literal[1] = 1
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    terms: wire.Terms
+    roster: Roster
+    quorum: int
+    deadline_s: float
+
+
+class Plan(wire.Header):
+    """The participants, fixed once preflight has chosen them. `census` is None until it has been taken."""
+
+    group: wire.Group
+    census: tuple[bytes, ...] | None
+
+
+class _Position(wire.Header):
+    exchanges: int
+    step: str | None
+    round: int
+
+
+class Files(Protocol):
+    def get(self, name: str, /) -> bytes | None: ...
+    def __setitem__(self, name: str, content: bytes, /) -> None: ...
+
+
+@dataclass(frozen=True)
+class _Folder:
+    path: Path
+
+    def get(self, name: str) -> bytes | None:
+        try:
+            return (self.path / name).read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def __setitem__(self, name: str, content: bytes) -> None:
+        write_atomically(self.path / name, content)
+
+
+class Run:
+    """A run, kept in a folder or, in a simulation, in a dictionary."""
+
+    def __init__(self, files: Files, folder: Path = Path()) -> None:
+        self._files = files
+        self.model_folder = folder / _MODEL
+        try:
+            self.order = Order.model_validate_json(files.get(_ORDER) or b"")
+        except ValidationError as error:
+            cause = "this run is damaged, or from a newer fedwear"
+            raise UserError(Problem(str(folder), cause, "Upgrade fedwear, or move the folder away.")) from error
+        self.id = self.order.terms.run
+
+    def status(self) -> Status:
+        status = Status.model_validate_json(self._files.get(_STATUS) or b"{}")
+        if (reason := self.cancelled()) and not status.is_over:
+            return status.but(phase="failed", waiting_for=(), problems=(Problem(f"run {self.id}", reason),))
+        return status
+
+    def update(self, **changes: object) -> None:
+        status = Status.model_validate_json(self._files.get(_STATUS) or b"{}")
+        self._files[_STATUS] = status.but(**changes).model_dump_json(indent=2).encode()
+
+    def cancel(self, reason: str = "cancelled") -> None:
+        # In a file of its own, which the ServerApp never writes.
+        self._files[_CANCELLED] = (reason or "cancelled").encode()
+
+    def cancelled(self) -> str:
+        return (self._files.get(_CANCELLED) or b"").decode()
+
+    def resume(self) -> None:
+        """Queue a failed run again. It goes on from its last checkpoint, with the same participants."""
+        if self.status().phase == "failed":
+            self._files[_CANCELLED] = b""
+            self.update(phase="queued", problems=())
+
+    def plan(self) -> Plan | None:
+        content = self._files.get(_PLAN)
+        return Plan.model_validate_json(content) if content else None
+
+    def save_plan(self, plan: Plan) -> None:
+        self._files[_PLAN] = plan.model_dump_json().encode()
+
+    def checkpoint(self) -> tuple[int, State] | None:
+        """How many exchanges are done, and the state after them."""
+        if (content := self._files.get(_CHECKPOINT)) is None:
+            return None
+        length = int.from_bytes(content[:4])
+        position = _Position.model_validate_json(content[4 : 4 + length])
+        arrays = safetensors.numpy.load(content[4 + length :])
+        request = None if position.step is None else Request(position.step, position.round, under("request/", arrays))
+        return position.exchanges, State(request, under("kept/", arrays))
+
+    def save_checkpoint(self, exchanges: int, state: State) -> None:
+        request = state.request or Request("")
+        position = _Position(exchanges=exchanges, step=request.step or None, round=request.round)
+        arrays = prefixed("request/", request.arrays) | prefixed("kept/", state.kept)
+        self._files[_CHECKPOINT] = wire.pack(position, wire.pack_arrays(arrays))
+
+    def model(self) -> Model | None:
+        card, weights = self._files.get(f"{_MODEL}/{CARD}"), self._files.get(f"{_MODEL}/{WEIGHTS}")
+        return Model.from_bytes(card, weights, place=str(self.model_folder)) if card and weights else None
+
+    def save_model(self, model: Model) -> None:
+        card, self._files[f"{_MODEL}/{WEIGHTS}"] = model.to_bytes()
+        self._files[f"{_MODEL}/{CARD}"] = card
+
+
+def create_run(
+    folder: Path | None, task: Task, roster: Roster, *, quorum: int | None = None, deadline_s: float = 300
+) -> Run:
+    """Queue a run in the coordinator's folder, or in memory.
+
+    It starts when all contributors have answered, or after `deadline_s` if `quorum` of them are ready by then. A site
+    that takes longer than `deadline_s` over an exchange pauses it.
+    """
+    contributors = len(roster.contributors)
+    problems = []
+    if task.inputs is None:
+        problems.append(Problem("task", "it names no inputs", "Draft one with `fedwear task SITE --out task.toml`."))
+    if not contributors:
+        problems.append(Problem("roster", "it has no contributor", "Add sites with `fedwear server add-site`."))
+    elif quorum is not None and not 1 <= quorum <= contributors:
+        problems.append(Problem("quorum", f"it is {quorum}", f"Give a number from 1 to {contributors}."))
+    if not 0 < deadline_s < 1e9:
+        problems.append(Problem("deadline", f"it is {deadline_s:g}", "Give a positive number of seconds."))
+    if problems:
+        raise UserError(*problems)
+    status = Status(most_exchanges=trainer_for(task).most_exchanges, privacy=task.privacy)
+
+    run_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+    terms = wire.Terms(run=run_id, roster=roster.fingerprint(), task=task)
+    order = Order(terms=terms, roster=roster, quorum=quorum or contributors, deadline_s=deadline_s)
+    path = Path(folder or "", "runs", run_id)
+    files: Files = _Folder(path) if folder else dict[str, bytes]()
+    files[_STATUS] = status.model_dump_json(indent=2).encode()
+    files[_ORDER] = order.model_dump_json(indent=2).encode()
+    return Run(files, path)
+
+
+def list_runs(folder: Path) -> list[Run]:
+    """Oldest first."""
+    runs = (Run(_Folder(order.parent), order.parent) for order in (folder / "runs").glob(f"*/{_ORDER}"))
+    return sorted(runs, key=lambda run: run.order.created)
+
+
+def open_run(folder: Path, run_id: str) -> Run:
+    for run in list_runs(folder):
+        if run.id == run_id:
+            return run
+    raise UserError(Problem(f"run {run_id}", f"there is none in {folder}", "`fedwear server status` lists the runs."))
