@@ -7,6 +7,7 @@ import numpy as np
 from torch import nn
 
 from fedwear_common.models.history import History
+from fedwear_common.models.root import root_of
 from fedwear_common.models.survey import Survey
 from fedwear_common.protocol.contribution import Array
 
@@ -21,6 +22,10 @@ class Bag(Protocol):
 
 
 class Architecture(Protocol):
+    @property
+    def spans_cuts(self) -> bool:
+        """Whether a cut's inputs draw on the tool's other cuts. Differential privacy then protects whole tools."""
+
     def build(self) -> nn.Module:
         """A network from a bag's inputs to (rows, 2): scaled wear from all inputs, and from those besides signals.
 
@@ -33,7 +38,7 @@ class Architecture(Protocol):
 
 def to_target(wear_um: Array, survey: Survey) -> Array:
     """Wear as networks learn it: its root, about zero for typical wear, and about one in spread."""
-    return 3 * (np.sqrt(wear_um) / survey.typical_root - 1)
+    return 3 * (root_of(wear_um) / survey.typical_root - 1)
 
 
 def to_root(target: Array, survey: Survey) -> Array:

@@ -8,6 +8,7 @@ from fedwear_common.models.committee import soft_weights
 from fedwear_common.models.histogram import Bins
 from fedwear_common.models.history import History
 from fedwear_common.models.member import reading_weight
+from fedwear_common.models.root import root_of, wear_of
 from fedwear_common.models.survey import Survey
 from fedwear_common.models.tracker import DOUBT, NOISE, SETTINGS, SIGNAL_SHARE, Curve, track
 from fedwear_common.protocol.contribution import Array, Arrays, Shapes, prefixed, under
@@ -61,11 +62,11 @@ class Calibration:
 
     def correct(self, survey: Survey, history: History, curve: Curve) -> Array:
         """(3, cuts): the estimate in µm and its interval, each from the readings before that cut."""
-        readings, strange = np.sqrt(history.wear_um)[:, None], survey.unfamiliar(history)
+        readings, strange = root_of(history.wear_um)[:, None], survey.unfamiliar(history)
         tracked = track(curve, survey.relative_age(history), readings, scatter=self.scatter, strange=strange)
         mean = tracked.mean[:, 0] @ self.weights
         half = (tracked.deviation[:, 0] * self.reach[tracked.corrected[:, 0].astype(int)]) @ self.weights
-        return np.array([mean, np.maximum(mean - half, 0), mean + half]) ** 2
+        return wear_of(np.array([mean, mean - half, mean + half]))
 
 
 def scatter_of(survey: Survey, *, tools: float, squared_error: float) -> float:
@@ -85,15 +86,15 @@ def score_settings(survey: Survey, history: History, curve: Curve, scatter: floa
     wear_um = history.wear_um[measured]
     order = np.arange(len(wear_um))[:, None]
     revealed = np.hstack([order < 0, order >= 0, order % GAP == np.arange(GAP)])  # none, all, and every fourth
-    readings = np.where(revealed, np.sqrt(wear_um)[:, None], np.nan)
+    readings = np.where(revealed, root_of(wear_um)[:, None], np.nan)
     age, strange = survey.relative_age(history)[measured], survey.unfamiliar(history)[measured]
     tracked = track(curve, age, readings, scatter=scatter, strange=strange)
 
-    errors = (np.abs(tracked.mean**2 - wear_um[:, None, None]) * tracked.corrected[..., None]).sum(axis=0)
-    misses = np.abs(tracked.mean - np.sqrt(wear_um)[:, None, None]) / tracked.deviation
+    errors = (np.abs(wear_of(tracked.mean) - wear_um[:, None, None]) * tracked.corrected[..., None]).sum(axis=0)
+    misses = np.abs(tracked.mean - root_of(wear_um)[:, None, None]) / tracked.deviation
     weight = reading_weight(len(wear_um))
     return {
-        "held out": np.array([1, len(wear_um), np.abs(curve.full**2 - wear_um).sum()]),
+        "held out": np.array([1, len(wear_um), np.abs(wear_of(curve.full) - wear_um).sum()]),
         "errors": weight * np.array([errors[1], errors[2:].mean(axis=0)]),
         "misses": weight * np.array([MISSES.count(misses[:, 0]), MISSES.count(misses[tracked.corrected])]),
     }

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from importlib.metadata import EntryPoint, entry_points
+from typing import TYPE_CHECKING
 
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.trainer import Trainer
 from fedwear_common.protocol.task import Task
 
+if TYPE_CHECKING:
+    from fedwear_common.models.architecture import Architecture
+
 GROUP = "fedwear.models"
 """An installed package adds a model with an entry point in this group: a function from a task to its trainer."""
 
 _BUILT_IN = {
-    "features": "fedwear_common.models.features:FeaturesTrainer",
+    "features": "fedwear_common.models.catalogue:features_trainer",
     "sensor-cnn": "fedwear_common.models.sensor_cnn:trainer",
 }
 
@@ -31,3 +35,24 @@ def trainer_for(task: Task) -> Trainer:
         raise UserError(Problem(f"task {task.name}", f"there is no model named {task.model}", remedy))
     build: Callable[[Task], Trainer] = entry.load()
     return build(task)
+
+
+def features_trainer(task: Task) -> Trainer:
+    if task.privacy.noise is None:
+        from fedwear_common.models.features import FeaturesTrainer
+
+        return FeaturesTrainer(task)
+    from fedwear_common.models.private_features import PrivateFeaturesTrainer
+
+    return PrivateFeaturesTrainer(task)
+
+
+def network_trainer(task: Task, architecture: "Architecture") -> Trainer:
+    """All that a new network needs: FedAvg with early stopping, or DP-SGD if the task has noise."""
+    if task.privacy.noise is None:
+        from fedwear_common.models.network import NetworkTrainer
+
+        return NetworkTrainer(task, architecture)
+    from fedwear_common.models.private_network import PrivateNetworkTrainer
+
+    return PrivateNetworkTrainer(task, architecture)

@@ -19,6 +19,7 @@ from fedwear_common.models.committee import blend, members_for, soft_weights
 from fedwear_common.models.history import History, training_histories
 from fedwear_common.models.member import Member, reading_weight, solve
 from fedwear_common.models.model import Model
+from fedwear_common.models.root import root_of, wear_of
 from fedwear_common.models.survey import Survey, survey, survey_shapes
 from fedwear_common.models.tracker import Curve
 from fedwear_common.models.trainer import Learner, Predictor
@@ -166,13 +167,13 @@ class FeaturesLearner:
     def _errors(self, tool: Rows, known: Arrays) -> dict[str, Array]:
         wear_um = tool.history.wear_um
         roots = tool.roots(self.trainer.candidates(known, without=tool.grams()))
-        yardstick = np.abs(roots[0][0] ** 2 - wear_um)
+        yardstick = np.abs(wear_of(roots[0][0]) - wear_um)
         errors = {}
         for member, root in zip(tool.members, roots, strict=True):
             if (cuts := ~np.isnan(root[0] + wear_um)).any():
                 weight = reading_weight(cuts.sum())
-                error = weight * np.abs(root**2 - wear_um)[:, cuts].sum(axis=1)
-                squared = ((root - np.sqrt(wear_um)) ** 2)[:, cuts].mean(axis=1)
+                error = weight * np.abs(wear_of(root) - wear_um)[:, cuts].sum(axis=1)
+                squared = ((root - root_of(wear_um)) ** 2)[:, cuts].mean(axis=1)
                 parts = (error, weight * yardstick[cuts].sum(), 1.0, squared)
                 errors[f"errors/{member.name}"] = np.array(np.broadcast_arrays(*parts))
         return errors

@@ -5,9 +5,8 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from fedwear_common.data.site import Site, Tool
+from fedwear_common.data.site import Cut, Site, Tool
 from fedwear_common.errors import Problem
-from fedwear_common.models.inputs import conditions
 from fedwear_common.progress import Progress, silent
 from fedwear_common.protocol.contribution import Array
 from fedwear_common.protocol.inputs import Inputs
@@ -79,6 +78,18 @@ def histories(task: Task, site: Site, progress: Progress = silent) -> list[Histo
 def training_histories(task: Task, site: Site, progress: Progress = silent) -> list[History]:
     """Those that a model may learn from: tools with a reading, outside the test split."""
     return histories(task, site.with_tools(t for t in site.tools if t.readings and t.split != "test"), progress)
+
+
+def conditions(tool: Tool, cut: Cut) -> dict[str, float | str]:
+    """What is known of a cut before it runs: its parameters, its machine, and the kind of tool."""
+    facts: dict[str, float | str | None] = {
+        "machine": cut.machine,
+        "tool_type": tool.tool_type,
+        "diameter_mm": tool.diameter_mm,
+        "corner_radius_mm": tool.corner_radius_mm,
+        "teeth": tool.teeth,
+    }
+    return {name: value for name, value in facts.items() if value is not None} | dict(cut.parameters)
 
 
 def _cuts_made(tool: Tool) -> Array:

@@ -4,53 +4,47 @@ from collections import defaultdict
 
 from pydantic import ValidationError
 
-from fedwear_common.data.site import Cut, Site, Tool
+from fedwear_common.data.site import Site, Tool
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.bounds import bound_names, draft_bounds
+from fedwear_common.models.history import conditions
 from fedwear_common.protocol.inputs import CategoryInput, Inputs
-from fedwear_common.protocol.task import Task
+from fedwear_common.protocol.task import Privacy, Task
 from fedwear_common.signals.conform import RATE_TOLERANCE, unit_factor
 from fedwear_common.signals.inspection import own_signals
 
 
-def conditions(tool: Tool, cut: Cut) -> dict[str, float | str]:
-    """What is known of a cut before it runs: its parameters, its machine, and the kind of tool."""
-    facts: dict[str, float | str | None] = {
-        "machine": cut.machine,
-        "tool_type": tool.tool_type,
-        "diameter_mm": tool.diameter_mm,
-        "corner_radius_mm": tool.corner_radius_mm,
-        "teeth": tool.teeth,
-    }
-    return {name: value for name, value in facts.items() if value is not None} | dict(cut.parameters)
-
-
 def with_inputs(task: Task, site: Site) -> Task:
-    """The task, with all that the site has as its inputs unless it names some already."""
-    if task.inputs is not None:
-        return task
+    """The task with the inputs and, under noise, the bounds that it does not name yet."""
+    if task.inputs is None:
+        task = task.model_copy(update={"inputs": _inputs_of(site)})
+    if (noise := task.privacy.noise) and not noise.bounds.keys() >= set(bound_names(task.given_inputs)):
+        noise = noise.model_copy(update={"bounds": draft_bounds(task, site) | noise.bounds})
+        task = task.model_copy(update={"privacy": Privacy(masked=task.privacy.masked, noise=noise)})
+    return task
+
+
+def _inputs_of(site: Site) -> Inputs:
     seen: dict[str, set[float | str]] = defaultdict(set)
     for tool, cut in site.cuts():
         for name, value in conditions(tool, cut).items():
             seen[name].add(value)
-    texts = {name: sorted(value for value in seen[name] if isinstance(value, str)) for name in sorted(seen)}
+    texts = {name: tuple(sorted(value for value in seen[name] if isinstance(value, str))) for name in sorted(seen)}
     try:
         signals = own_signals(site)
-        inputs = Inputs(
-            age_unit="cuts" if _untimed(site) else "min",
+        return Inputs(
+            age_unit="cuts" if untimed_tools(site) else "min",
             sample_rate_hz=signals.sample_rate_hz,
             band_edges_hz=signals.band_edges_hz,
             channels=signals.channels,
             numbers=tuple(name for name, values in texts.items() if not values),
-            categories=tuple(
-                CategoryInput(name=name, values=tuple(values)) for name, values in texts.items() if values
-            ),
+            categories=tuple(CategoryInput(name=name, values=values) for name, values in texts.items() if values),
             features=site.features,
         )
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"its {first['loc'][0] if first['loc'] else 'inputs'} do not fit a task ({first['msg']})"
         raise UserError(Problem(site.name, cause, "List fewer in site.toml, or group rare categories.")) from error
-    return task.model_copy(update={"inputs": inputs})
 
 
 def held_inputs(inputs: Inputs, site: Site) -> frozenset[str]:
@@ -80,13 +74,14 @@ def obstacles(task: Task, site: Site) -> list[Problem]:
             if not unit_factor(channel.unit, unit := wanted[channel.name].unit) > 0:
                 cause = f"channel {channel.name} is in {channel.unit}, which does not convert to the task's {unit}"
                 problems.append(Problem(site.name, cause, "Correct the unit in site.toml, or rename the channel."))
-    if inputs.age_unit == "min" and (untimed := _untimed(site)):
+    if inputs.age_unit == "min" and (untimed := untimed_tools(site)):
         cause = f"the task counts age in minutes, but tool {untimed[0].name} has no cutting time and no recording"
         problems.append(Problem(site.name, cause, 'Add cutting_time_min, or train with age_unit = "cuts".'))
     return list(dict.fromkeys(problems))
 
 
-def _untimed(site: Site) -> list[Tool]:
+def untimed_tools(site: Site) -> list[Tool]:
+    """Those whose age can only be counted in cuts."""
     return [
         tool
         for tool in site.tools

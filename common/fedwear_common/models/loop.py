@@ -53,6 +53,11 @@ def weights_of(network: nn.Module) -> dict[str, Array]:
     return {name: tensor.detach().cpu().numpy().copy() for name, tensor in network.state_dict().items()}
 
 
+def adam(network: nn.Module, training: Training) -> torch.optim.Optimizer:
+    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    return torch.optim.Adam(trained, lr=training.learning_rate, fused=True)
+
+
 def draw(bag: Bag, target: float, training: Training, rng: np.random.Generator) -> list[Example]:
     """A cut's examples for one epoch: a few random parts together, or, as in the paper, each part by itself."""
     if training.windows_per_cut == "all":

@@ -8,6 +8,7 @@ import numpy as np
 
 from fedwear_common.models.columns import Columns, Group
 from fedwear_common.models.history import History
+from fedwear_common.models.root import root_of
 from fedwear_common.protocol.contribution import Array
 
 TOOL_EFFECT = 0.3
@@ -15,7 +16,6 @@ TOOL_EFFECT = 0.3
 UNKNOWN_AGE_EFFECT = 10.0
 MOST_INDEPENDENT_READINGS = 16
 """Neighbouring readings err alike, so a tool measured after each of a thousand cuts counts as this many."""
-_LOG_SHIFT = 0.15
 _WIDE: tuple[Group, ...] = ("levels", "shapes", "growth", "shape growth")
 
 
@@ -50,8 +50,8 @@ class Member:
 
     def gram(self, design: Array, history: History, typical_root: float) -> Array:
         """One tool's [X y]' V⁻¹ [X y], where V allows for an offset that all its readings share."""
-        ratio = history.wear_um / typical_root**2
-        target = np.log((ratio + _LOG_SHIFT) / (1 + _LOG_SHIFT)) if self.power_law else np.sqrt(ratio) - 1
+        ratio = root_of(history.wear_um) / typical_root
+        target = np.log(ratio) if self.power_law else ratio - 1
         rows = np.column_stack([design, target])
         rows = rows[~np.isnan(rows).any(axis=1)]
         weight = reading_weight(len(rows))
@@ -61,10 +61,7 @@ class Member:
 
     def roots(self, fitted: Array, typical_root: float) -> Array:
         """Fitted values as roots of wear."""
-        if self.power_law:
-            ratio = (1 + _LOG_SHIFT) * np.exp(np.minimum(fitted, 4.0)) - _LOG_SHIFT
-            return typical_root * np.sqrt(np.maximum(ratio, 0))
-        return typical_root * np.maximum(1 + fitted, 0)
+        return typical_root * (np.exp(np.minimum(fitted, 2.0)) if self.power_law else np.maximum(1 + fitted, 0))
 
 
 def reading_weight(readings: int) -> float:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 import safetensors.numpy
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 from safetensors import SafetensorError
 
 from fedwear_common.errors import Problem, UserError
@@ -30,7 +30,7 @@ class Card(Settings):
     held_out_mae_um: float | None = None
     convergence_um: tuple[float, ...] = ()
     """The held-out error after each round of a network."""
-    training_range: dict[str, tuple[float, float]] = {}
+    training_range: dict[str, tuple[float, float]] = Field(default_factory=dict)
     data_digest: str | None = None
     weights_digest: str | None = None
 

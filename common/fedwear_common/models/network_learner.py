@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from fedwear_common.models import calibration
 from fedwear_common.models.architecture import Architecture, Bag, to_target
 from fedwear_common.models.history import History
-from fedwear_common.models.loop import curve_of, device, epoch, fit, load_weights, seeded, weights_of
+from fedwear_common.models.loop import adam, curve_of, device, epoch, fit, load_weights, seeded, weights_of
+from fedwear_common.models.root import root_of, wear_of
 from fedwear_common.models.survey import Survey, survey
 from fedwear_common.models.tracker import Curve
 from fedwear_common.protocol.contribution import UPDATE, Array, Arrays, add_up, under
@@ -59,6 +59,12 @@ def hold_out(task: Task, histories: Sequence[History]) -> tuple[list[History], l
     return [h for h in histories if h.tool.name not in held], [h for h in histories if h.tool.name in held]
 
 
+def update(before: Arrays, after: Arrays, *, cuts: int) -> Arrays:
+    """A round's contribution to FedAvg."""
+    changes = {UPDATE + name: cuts * (after[name].astype(float) - before[name]) for name in after}
+    return {"cuts": np.array([float(cuts)]), **changes}
+
+
 class NetworkLearner:
     """Scores the weights that it is sent, then trains on from them: validation costs no exchange of its own.
 
@@ -69,7 +75,7 @@ class NetworkLearner:
         self.task, self.architecture, self.alone = task, architecture, alone
         self.trained, self.held = hold_out(task, histories)
         self.network = architecture.build().to(device())
-        self.optimiser = self._fresh_optimiser()
+        self.optimiser = adam(self.network, self.task.training)
         self._prepared: tuple[bytes, list[MeasuredTool], list[MeasuredTool]] | None = None
 
     def contribute(self, request: Request) -> Arrays:
@@ -90,19 +96,17 @@ class NetworkLearner:
     def _train(self, tools: Sequence[MeasuredTool], surveyed: Survey, request: Request) -> Arrays:
         training, cuts = self.task.training, [cut for tool in tools for cut in tool.cuts(surveyed)]
         rng = np.random.default_rng([self.task.seed, request.round])
-        optimiser = self.optimiser if self.alone else self._fresh_optimiser()
+        optimiser = self.optimiser if self.alone else adam(self.network, self.task.training)
         with seeded(int(rng.integers(2**32))):
             for _ in range(training.epochs):
                 fit(self.network, optimiser, epoch(cuts, training, rng), training)
-        before, after = under(WEIGHTS, request.arrays), weights_of(self.network)
-        updates = {UPDATE + name: len(cuts) * (after[name].astype(float) - before[name]) for name in after}
-        return {"cuts": np.array([float(len(cuts))]), **updates}
+        return update(under(WEIGHTS, request.arrays), weights_of(self.network), cuts=len(cuts))
 
     def _errors(self, tool: MeasuredTool, surveyed: Survey) -> Arrays:
         """One tool, its readings, their summed error in µm, and their mean squared error in the root."""
         roots, wear_um = self._curve(tool, surveyed, PARTS_WHILE_TRAINING).full, tool.wear_um
-        squared = np.mean((roots - np.sqrt(wear_um)) ** 2)
-        return {"errors": np.array([1, len(wear_um), np.abs(roots**2 - wear_um).sum(), squared])}
+        squared = np.mean((roots - root_of(wear_um)) ** 2)
+        return {"errors": np.array([1, len(wear_um), np.abs(wear_of(roots) - wear_um).sum(), squared])}
 
     def _curve(self, tool: MeasuredTool, surveyed: Survey, most_parts: int | None = None) -> Curve:
         return curve_of(self.network, tool.bags, surveyed, most_parts=most_parts)
@@ -117,6 +121,3 @@ class NetworkLearner:
             )
             self._prepared = (key, trained, held)
         return self._prepared[1:]
-
-    def _fresh_optimiser(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.network.parameters(), lr=self.task.training.learning_rate, fused=True)

@@ -15,9 +15,9 @@ from torch import Tensor, nn
 from fedwear_common.data.site import WearType
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.architecture import to_target
+from fedwear_common.models.catalogue import network_trainer
 from fedwear_common.models.columns import Group, columns, widths
 from fedwear_common.models.history import History
-from fedwear_common.models.network import NetworkTrainer
 from fedwear_common.models.survey import Survey
 from fedwear_common.models.trainer import Trainer
 from fedwear_common.protocol.contribution import Array
@@ -88,6 +88,7 @@ class SensorCnn:
     def __init__(self, task: Task) -> None:
         self.task, self.inputs = task, task.given_inputs
         self.reader = Reader.of(self.inputs, air_cut_removal=task.signals.air_cut_removal)
+        self.spans_cuts = task.training.context != "none"
         if not self.inputs.channels:
             remedy = "List recordings in cuts.csv and their channels in site.toml, or use the model features."
             raise UserError(Problem(f"task {task.name}", "sensor-cnn needs recordings", remedy))
@@ -123,4 +124,4 @@ class SensorCnn:
 
 
 def trainer(task: Task) -> Trainer:
-    return NetworkTrainer(task, SensorCnn(task))
+    return network_trainer(task, SensorCnn(task))

@@ -9,6 +9,7 @@ from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.histogram import Bins
 from fedwear_common.models.history import History
 from fedwear_common.models.model import Card
+from fedwear_common.models.root import root_of
 from fedwear_common.models.scale import Scale
 from fedwear_common.protocol.contribution import Array, Arrays, Shapes, add_up, prefixed, under
 from fedwear_common.protocol.inputs import Inputs
@@ -79,8 +80,7 @@ class Survey:
 
     @property
     def typical_root(self) -> float:
-        """The root of a typical wear in µm. Models work on roots, whose scatter changes little over a life."""
-        return float(np.sqrt(max(self.wear_um.median, 25.0)))
+        return float(root_of(self.wear_um.median))
 
     def relative_age(self, history: History) -> Array:
         """Over the typical age. A tool of unknown age is taken to have had that age when monitoring began."""
@@ -109,7 +109,7 @@ class Survey:
         """The card of a model trained on the surveyed data."""
         inputs = task.given_inputs
         names = ("wear_um", f"age_{inputs.age_unit}", *inputs.numbers)
-        lows = (self.wear_um.low, self.age.low, *self.numbers.low)
+        lows = (0.0, 0.0, *self.numbers.low)
         highs = (self.wear_um.high, self.age.high, *self.numbers.high)
         tools, readings = (None if np.isnan(count) else int(count) for count in self.counts)
         return Card(
@@ -119,9 +119,9 @@ class Survey:
             held_out_mae_um=held_out_mae_um,
             convergence_um=convergence_um,
             training_range={
-                name: (round(float(f"{low:.3g}"), 6), round(float(f"{high:.3g}"), 6))
+                name: (float(f"{low:.3g}"), float(f"{high:.3g}"))
                 for name, low, high in zip(names, lows, highs, strict=True)
-                if not np.isnan(low)
+                if not np.isnan(high)
             },
         )
 

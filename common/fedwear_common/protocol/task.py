@@ -42,7 +42,16 @@ class Noise(Settings):
 
     epsilon: Annotated[float, Field(ge=0.1, le=100)]
     delta: Annotated[float, Field(ge=1e-12, le=1e-2)] = 1e-5
-    bounds: Annotated[dict[Label, tuple[float, float]], Field(max_length=512)] = {}
+    bounds: dict[Label, tuple[float, float]] = Field(default_factory=dict, max_length=512)
+
+    @model_validator(mode="after")
+    def _bounds_rise(self) -> Self:
+        for name, (low, high) in self.bounds.items():
+            if not -1e12 <= low < high <= 1e12 or (name in ("wear_um", "age") and low < 0):
+                raise ValueError(f"the bounds of {name} must be a possible low and a higher high")
+            if name.startswith("channel ") and low <= 0:
+                raise ValueError(f"the bounds of {name} are those of its standard deviation, and must be above zero")
+        return self
 
 
 class Privacy(Settings):
@@ -69,7 +78,19 @@ class Task(Settings):
             raise ValueError(
                 f"the {self.strategy.aggregation} needs each site's own update: set privacy.masked = false"
             )
+        if self.privacy.noise and self.training.windows_per_cut == "all":
+            raise ValueError("noise protects cuts or tools, never windows: give training.windows_per_cut a number")
         return self
+
+    @property
+    def given_noise(self) -> Noise:
+        if self.privacy.noise is None:
+            raise ValueError("the task has no noise")
+        return self.privacy.noise
+
+    def with_noise(self, epsilon: float) -> "Task":
+        noise = (self.privacy.noise or Noise(epsilon=epsilon)).model_copy(update={"epsilon": epsilon})
+        return self.model_copy(update={"privacy": Privacy(masked=self.privacy.masked, noise=noise)})
 
     @property
     def given_inputs(self) -> Inputs:
