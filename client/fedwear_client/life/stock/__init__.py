@@ -1,0 +1,1 @@
+"""Removed volume, from sweeping the shape of a tool through the stock."""

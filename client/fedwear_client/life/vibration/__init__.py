@@ -1,0 +1,1 @@
+"""From continuous vibration to cutting operations, their spectra, and the positions of the axes."""
