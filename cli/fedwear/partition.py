@@ -1,10 +1,10 @@
 """Splitting a dataset into the sites that own its tools."""
 
-import re
 from collections import defaultdict
 from dataclasses import replace
 from itertools import cycle
 
+from fedwear_common.data.names import natural_key
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.errors import Problem, UserError
 
@@ -17,7 +17,7 @@ def partition(dataset: Site, column: str = "site") -> list[Site]:
     owners = {tool.name: owner for tool in dataset.tools if (owner := _columns(tool).get(column.casefold()))}
     if not owners:
         raise UserError(_no_such_column(dataset, column))
-    names = sorted(set(owners.values()), key=_natural_key)
+    names = sorted(set(owners.values()), key=natural_key)
 
     turns = cycle(names)
     tools_of: dict[str, list[Tool]] = defaultdict(list)
@@ -51,7 +51,3 @@ def _no_such_column(dataset: Site, column: str) -> Problem:
     remedy = "Add a column 'site' with the owner of each tool"
     remedy += f", or give --partition one of: {', '.join(known)}." if known else "."
     return Problem(f"{dataset.name}, cuts.csv", f"no column '{column}' gives each tool one owner", remedy)
-
-
-def _natural_key(name: str) -> tuple[list[int | str], str]:
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name.casefold())], name

@@ -34,8 +34,9 @@ def line(name: str, x: Values, y: Values, colour: str, *, dash: Literal["solid",
     return _scatter(name, x, y) | {"mode": "lines", "line": {"color": colour, "width": 2, "dash": dash}}
 
 
-def dots(name: str, x: Values, y: Values, colour: str = INK, *, symbol: str = "circle") -> Trace:
-    return _scatter(name, x, y) | {"mode": "markers", "marker": {"color": colour, "size": 6, "symbol": symbol}}
+def dots(name: str, x: Values, y: Values, colour: str = INK, *, size: int = 6, hollow: bool = False) -> Trace:
+    marker = {"color": colour, "size": size, "symbol": "circle-open" if hollow else "circle"}
+    return _scatter(name, x, y) | {"mode": "markers", "marker": marker}
 
 
 def band(name: str, x: Values, low: Values, high: Values, colour: str) -> Trace:

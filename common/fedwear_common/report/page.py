@@ -15,7 +15,6 @@ def render(package: str, template: str, /, **values: object) -> str:
         loader=ChoiceLoader([PackageLoader(package), PackageLoader("fedwear_common.report")]),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.globals["plotly_js"] = lambda: Markup(get_plotlyjs())

@@ -1,0 +1,78 @@
+"""The methods that are compared. A new one is a function and a line in the table."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from fedwear.benchmark import rules
+from fedwear.benchmark.attempt import Attempt, Traffic
+from fedwear.benchmark.trial import Trial
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.protocol.inputs import Inputs
+from fedwear_common.protocol.task import Task
+
+
+@dataclass(frozen=True)
+class Method:
+    """A `baseline` is the same for all tasks, and is given the default one. A `trivial` one is always shown."""
+
+    description: str
+    attempts: Callable[[Trial, Task], Iterator[Attempt]]
+    baseline: bool = False
+    trivial: bool = False
+
+
+def _federated(trial: Trial, task: Task) -> Iterator[Attempt]:
+    outcome = trial.federated(task)
+    traffic = Traffic(outcome.exchanges, outcome.bytes_from_sites, outcome.bytes_to_sites)
+    yield trial.attempt(outcome.model, traffic=traffic)
+
+
+def _centralized(trial: Trial, task: Task) -> Iterator[Attempt]:
+    yield trial.attempt(trial.alone(task, trial.fold.pooled))
+
+
+def _local(trial: Trial, task: Task) -> Iterator[Attempt]:
+    fold = trial.fold
+    for site in [fold.home] if fold.home else fold.sites:
+        name = None if fold.home else site.name
+        if any(tool.readings and tool.split != "validation" for tool in site.tools):
+            yield trial.attempt(trial.alone(task, site), site=name)
+        else:
+            yield Attempt(rules.without_model(fold.test), site=name)
+
+
+def _no_sensor(trial: Trial, task: Task) -> Iterator[Attempt]:
+    inputs = task.given_inputs
+    blind = Inputs(age_unit=inputs.age_unit, numbers=inputs.numbers, categories=inputs.categories)
+    yield from _centralized(trial, task.model_copy(update={"inputs": blind}))
+
+
+def _last_reading(trial: Trial, task: Task) -> Iterator[Attempt]:
+    yield Attempt(rules.last_reading(trial.fold))
+
+
+def _mean(trial: Trial, task: Task) -> Iterator[Attempt]:
+    yield Attempt(rules.mean_reading(trial.fold))
+
+
+METHODS = {
+    "federated": Method("all sites together, the data staying put", _federated),
+    "centralized": Method("all data pooled in one place", _centralized),
+    "local": Method("one site's data alone", _local),
+    "no-sensor": Method("pooled, from tool age and cutting conditions only", _no_sensor, baseline=True),
+    "last-reading": Method("the latest known reading; 0 before the first", _last_reading, baseline=True, trivial=True),
+    "mean": Method("the mean of all training readings", _mean, baseline=True, trivial=True),
+}
+
+
+def choose_methods(names: Sequence[str]) -> dict[str, Method]:
+    """The named methods and the trivial rules; all methods if none is named."""
+    if unknown := [name for name in names if name not in METHODS]:
+        remedy = f"Choose from {', '.join(METHODS)}."
+        raise UserError(*(Problem("--method", f"there is no method '{name}'", remedy) for name in unknown))
+    return {name: method for name, method in METHODS.items() if not names or name in names or method.trivial}
+
+
+def family(method: str) -> str:
+    """The table's name for a method: `local` for `local:A`."""
+    return method.partition(":")[0]

@@ -1,0 +1,69 @@
+"""What a benchmark will run, checked before anything is trained."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from fedwear.benchmark.folds import Fold, has_fixed_split, make_folds
+from fedwear.benchmark.methods import Method, choose_methods
+from fedwear.benchmark.results import Entrant, Evaluation
+from fedwear.partition import partition
+from fedwear_common.data.site import Site
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.catalogue import trainer_for
+from fedwear_common.models.inputs import obstacles, with_inputs
+from fedwear_common.protocol.task import Task
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each entrant's task has inputs."""
+
+    dataset: Site
+    sites: Sequence[Site]
+    evaluation: Evaluation
+    folds: Sequence[Fold]
+    tasks: Sequence[Task]
+    entrants: Mapping[Entrant, tuple[Method, Task]]
+
+
+def make_plan(
+    dataset: Site, tasks: Sequence[Task], *, methods: Sequence[str], column: str, readings_every: int | None, seeds: int
+) -> Plan:
+    for option, value in (("--seeds", seeds), ("--readings-every", readings_every)):
+        if value is not None and value < 1:
+            raise UserError(Problem(option, f"{value} is too small", "Give a whole number from 1 up."))
+    chosen = choose_methods(methods)
+    sites = partition(dataset, column)
+    folds = make_folds(dataset, sites, readings_every)
+    tasks = [with_inputs(task, dataset) for task in _named_apart(tasks)]
+    for task in tasks:
+        trainer_for(task)  # refuses an unknown model now, not after the other tasks have run
+        if problems := obstacles(task, dataset):
+            raise UserError(*problems)
+
+    entrants = {
+        Entrant(method=name, task=task.name): (method, task)
+        for task in tasks
+        for name, method in chosen.items()
+        if not method.baseline
+    }
+    default = with_inputs(Task(), dataset)
+    entrants |= {Entrant(method=name, task=None): (each, default) for name, each in chosen.items() if each.baseline}
+    evaluation = Evaluation(
+        split="fixed" if has_fixed_split(dataset) else "leave-one-tool-out",
+        partition=column,
+        readings_every=readings_every,
+        seeds=tuple((tasks[0].seed + offset) % 2**32 for offset in range(seeds)),
+    )
+    return Plan(dataset, sites, evaluation, folds, tasks, entrants)
+
+
+def _named_apart(tasks: Sequence[Task]) -> Iterator[Task]:
+    taken = set()
+    for task in tasks:
+        name, number = task.name, 1
+        while name in taken:
+            number += 1
+            name = f"{task.name[:110]}-{number}"
+        taken.add(name)
+        yield task.model_copy(update={"name": name})

@@ -1,0 +1,125 @@
+"""The benchmark's report: what its template needs beyond the results."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from fedwear.benchmark.folds import as_shown
+from fedwear.benchmark.methods import METHODS, family
+from fedwear.benchmark.results import Entrant, Errors, Results, Score
+from fedwear.benchmark.scores import rows_of
+from fedwear_common.data.site import Site, Tool
+from fedwear_common.report import charts
+from fedwear_common.report.page import render
+
+FAMILY_COLOURS = {
+    "federated": charts.BLUE,
+    "centralized": charts.SKY,
+    "local": charts.ORANGE,
+    "no-sensor": charts.GREEN,
+}
+MOST_CURVES = 120
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """A table with a row for each group of cuts and a column for each score."""
+
+    title: str
+    heading: str
+    rows: dict[str, list[Errors]]
+
+
+@dataclass(frozen=True)
+class Curve:
+    tool: str
+    caption: str
+    figure: charts.Figure
+
+
+def report_html(dataset: Site, results: Results, estimates: pd.DataFrame) -> str:
+    lead = results.scores[0]
+    drawn = [lead, *(score for score in results.scores[1:] if score.method == "local" and score.task == lead.task)]
+    return render(
+        "fedwear.benchmark",
+        "benchmark.html",
+        results=results,
+        lead=lead,
+        describe=lambda score: METHODS[family(score.method)].description,
+        colour=_colour,
+        errors_chart=charts.bars(
+            [_bar(results, score) for score in results.scores], x_title="Mean absolute error (µm)"
+        ),
+        breakdowns=list(_breakdowns(results)),
+        drawn=drawn,
+        curves=list(_curves(dataset, results, estimates, drawn)),
+        convergence=_convergence(results),
+    )
+
+
+def _colour(entrant: Entrant) -> str:
+    return FAMILY_COLOURS.get(family(entrant.method), charts.PURPLE if entrant.task else charts.GREY)
+
+
+def _bar(results: Results, score: Score) -> charts.Bar:
+    tools = [(tool, errors.mae_um) for tool, errors in score.by_tool.items()]
+    return charts.Bar(results.label(score), score.mae_um, tools, _colour(score))
+
+
+def _breakdowns(results: Results) -> Iterator[Breakdown]:
+    scores, lead = results.scores, results.scores[0]
+    if sites := [site.name for site in results.dataset.sites if site.name in lead.by_site]:
+        yield Breakdown("By site", "Site", {site: [score.by_site[site] for score in scores] for site in sites})
+    if lead.by_wear_type:
+        rows = {kind: [score.by_wear_type[kind] for score in scores] for kind in lead.by_wear_type}
+        yield Breakdown("By wear type", "Wear type", rows)
+    if len(lead.by_seed) > 1:
+        rows = {str(seed): [score.by_seed[seed] for score in scores] for seed in lead.by_seed}
+        yield Breakdown("By seed", "Seed", rows)
+    yield Breakdown("By tool", "Tool", {tool: [score.by_tool[tool] for score in scores] for tool in lead.by_tool})
+
+
+def _curves(dataset: Site, results: Results, estimates: pd.DataFrame, drawn: Sequence[Score]) -> Iterator[Curve]:
+    first_seed = estimates[estimates["seed"] == results.evaluation.seeds[0]]
+    by_tool = [rows_of(first_seed, score).groupby("tool") for score in drawn]
+    for tool in [tool for tool in dataset.tools if tool.name in drawn[0].by_tool][:MOST_CURVES]:
+        tables = [groups.get_group(tool.name) for groups in by_tool]
+        site, mae_um = tables[0]["site"].iloc[0], (tables[0]["wear_um"] - tables[0]["measured_um"]).abs().mean()
+        caption = f"off by {mae_um:.1f} µm" if pd.isna(site) else f"site {site}, off by {mae_um:.1f} µm"
+        yield Curve(tool.name, caption, _curve(results, tool, dataset.limit_um(tool), drawn, tables))
+
+
+def _curve(
+    results: Results, tool: Tool, limit_um: float, drawn: Sequence[Score], tables: Sequence[pd.DataFrame]
+) -> charts.Figure:
+    timed = all(cut.cutting_time_min is not None for cut in tool.cuts)
+    ages = [cut.cutting_time_min if timed else cut.number for cut in tool.cuts]
+    traces = [charts.band("interval", ages, list(tables[0]["low_um"]), list(tables[0]["high_um"]), _colour(drawn[0]))]
+    traces.append(charts.line("limit", [0, ages[-1]], [limit_um] * 2, charts.VERMILION, dash="dot"))
+    for score, table in reversed(list(zip(drawn, tables, strict=True))):
+        traces.append(charts.line(results.label(score), ages, list(table["wear_um"]), _colour(score)))
+    shown_um = [cut.wear_um for cut in as_shown(tool, results.evaluation.readings_every).cuts]
+    hidden_um = [cut.wear_um if shown is None else None for cut, shown in zip(tool.cuts, shown_um, strict=True)]
+    size = 3 if tool.readings > 40 else 6
+    traces.append(charts.dots("hidden reading", ages, hidden_um, size=size, hollow=True))
+    traces.append(charts.dots("revealed reading", ages, shown_um, size=size))
+    x_title = "Cutting time (min)" if timed else "Cut"
+    return charts.plot(traces, x_title=x_title, y_title="Flank wear (µm)", height=220, legend=False)
+
+
+def _convergence(results: Results) -> dict[str, charts.Figure]:
+    """For each task that trains in rounds, a line for each run."""
+    figures = {}
+    for task in results.tasks:
+        traces = [
+            charts.line(each.method, range(1, len(errors_um) + 1), errors_um, _colour(each))
+            | {"legendgroup": charts.as_text(each.method), "showlegend": run == 0, "opacity": 0.6}
+            for each in results.training
+            if each.task == task.name
+            for run, errors_um in enumerate(each.convergence_um)
+        ]
+        if traces:
+            figure = charts.plot(traces, x_title="Round", y_title="Error on held-out tools (µm)")
+            figures[task.name] = figure | {"layout": figure["layout"] | {"hovermode": "closest"}}
+    return figures

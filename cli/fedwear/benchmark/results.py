@@ -1,0 +1,122 @@
+"""Every figure of a benchmark, as `results.json` holds them."""
+
+from statistics import median
+from typing import Literal
+
+from fedwear_common.protocol.settings import Settings
+from fedwear_common.protocol.task import Task
+
+
+class Holding(Settings):
+    """How much data a site or a dataset has."""
+
+    name: str
+    tools: int
+    cuts: int
+    readings: int
+
+
+class Dataset(Holding):
+    digest: str
+    simulated: bool
+    has_sensors: bool
+    wear_limit_um: float
+    sites: tuple[Holding, ...]
+
+
+class Evaluation(Settings):
+    split: Literal["leave-one-tool-out", "fixed"]
+    partition: str
+    readings_every: int | None
+    seeds: tuple[int, ...]
+
+
+class Errors(Settings):
+    """The mean and standard deviation of the absolute error over cuts and seeds. `cuts` counts each cut once."""
+
+    mae_um: float
+    std_um: float
+    cuts: int
+
+
+class Entrant(Settings):
+    """A method under a task. A baseline has no task."""
+
+    method: str
+    task: str | None
+
+
+class Score(Entrant, Errors):
+    """`coverage` is the share of readings within the 90% interval, and `width_um` its mean width."""
+
+    tools: int
+    rmse_um: float
+    bias_um: float
+    coverage: float
+    width_um: float
+    mae_range_um: tuple[float, float] | None
+    by_site: dict[str, Errors]
+    by_wear_type: dict[str, Errors]
+    by_tool: dict[str, Errors]
+    by_seed: dict[int, Errors]
+    statuses: dict[str, int]
+
+    @property
+    def spread_over_tools_um(self) -> tuple[float, float, float]:
+        """The error on the best, the median and the worst tool."""
+        errors_um = [errors.mae_um for errors in self.by_tool.values()]
+        return min(errors_um), median(errors_um), max(errors_um)
+
+
+class Comparison(Settings):
+    """Two entrants on the same cuts. `gain_range_um` bounds how much lower the first one's error is."""
+
+    entrant: Entrant
+    rival: Entrant
+    mae_um: float
+    rival_mae_um: float
+    gain_range_um: tuple[float, float] | None
+    tools: int
+    tools_better: int
+
+
+class Training(Entrant):
+    """`convergence_um` has the held-out error after each round, for each fold and seed. Traffic is per run."""
+
+    convergence_um: tuple[tuple[float, ...], ...]
+    most_exchanges: int | None = None
+    mean_bytes_from_sites: float | None = None
+    mean_bytes_to_sites: float | None = None
+
+
+class Finding(Settings):
+    tone: Literal["good", "bad", "neutral"]
+    headline: str
+    detail: str
+
+
+class Results(Settings):
+    """`notices` qualify all figures; `problems` name the faulty recordings of the test tools."""
+
+    format: Literal[1] = 1
+    dataset: Dataset
+    evaluation: Evaluation
+    tasks: tuple[Task, ...]
+    versions: dict[str, str]
+    notices: tuple[str, ...] = ()
+    verdict: tuple[Finding, ...] = ()
+    scores: tuple[Score, ...]
+    comparisons: tuple[Comparison, ...]
+    training: tuple[Training, ...]
+    problems: tuple[str, ...]
+
+    def score(self, method: str, task: str | None = None) -> Score:
+        """A method's score under the named task, or else under the first."""
+        for score in self.scores:
+            if score.method == method and (task is None or score.task in (task, None)):
+                return score
+        raise KeyError(method)
+
+    def label(self, entrant: Entrant) -> str:
+        """The method, and its task where there are several."""
+        return f"{entrant.method} ({entrant.task})" if entrant.task and len(self.tasks) > 1 else entrant.method

@@ -1,0 +1,174 @@
+"""Running a benchmark, and saving what it found."""
+
+import platform
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from itertools import product
+from pathlib import Path
+from statistics import fmean
+
+import pandas as pd
+
+from fedwear.api import Location, as_site, choose_task
+from fedwear.benchmark.attempt import Attempt, Guess
+from fedwear.benchmark.plan import Plan, make_plan
+from fedwear.benchmark.report import report_html
+from fedwear.benchmark.results import Dataset, Entrant, Holding, Results, Training
+from fedwear.benchmark.scores import compare_all, score
+from fedwear.benchmark.trial import Trial
+from fedwear.benchmark.verdict import notices, verdict
+from fedwear_common.data.digest import digest
+from fedwear_common.data.export import write_csv
+from fedwear_common.data.site import Site
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.progress import Progress, silent
+from fedwear_common.protocol.task import Task
+from fedwear_common.storage import write_atomically
+
+COLUMNS = ["method", "seed", "tool", "cut", "measured_um", "wear_um", "low_um", "high_um"]
+MORE_COLUMNS = ["task", "site", "wear_type", "status"]
+LIBRARIES = ("fedwear", "flwr", "numpy", "scipy", "pywavelets", "torch")
+
+Attempts = Mapping[Entrant, Sequence[tuple[int, Attempt]]]
+"""What each entrant handed in, with the seed, fold after fold."""
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """`estimates` has a row for each method, seed and cut of a test tool, with or without a reading."""
+
+    dataset: Site
+    results: Results
+    estimates: pd.DataFrame
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """The rows that are scored: those of cuts with a reading."""
+        return self.estimates.dropna(subset="measured_um")
+
+    def save(self, folder: Location) -> None:
+        """Write results.json, predictions.csv and report.html."""
+        folder = Path(folder)
+        _make_room(folder)
+        write_atomically(folder / "results.json", self.results.model_dump_json(indent=2).encode())
+        write_csv(folder / "predictions.csv", COLUMNS + MORE_COLUMNS, self.predictions.itertuples(index=False))
+        write_atomically(folder / "report.html", report_html(self.dataset, self.results, self.estimates).encode())
+
+
+def run_benchmark(
+    dataset: Site | Location,
+    tasks: Sequence[Task | Location] = (),
+    *,
+    model: str | None = None,
+    out: Location | None = None,
+    methods: Sequence[str] = (),
+    partition: str = "site",
+    readings_every: int | None = None,
+    seeds: int = 1,
+    progress: Progress = silent,
+) -> Benchmark:
+    """Score each method under each task, on the same folds and seeds; the seeds count up from the first task's.
+
+    Without `tasks` it runs the default one, and without `methods` all of them. `readings_every=N` reveals a test
+    tool's 1st, (N+1)th, ... reading to its later cuts. The result is also saved in the folder `out`, if given.
+    """
+    chosen, dataset = [choose_task(task, model) for task in tasks or [Task()]], as_site(dataset)
+    plan = make_plan(dataset, chosen, methods=methods, column=partition, readings_every=readings_every, seeds=seeds)
+    if out is not None:
+        _make_room(Path(out))  # a wrong path should not cost hours of training
+    attempts = _attempt_all(plan, progress)
+    estimates = _tabulate(plan, attempts)
+    benchmark = Benchmark(dataset, _results(plan, attempts, estimates.dropna(subset="measured_um")), estimates)
+    if out is not None:
+        benchmark.save(out)
+    return benchmark
+
+
+def _make_room(folder: Path) -> None:
+    """An earlier benchmark may be replaced, but not other files of the same names."""
+    folder.mkdir(parents=True, exist_ok=True)
+    results = folder / "results.json"
+    if results.is_file() and b'"comparisons"' in results.read_bytes():
+        return
+    if taken := [name for name in ("results.json", "predictions.csv", "report.html") if (folder / name).exists()]:
+        cause = f"it holds {', '.join(taken)}, but no earlier benchmark"
+        raise UserError(Problem(str(folder), cause, "Name another folder with --out."))
+
+
+def _attempt_all(plan: Plan, progress: Progress) -> Attempts:
+    turns = list(product(plan.entrants.items(), plan.evaluation.seeds))
+    total = len(plan.folds) * len(turns)
+    attempts = defaultdict(list)
+    for number, fold in enumerate(plan.folds):
+        trial = Trial(fold, progress)
+        for done, ((entrant, (method, task)), seed) in enumerate(turns, start=number * len(turns)):
+            progress("Benchmark", done, total)
+            for attempt in method.attempts(trial, task.model_copy(update={"seed": seed})):
+                name = f"{entrant.method}:{attempt.site}" if attempt.site else entrant.method
+                attempts[Entrant(method=name, task=entrant.task)].append((seed, attempt))
+    progress("Benchmark", total, total)
+    return attempts
+
+
+def _tabulate(plan: Plan, attempts: Attempts) -> pd.DataFrame:
+    guesses = pd.DataFrame(
+        [
+            (entrant.method, entrant.task, seed, *guess)
+            for entrant, handed_in in attempts.items()
+            for seed, attempt in handed_in
+            for guess in attempt.guesses
+        ],
+        columns=["method", "task", "seed", *Guess._fields],
+    )
+    owners = {tool.name: site.name for site in plan.sites for tool in site.tools}
+    truth = pd.DataFrame(
+        [
+            (tool.name, cut.number, cut.wear_um, owners.get(tool.name), cut.wear_type)
+            for tool, cut in plan.dataset.cuts()
+        ],
+        columns=["tool", "cut", "measured_um", "site", "wear_type"],
+    )
+    table = guesses.merge(truth, on=["tool", "cut"], how="left", validate="many_to_one")
+    return table[COLUMNS + MORE_COLUMNS].round({"wear_um": 3, "low_um": 3, "high_um": 3})
+
+
+def _results(plan: Plan, attempts: Attempts, predictions: pd.DataFrame) -> Results:
+    dataset = plan.dataset
+    everything = [attempt for handed_in in attempts.values() for _, attempt in handed_in]
+    results = Results(
+        dataset=Dataset(
+            **_holding(dataset).model_dump(),
+            digest=digest(dataset),
+            simulated=dataset.simulated,
+            has_sensors=any(cut.recording or cut.features for _, cut in dataset.cuts()),
+            wear_limit_um=dataset.wear_limit_um,
+            sites=tuple(map(_holding, plan.sites)),
+        ),
+        evaluation=plan.evaluation,
+        tasks=tuple(plan.tasks),
+        versions={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
+        scores=tuple(score(predictions, entrant) for entrant in attempts),
+        comparisons=tuple(compare_all(predictions, list(attempts))),
+        training=tuple(_training(each, [attempt for _, attempt in attempts[each]]) for each in attempts if each.task),
+        problems=tuple(dict.fromkeys(str(problem) for attempt in everything for problem in attempt.problems)),
+    )
+    return results.model_copy(update={"notices": tuple(notices(results)), "verdict": tuple(verdict(results))})
+
+
+def _holding(site: Site) -> Holding:
+    cuts, readings = sum(len(tool.cuts) for tool in site.tools), sum(tool.readings for tool in site.tools)
+    return Holding(name=site.name, tools=len(site.tools), cuts=cuts, readings=readings)
+
+
+def _training(entrant: Entrant, attempts: Sequence[Attempt]) -> Training:
+    runs = [attempt.traffic for attempt in attempts if attempt.traffic]
+    return Training(
+        method=entrant.method,
+        task=entrant.task,
+        convergence_um=tuple(attempt.convergence_um for attempt in attempts if attempt.convergence_um),
+        most_exchanges=max((run.exchanges for run in runs), default=None),
+        mean_bytes_from_sites=fmean(run.bytes_from_sites for run in runs) if runs else None,
+        mean_bytes_to_sites=fmean(run.bytes_to_sites for run in runs) if runs else None,
+    )

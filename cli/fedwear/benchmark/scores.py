@@ -1,0 +1,92 @@
+"""From a table of predictions to errors and paired comparisons."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from fedwear.benchmark.attempt import NO_MODEL
+from fedwear.benchmark.bootstrap import range_of_mean
+from fedwear.benchmark.methods import family
+from fedwear.benchmark.results import Comparison, Entrant, Errors, Score
+
+
+def rows_of(table: pd.DataFrame, entrant: Entrant) -> pd.DataFrame:
+    """An entrant's rows; those of every site's model for `local`."""
+    methods = [name for name in table["method"].unique() if entrant.method in (name, family(name))]
+    task = table["task"].isna() if entrant.task is None else table["task"] == entrant.task
+    return table[task & table["method"].isin(methods)]
+
+
+def score(predictions: pd.DataFrame, entrant: Entrant) -> Score:
+    rows = _with_errors(rows_of(predictions, entrant))
+    miss_um = rows["wear_um"] - rows["measured_um"]
+    per_tool = rows.groupby("tool")["error_um"].agg(["sum", "count"])
+    return Score(
+        method=entrant.method,
+        task=entrant.task,
+        **_errors(rows).model_dump(),
+        tools=len(per_tool),
+        rmse_um=(miss_um**2).mean() ** 0.5,
+        bias_um=miss_um.mean(),
+        coverage=rows["measured_um"].between(rows["low_um"], rows["high_um"]).mean(),
+        width_um=(rows["high_um"] - rows["low_um"]).mean(),
+        mae_range_um=range_of_mean(per_tool["sum"], per_tool["count"]),
+        by_site=_errors_by(rows, "site"),
+        by_wear_type=_errors_by(rows, "wear_type"),
+        by_tool=_errors_by(rows, "tool"),
+        by_seed=_errors_by(rows, "seed"),
+        statuses={status: errors.cuts for status, errors in _errors_by(rows, "status").items()},
+    )
+
+
+def compare_all(predictions: pd.DataFrame, entrants: Sequence[Entrant]) -> list[Comparison]:
+    """Each task's first method against its other methods, the baselines, and the same method under the first task."""
+    families = list(dict.fromkeys(Entrant(method=family(each.method), task=each.task) for each in entrants))
+    leads: dict[str, Entrant] = {}
+    for entrant in families:
+        if entrant.task is not None:
+            leads.setdefault(entrant.task, entrant)
+    pairs = [
+        (lead, rival)
+        for lead in leads.values()
+        for rival in families
+        if rival != lead and (rival.task in (lead.task, None) or rival == families[0])
+    ]
+    return [comparison for pair in pairs if (comparison := compare(predictions, *pair))]
+
+
+def compare(predictions: pd.DataFrame, entrant: Entrant, rival: Entrant) -> Comparison | None:
+    """Over the cuts for which both had a model; a cut's error is its mean over seeds and over sites' models."""
+
+    def per_cut(whose: Entrant) -> pd.Series:
+        rows = _with_errors(rows_of(predictions, whose))
+        return rows[rows["status"] != NO_MODEL].groupby(["tool", "cut"])["error_um"].mean()
+
+    both = pd.concat({"own": per_cut(entrant), "rival": per_cut(rival)}, axis=1, join="inner")
+    if both.empty:
+        return None
+    gain_um = (both["rival"] - both["own"]).groupby("tool").agg(["sum", "count"])
+    return Comparison(
+        entrant=entrant,
+        rival=rival,
+        mae_um=both["own"].mean(),
+        rival_mae_um=both["rival"].mean(),
+        gain_range_um=range_of_mean(gain_um["sum"], gain_um["count"]),
+        tools=len(gain_um),
+        tools_better=(gain_um["sum"] > 0).sum(),
+    )
+
+
+def _with_errors(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.assign(error_um=(rows["wear_um"] - rows["measured_um"]).abs())
+
+
+def _errors(rows: pd.DataFrame) -> Errors:
+    error_um = rows["error_um"].to_numpy()
+    cuts = len(set(zip(rows["tool"], rows["cut"], strict=True)))
+    return Errors(mae_um=error_um.mean(), std_um=error_um.std(), cuts=cuts)
+
+
+def _errors_by(rows: pd.DataFrame, column: str) -> dict[Any, Errors]:
+    return {value: _errors(group) for value, group in rows.groupby(column, sort=False)}

@@ -1,0 +1,29 @@
+"""A benchmark's results on the terminal."""
+
+from rich import box
+from rich.table import Table
+
+from fedwear.benchmark.results import Results
+from fedwear.terminal import console
+
+
+def print_summary(results: Results) -> None:
+    if results.dataset.simulated:
+        console.print("Simulated data: these figures show that the software works, not how accurate it is.")
+    for notice in results.notices:
+        console.print(notice, style="yellow")
+
+    table = Table(box=box.SIMPLE_HEAD)
+    table.add_column("Method", overflow="fold")
+    for heading in ("Error (µm)", "Per tool (µm)", "In 90% interval", "Cuts"):
+        table.add_column(heading, justify="right")
+    for score in results.scores:
+        best_um, _, worst_um = score.spread_over_tools_um
+        error, spread = f"{score.mae_um:.1f} ± {score.std_um:.1f}", f"{best_um:.1f} to {worst_um:.1f}"
+        table.add_row(results.label(score), error, spread, f"{score.coverage:.0%}", str(score.cuts))
+    console.print(table)
+
+    for finding in results.verdict:
+        console.print(finding.headline, style={"good": "green", "bad": "red", "neutral": None}[finding.tone])
+    if results.problems:
+        console.print(f"Faults in the recordings, worked around and named in the report: {len(results.problems)}.")

@@ -1,0 +1,64 @@
+"""The whole product on the simulated shop."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedwear.api import write_estimates
+from fedwear.benchmark import run_benchmark
+from fedwear.benchmark.results import Results
+from fedwear.shop import Design, Shop, write_shop
+from fedwear.simulation import Outcome, federate
+from fedwear_common.data.folder import load_site
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.estimate import estimate
+from fedwear_common.models.inputs import with_inputs
+from fedwear_common.progress import Progress, silent
+from fedwear_common.protocol.task import Task
+from fedwear_common.storage import write_atomically
+
+MARKER = ".fedwear-demo"
+
+
+@dataclass(frozen=True)
+class Demo:
+    shop: Shop
+    outcome: Outcome
+    results: Results
+    model: Path
+    estimates: Path
+    report: Path
+
+    def next_commands(self) -> list[str]:
+        site, folder = self.shop.sites[0], self.model.parent
+        commands: list[tuple[str | Path, ...]] = [
+            ("check", site),
+            ("predict", self.model, site, "--out", folder / "my-estimates.csv"),
+            ("train", site, "--out", folder / "my-model"),
+            ("benchmark", self.shop.dataset, "--readings-every", "2", "--out", folder / "my-benchmark"),
+        ]
+        return [shlex.join(["fedwear", *map(str, command)]) for command in commands]
+
+
+def run_demo(folder: Path, *, progress: Progress = silent) -> Demo:
+    """Write the shop, federate its sites, estimate their wear, and benchmark. A second run replaces these files."""
+    _claim(folder)
+    shop = write_shop(folder / "shop", Design(), progress=progress)
+    dataset, sites = load_site(shop.dataset), [load_site(path) for path in shop.sites]
+
+    outcome = federate(with_inputs(Task(), dataset), sites, progress=progress)
+    outcome.model.save(folder / "model")
+    for site in sites:
+        write_estimates(estimate(outcome.model, site, progress=progress), folder / "estimates" / f"{site.name}.csv")
+
+    results = run_benchmark(dataset, out=folder / "benchmark", progress=progress).results
+    return Demo(shop, outcome, results, folder / "model", folder / "estimates", folder / "benchmark" / "report.html")
+
+
+def _claim(folder: Path) -> None:
+    if (folder / MARKER).is_file():
+        return
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        cause = "it exists, and the demo did not make it"
+        raise UserError(Problem(str(folder), cause, "Name a new or empty folder with --out."))
+    write_atomically(folder / MARKER, b"`fedwear demo` made this folder, and replaces its own files here.\n")
