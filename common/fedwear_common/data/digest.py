@@ -10,8 +10,7 @@ from contextlib import closing, suppress
 from dataclasses import is_dataclass, replace
 from pathlib import Path
 
-import platformdirs
-
+from fedwear_common.cache import cache_folder
 from fedwear_common.data.site import Site
 
 # A file written twice within one tick of the file system's clock keeps its stamp, so new files are not remembered.
@@ -38,7 +37,7 @@ def file_digests(paths: Iterable[Path]) -> dict[Path, str | None]:
     """SHA-256 of each file, None for one that cannot be read. A file is read again only once it has changed."""
     paths = list(paths)
     with suppress(OSError, sqlite3.Error):  # the cache only saves time
-        folder = Path(os.environ.get("FEDWEAR_CACHE") or platformdirs.user_cache_dir("fedwear"))
+        folder = cache_folder()
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         return _digests(paths, folder / "digests-1.sqlite")
     return _digests(paths, ":memory:")

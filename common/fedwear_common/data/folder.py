@@ -1,70 +1,143 @@
 """Loading a site folder."""
 
-import csv
-import re
-import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from fedwear_common.data.site import Channel, Cut, Site, Source, Tool
+from fedwear_common.data.books import read_books
+from fedwear_common.data.entries import Entry, Origin, capped
+from fedwear_common.data.fields import STANDARD_NAMES, UNKNOWN
+from fedwear_common.data.merging import Merged, MergedTool, merge
+from fedwear_common.data.names import did_you_mean, natural_key
+from fedwear_common.data.paths import FileFinder
+from fedwear_common.data.plausibility import add_up_times, implausible
+from fedwear_common.data.site import Cut, Site, Source, Tool
+from fedwear_common.data.site_file import SITE_FILE, SiteFile, read_site_file
+from fedwear_common.data.sources import find_sources, site_channels
+from fedwear_common.data.tables.table import Heading, as_text, cell_at
 from fedwear_common.errors import Problem, UserError
 
 
-def _value(text):
-    try:
-        return float(text)
-    except ValueError:
-        return text
+@dataclass(frozen=True)
+class Findings:
+    """All that could be read of a folder. With `mistakes`, the site is incomplete; `notes` stop nothing."""
 
-
-def _rows(path):
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return [{key: text for key, text in row.items() if text} for row in csv.DictReader(file)]
+    site: Site
+    tables: tuple[Origin, ...]
+    mistakes: tuple[Problem, ...]
+    notes: tuple[Problem, ...]
 
 
 def load_site(path: Path | str) -> Site:
-    """Everything that the folder says about a site."""
-    folder = Path(path).absolute()
-    if not (folder / "site.toml").is_file():
-        raise UserError(Problem(str(path), "there is no site.toml here", "Run `fedwear init` on the folder."))
-    top = tomllib.loads((folder / "site.toml").read_text("utf-8"))
+    """The site in a folder. Raises UserError with every mistake in it; a missing or broken recording is none."""
+    findings = read_folder(Path(path))
+    if findings.mistakes:
+        raise UserError(*findings.mistakes)
+    return findings.site
 
-    def rig(table):
-        listed = table.get("channels", top.get("channels", {}))
-        return tuple(Channel(n, **c) for n, c in listed.items()), table.get("sample_rate_hz", top.get("sample_rate_hz"))
 
-    rigs = {None: rig(top)} | {name: rig(table) for name, table in top.get("machines", {}).items()}
-    parameters, features = tuple(top.get("parameters", ())), tuple(top.get("features", ()))
-    facts = {row["tool"]: row for row in _rows(folder / "tools.csv")} if (folder / "tools.csv").exists() else {}
-    groups = {}
-    for row in _rows(folder / "cuts.csv"):
-        groups.setdefault(row["tool"], []).append(row)
-    known = {"tool", "cut", "cutting_time_min", "wear_um", "wear_type", "recording", "photo", "machine", "program"}
-    known |= {"start_s", "end_s", "split", *parameters, *features}
+def read_folder(folder: Path) -> Findings:
+    if folder.name == SITE_FILE and folder.is_file():
+        folder = folder.parent
+    if not folder.is_dir():
+        raise UserError(Problem(str(folder), "is not a folder", f"Name the folder that holds {SITE_FILE}."))
+    settings, mistakes = read_site_file(folder / SITE_FILE)
+    return read_with(folder, settings, mistakes)
 
-    def get(row, key, kind=float):
-        return kind(row[key]) if key in row else None
 
-    def cut(row):
-        channels, rate = rigs.get(row.get("machine"), rigs[None])
-        file = get(row, "recording", folder.joinpath)
-        return Cut(
-            int(row["cut"]), get(row, "cutting_time_min"), get(row, "wear_um"), row.get("wear_type"),
-            file and Source(file, channels, float(rate), get(row, "start_s"), get(row, "end_s")),
-            get(row, "photo", folder.joinpath), row.get("machine"), get(row, "program", folder.joinpath),
-            {n: _value(row[n]) for n in parameters if n in row}, {n: float(row[n]) for n in features if n in row},
-        )  # fmt: skip
+def read_with(folder: Path, settings: SiteFile, earlier: Sequence[Problem] = ()) -> Findings:
+    """Read a folder's tables as `settings` say, in which the `earlier` mistakes were found."""
+    place, finder = folder / SITE_FILE, FileFinder(folder)
+    mistakes: list[Problem] = []
+    notes: list[Problem] = []
+    entries = read_books(folder, settings, mistakes, notes)
+    origins = tuple({entry.origin: None for entry in entries})
+    mistakes += _unfit_inputs(settings, entries, origins, place, is_complete=not mistakes)
+    merged = merge(entries, settings, mistakes)
+    idle = [tool.facts for tool in merged.values() if not tool.cuts]
+    notes += capped([Problem(each.place("tool"), f"tool {each.values['tool']!r} has no cuts") for each in idle])
 
-    tools = []
-    for name in sorted(groups, key=lambda n: [int(p) if p.isdigit() else p for p in re.split(r"(\d+)", n)]):
-        rows, fact = groups[name], facts.get(name, {})
-        prior = fact.get("prior_time_min", "0")
-        tools.append(Tool(
-            name, tuple(sorted(map(cut, rows), key=lambda c: c.number)), fact.get("tool_type"),
-            get(fact, "diameter_mm"), get(fact, "corner_radius_mm"), get(fact, "teeth", int),
-            get(fact, "wear_limit_um"), get(fact, "crop", lambda t: tuple(map(int, re.findall(r"\d+", t)))),
-            None if prior == "unknown" else float(prior), fact.get("end_reason"), rows[0].get("split"),
-            {k: v for k, v in rows[0].items() if k not in known and all(r.get(k) == v for r in rows)},
-        ))  # fmt: skip
-    channels = tuple({c.name: c for listed, _ in rigs.values() for c in listed}.values())
-    limit, simulated = float(top.get("wear_limit_um", 300)), top.get("simulated", False)
-    return Site(top.get("name", folder.name), limit, tuple(tools), channels, parameters, features, simulated)
+    cuts = {name: [cut for _, cut in sorted(tool.cuts.items())] for name, tool in merged.items() if tool.cuts}
+    mistakes += capped([problem for own in cuts.values() for problem in add_up_times(own)])
+    mistakes += capped([problem for own in cuts.values() for problem in implausible(own)])
+    for name, own in cuts.items():
+        for cut in own:
+            cut.values = merged[name].facts.values | cut.values
+    # Settings that were dropped as unsound would only be reported again as absent.
+    follow_ups = [] if earlier else mistakes
+    channels = site_channels(settings, place, follow_ups)
+    sources = find_sources((cut for own in cuts.values() for cut in own), settings, finder, place, follow_ups)
+
+    unused = {origin: origin.unused() for origin in origins}
+    tools = tuple(
+        _tool(name, merged[name], [_cut(cut, sources.get(cut), settings, finder) for cut in cuts[name]], unused)
+        for name in sorted(cuts, key=natural_key)
+    )
+    name = settings.name or folder.resolve().name
+    site = Site(
+        name, settings.wear_limit_um, tools, channels, settings.parameters, settings.features, settings.simulated
+    )
+    return Findings(site, origins, tuple(dict.fromkeys([*earlier, *mistakes])), tuple(notes))
+
+
+def _unfit_inputs(
+    settings: SiteFile, entries: Sequence[Entry], origins: Sequence[Origin], place: Path, *, is_complete: bool
+) -> Iterator[Problem]:
+    """Parameters and features that no table has, or that are numbers in one and names in another."""
+    headings = [heading.name for origin in origins for heading in origin.unused()]
+    for name in (*settings.parameters, *settings.features):
+        if entries and is_complete and not any(name in origin.headings for origin in origins):
+            remedy = f"{did_you_mean(name, headings)}Correct the name, or map it under [columns]."
+            yield Problem(str(place), f"lists {name!r}, but no table has that column", remedy)
+    for name in settings.parameters:
+        kinds = {isinstance(entry.values[name], str): entry for entry in entries if name in entry.values}
+        if len(kinds) > 1:
+            cause = f"{name} is a name here, but a number in {kinds[False].place(name)}"
+            yield Problem(kinds[True].place(name), cause, f"Correct it, or add [categories.{name}] to site.toml.")
+
+
+def _cut(merged: Merged, source: Source | None, settings: SiteFile, finder: FileFinder) -> Cut:
+    values = merged.values
+    parameters = {name: values[name] for name in settings.parameters if name in values}
+    return Cut(
+        number=values["cut"],
+        cutting_time_min=values.get("cutting_time_min"),
+        wear_um=values.get("wear_um"),
+        wear_type=values.get("wear_type"),
+        recording=source,
+        photo=finder.find(values["photo"]) if "photo" in values else None,
+        machine=values.get("machine"),
+        program=finder.find(values["program"]) if "program" in values else None,
+        parameters={name: each if isinstance(each, str) else float(each) for name, each in parameters.items()},
+        features={name: values[name] for name in settings.features if name in values},
+    )
+
+
+def _tool(name: str, merged: MergedTool, cuts: Sequence[Cut], unused: Mapping[Origin, Sequence[Heading]]) -> Tool:
+    facts = merged.facts.values
+    prior_time_min = facts.get("prior_time_min", 0.0)
+    return Tool(
+        name=name,
+        cuts=tuple(cuts),
+        tool_type=facts.get("tool_type"),
+        diameter_mm=facts.get("diameter_mm"),
+        corner_radius_mm=facts.get("corner_radius_mm"),
+        teeth=facts.get("teeth"),
+        wear_limit_um=facts.get("wear_limit_um"),
+        crop=facts.get("crop"),
+        prior_time_min=None if prior_time_min == UNKNOWN else prior_time_min,
+        end_reason=facts.get("end_reason"),
+        split=facts.get("split"),
+        labels=_labels(merged, unused) | ({"site": facts["site"]} if "site" in facts else {}),
+    )
+
+
+def _labels(tool: MergedTool, unused: Mapping[Origin, Sequence[Heading]]) -> dict[str, str]:
+    """The columns that mean nothing to fedwear, where they say one thing about the tool."""
+    texts: dict[str, set[str]] = {}
+    for merged in (tool.facts, *tool.cuts.values()):
+        for entry in merged.entries:
+            row = entry.origin.table.sheet.rows[entry.row]
+            for heading in unused[entry.origin]:
+                texts.setdefault(heading.name, set()).add(as_text(cell_at(row, heading.index)))
+    return {name: min(own) for name, own in texts.items() if len(own) == 1 and min(own) and name not in STANDARD_NAMES}

@@ -1,46 +1,107 @@
-"""Reading a cut's recording."""
+"""Reading a cut's recording, whole or in blocks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fedwear_common.data import limits
+from fedwear_common.data.formats.catalogue import open_recording
+from fedwear_common.data.formats.reader import Samples, Signal, Unreadable
+from fedwear_common.data.layout import Conflict, Layout, layout_of, rate_conflict
 from fedwear_common.data.site import Source
-from fedwear_common.errors import Problem, UserError
+from fedwear_common.data.timing import timing_of
+
+__all__ = ["Conflict", "Recording", "read_blocks", "read_recording", "verified_layout"]
 
 
 @dataclass(frozen=True)
 class Recording:
-    """`samples` has the shape (channels, samples). A channel named in `missing` is all NaN."""
+    """`samples` is (channels, samples), in the order and units of the source's channels.
 
-    samples: NDArray[np.float64]
+    A channel that the file lacks is all NaN, and named in `missing`.
+    """
+
+    samples: Samples
     sample_rate_hz: float
     missing: tuple[str, ...] = ()
 
 
 def read_recording(source: Source) -> Recording:
-    import pyarrow.csv
-    import pyarrow.parquet
-
-    try:
-        parquet = source.path.suffix == ".parquet"
-        table = pyarrow.parquet.ParquetFile(source.path).read() if parquet else pyarrow.csv.read_csv(source.path)
-        samples = np.full((len(source.channels), table.num_rows), np.nan)
-        missing = []
-        for row, channel in zip(samples, source.channels, strict=True):
-            if (column := channel.column or channel.name) in table.column_names:
-                row[:] = table[column].to_numpy()
-            else:
-                missing.append(channel.name)
-    except (OSError, ValueError) as error:
-        raise UserError(Problem(str(source.path), f"cannot be read: {error}", "Export it again.")) from error
-    rate = source.sample_rate_hz
-    end = None if source.end_s is None else round(source.end_s * rate)
-    return Recording(samples[:, round((source.start_s or 0) * rate) : end], rate, tuple(missing))
+    """Raises UserError for a file that cannot be read, and its subclass Conflict for one that contradicts site.toml."""
+    pieces, size = [], 0
+    for piece in _pieces(source):
+        pieces.append(piece)
+        size += piece.samples.nbytes
+        limits.refuse_above(limits.IN_MEMORY_BYTES, size, "bytes of samples in one cut", source.path)
+    return _joined(pieces)
 
 
 def read_blocks(source: Source, samples_per_block: int) -> Iterator[Recording]:
-    whole = read_recording(source)
-    for start in range(0, whole.samples.shape[1], samples_per_block):
-        yield Recording(whole.samples[:, start : start + samples_per_block], whole.sample_rate_hz, whole.missing)
+    """The same samples as `read_recording` gives, in blocks of which only the last may be shorter."""
+    if samples_per_block < 1:
+        raise ValueError("a block needs at least one sample")
+    held: list[Recording] = []
+    count = 0
+    for piece in _pieces(source):
+        held.append(piece)
+        count += piece.samples.shape[1]
+        if count >= samples_per_block:
+            samples, count = _joined(held).samples, count % samples_per_block
+            end = samples.shape[1] - count
+            for start in range(0, end, samples_per_block):
+                yield replace(piece, samples=samples[:, start : start + samples_per_block])
+            held = [replace(piece, samples=samples[:, end:])]
+    if count:
+        yield _joined(held)
+
+
+def verified_layout(source: Source) -> Layout:
+    """Raises as `read_recording` would for what the file says about itself, but reads no more of it than that takes."""
+    with open_recording(source.path) as contents:
+        layout = layout_of(source.path, contents)
+        layout.check(source, layout.locate(source.channels))
+        if layout.time is not None and (times := next(contents.blocks([layout.time], 0), None)) is not None:
+            _check_times(source, layout.signals[layout.time], times[0])
+        return layout
+
+
+def _joined(pieces: list[Recording]) -> Recording:
+    if len(pieces) == 1:
+        return pieces[0]
+    return replace(pieces[0], samples=np.concatenate([each.samples for each in pieces], axis=1))
+
+
+def _pieces(source: Source) -> Iterator[Recording]:
+    """At least one piece, each as large as the format's reader likes."""
+    rate_hz = source.sample_rate_hz
+    position = start = round((source.start_s or 0) * rate_hz)
+    end = None if source.end_s is None else round(source.end_s * rate_hz)
+    with open_recording(source.path) as contents:
+        layout = layout_of(source.path, contents)
+        indices = layout.locate(source.channels)
+        layout.check(source, indices)
+        missing = tuple(each.name for each, index in zip(source.channels, indices, strict=True) if index is None)
+        wanted = sorted({index for index in (*indices, layout.time) if index is not None})
+        for block in contents.blocks(wanted, start):
+            if layout.time is not None:
+                _check_times(source, layout.signals[layout.time], block[wanted.index(layout.time)])
+            block = block if end is None else block[:, : max(0, end - position)]
+            samples = np.empty((len(indices), block.shape[1]))
+            for row, index in zip(samples, indices, strict=True):
+                row[:] = np.nan if index is None else block[wanted.index(index)]
+            yield Recording(samples, rate_hz, missing)
+            position += block.shape[1]
+            if end is not None and position >= end:
+                return
+        if position == start and start:
+            raise Unreadable(f"ends before start_s, {source.start_s:g} s", "Count start_s from its first sample.")
+        if position == start:
+            raise Unreadable("has no samples")
+
+
+def _check_times(source: Source, signal: Signal, times: Samples) -> None:
+    timing = timing_of(signal, times)
+    if timing and not timing.fits(source.sample_rate_hz):
+        found_hz = timing.rate / (timing.unit_s or 1)
+        raise Conflict(rate_conflict(source, f"its time column gives {found_hz:.6g} Hz"))

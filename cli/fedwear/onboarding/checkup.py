@@ -1,0 +1,98 @@
+"""Everything that is wrong with a site folder, at once."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fedwear_common.data.entries import capped
+from fedwear_common.data.fields import STANDARD_NAMES
+from fedwear_common.data.folder import Findings, read_folder
+from fedwear_common.data.names import did_you_mean
+from fedwear_common.data.recordings import Conflict, verified_layout
+from fedwear_common.data.site import Site, Source
+from fedwear_common.data.units import factor
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.progress import Progress, silent
+from fedwear_common.signals.inspection import inspect
+
+
+@dataclass(frozen=True)
+class Checkup:
+    """`mistakes` stop training. `faults` are in recordings and photos, and are worked around. `notes` may be fine."""
+
+    findings: Findings
+    mistakes: tuple[Problem, ...]
+    faults: tuple[Problem, ...]
+    notes: tuple[Problem, ...]
+
+
+def check_folder(folder: Path, *, progress: Progress = silent) -> Checkup:
+    findings = read_folder(folder)
+    conflicts, refused = _conflicts(findings.site, progress)
+    faults = [*inspect(_without(findings.site, refused), progress=progress), *_absent_files(findings.site)]
+    notes = [*findings.notes, *_misspelt_columns(findings), *capped(list(_doubts(findings.site)))]
+    return Checkup(findings, (*findings.mistakes, *capped(conflicts)), tuple(faults), tuple(notes))
+
+
+def _conflicts(site: Site, progress: Progress) -> tuple[list[Problem], set[Path]]:
+    """Files that contradict site.toml or, where it gives no unit, each other."""
+    sources = {replace(cut.recording, start_s=None, end_s=None): None for _, cut in site.cuts() if cut.recording}
+    first_units: dict[str, tuple[str, Source]] = {}
+    problems: list[Problem] = []
+    refused = set()
+    for done, source in enumerate(sources, 1):
+        progress("Opening recordings", done, len(sources))
+        try:
+            layout = verified_layout(source)
+        except Conflict as conflict:
+            problems += conflict.problems
+            refused.add(source.path)
+            continue
+        except UserError:
+            continue  # a fault, which the inspection names
+        for channel, index in zip(source.channels, layout.locate(source.channels), strict=True):
+            if channel.unit is None and index is not None and (unit := layout.signals[index].unit):
+                first, other = first_units.setdefault(channel.name, (unit, source))
+                if factor(unit, first) != 1:
+                    cause = f"channel {channel.name} is in {unit}, but in {first} in {other.path.name}"
+                    problems.append(Problem(str(source.path), cause, "Describe each set-up under [machines]."))
+    return problems, refused
+
+
+def _without(site: Site, paths: set[Path]) -> Site:
+    return site.with_tools(
+        replace(tool, cuts=tuple(cut for cut in tool.cuts if not cut.recording or cut.recording.path not in paths))
+        for tool in site.tools
+    )
+
+
+def _absent_files(site: Site) -> Iterator[Problem]:
+    named = {path: kind for _, cut in site.cuts() for path, kind in ((cut.photo, "photo"), (cut.program, "program"))}
+    for path, kind in named.items():
+        if path and not path.is_file():
+            yield Problem(str(path), f"there is no such {kind}", "Correct its path in the list of cuts.")
+
+
+def _misspelt_columns(findings: Findings) -> Iterator[Problem]:
+    for origin in findings.tables:
+        for heading in origin.unused():
+            if guess := did_you_mean(heading.name, STANDARD_NAMES - origin.headings.keys()):
+                place = origin.table.sheet.place(origin.table.header_row, heading.index)
+                yield Problem(place, f"the column {heading.name!r} is not used", guess.strip())
+
+
+def _doubts(site: Site) -> Iterator[Problem]:
+    users: dict[Source, list[str]] = defaultdict(list)
+    for tool, cut in site.cuts():
+        if cut.recording:
+            users[cut.recording].append(f"cut {cut.number} of tool {tool.name!r}")
+    for source, cuts in users.items():
+        if len(cuts) > 1:
+            cause = f"is the recording of both {cuts[0]} and {cuts[1]}"
+            yield Problem(str(source.path), cause, "If it holds several cuts, give start_s and end_s.")
+    for tool in site.tools:
+        wear_um = tool.cuts[0].wear_um
+        if tool.prior_time_min == 0 and tool.cuts[0].number <= 1 and wear_um and wear_um > 0.6 * site.limit_um(tool):
+            cause = f"is taken as new, but has {wear_um:g} µm of wear after its first cut"
+            yield Problem(f"tool {tool.name!r}", cause, "If it had cut before, give its prior_time_min in tools.csv.")

@@ -1,0 +1,141 @@
+"""Delimited text, with or without names, units and a preamble. Kistler DynoWare and pro-micron spike exports are such."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from fedwear_common.data import limits
+from fedwear_common.data.formats.reader import Contents, Signal, Unreadable, signal_named, stated_rate_hz
+from fedwear_common.data.formats.text_body import Body, clock_s, is_sample
+from fedwear_common.data.names import stated_unit
+from fedwear_common.data.tables.numbers import Mark, is_missing, is_number, proven_marks
+from fedwear_common.data.tables.text import SEPARATORS, encoding_of, separator_of, split_rows
+from fedwear_common.data.units import quantity_of
+
+HEAD_BYTES = 2**16
+_TYPICAL_ROWS = 20
+
+Row = list[str]
+
+
+def read_head(path: Path) -> tuple[str, list[str]]:
+    """The encoding, and the whole lines at the top of a file."""
+    with path.open("rb") as file:
+        content = file.read(HEAD_BYTES + 4)
+    encoding = encoding_of(content, path, HEAD_BYTES)
+    lines = re.split(r"\r\n?|\n", content.decode(encoding, "replace"))
+    return encoding, lines if len(content) <= HEAD_BYTES else lines[:-1]
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[Contents]:
+    encoding, lines = read_head(path)
+    # The end of the head is the part that is surely data.
+    tail = [line for line in lines if re.search(r"[0-9]", line)][-_TYPICAL_ROWS:]
+    separator = separator_of("\n".join(tail), (*SEPARATORS, " "))
+
+    def split(line: str) -> Row:
+        return [cell.strip() for cell in next(split_rows(line, separator), [])]
+
+    typical = _typical_rows([split(line) for line in tail])
+    if not typical:
+        raise Unreadable(f"has no rows of numbers in its first {HEAD_BYTES // 1024} KiB")
+    limits.refuse_above(2 * limits.RECORDING_COLUMNS, len(typical[0]), "columns", path)
+    start = next(number for number, line in enumerate(lines) if _is_like(split(line), typical))
+    above = [line.lstrip("#% ") for line in lines[:start] if re.search(r"\w", line)]
+    names, units = _names_and_units([split(line) for line in above[-2:]], typical, separator)
+
+    width = Counter(map(len, typical)).most_common(1)[0][0]
+    double_comma = _is_double_comma(separator, names, typical)
+    width = len(_trimmed(names)) if double_comma else max(width, len(_trimmed(names)))
+    columns = [index for index in range(width) if double_comma or _holds_samples(index, names, typical)]
+    clocks = frozenset(i for i in columns if any(clock_s(_at(row, i)) is not None for row in typical))
+    mark = "." if double_comma else _decimal_mark(separator, typical)
+    header = frozenset(tuple(split(line)) for line in lines[:start])
+    body = Body(path, encoding, start, separator, mark, width, tuple(columns), clocks, double_comma, header)
+
+    rate_hz = stated_rate_hz(dict(map(_property, above)))
+    signals = [
+        signal_named(_at(names, index), _at(units, index), rate_hz) if names else Signal(None, None, rate_hz)
+        for index in columns
+    ]
+    signals = [replace(each, is_clock=index in clocks) for index, each in zip(columns, signals, strict=True)]
+    yield Contents(tuple(signals), body.blocks)
+
+
+def _at(row: Row, index: int) -> str:
+    return row[index] if index < len(row) else ""
+
+
+def _trimmed(row: Row) -> Row:
+    return row[: max((index + 1 for index, cell in enumerate(row) if cell), default=0)]
+
+
+def _text_positions(row: Row) -> frozenset[int]:
+    return frozenset(index for index, cell in enumerate(row) if not is_sample(cell) and not is_missing(cell))
+
+
+def _typical_rows(rows: Sequence[Row]) -> list[Row]:
+    """Those with numbers that have text, if any, in the usual places. The fewer such places, the likelier data."""
+    rows = [row for row in rows if any(map(is_sample, row)) and not row[0].endswith(":") and row[0][:1] != "#"]
+    shapes = Counter(map(_text_positions, rows))
+    usual = max(shapes, key=lambda shape: (shapes[shape], -len(shape)), default=None)
+    return [row for row in rows if _text_positions(row) == usual]
+
+
+def _is_like(row: Row, typical: Sequence[Row]) -> bool:
+    # A row with a few bad cells is still data, so that they are reported and not taken for names.
+    numbers, text = sum(map(is_sample, row)), _text_positions(row) - _text_positions(typical[-1])
+    fewest = min(sum(map(is_sample, each)) for each in typical[len(typical) // 2 :])
+    if text:
+        return numbers > len(text) and 0 not in text and len(row) == len(typical[-1])
+    return numbers > 0 and (2 * numbers > fewest or (len(row) == len(typical[-1]) > 1 and not is_sample(row[0])))
+
+
+def _names_and_units(rows: Sequence[Row], typical: Sequence[Row], separator: str) -> tuple[Row, Row]:
+    """From the last two rows above the data. A row too short to name the columns is a title."""
+    needed = max(len(_trimmed(row)) for row in typical)
+    if separator == "," and not any("." in cell for row in typical for cell in row):
+        needed = (needed + 1) // 2
+    if separator == " ":
+        rows = [re.findall(r"\S+(?: [\[(]\S*[\])])?" if index == 0 else r"\S+", " ".join(row))
+                for index, row in enumerate(rows)]  # fmt: skip
+    if not rows or any(map(is_number, rows[-1])) or rows[-1][0].endswith(":"):
+        return [], []
+    units = [cell for cell in rows[-1] if stated_unit(cell)]
+    known = sum(cell.startswith(("[", "(")) or quantity_of(stated_unit(cell)) is not None for cell in units)
+    if len(rows) == 2 and len(_trimmed(rows[0])) >= needed and 2 * known >= len(units):
+        return rows[0], rows[1]
+    return (rows[-1], []) if len(_trimmed(rows[-1])) >= needed else ([], [])
+
+
+def _is_double_comma(separator: str, names: Row, typical: Sequence[Row]) -> bool:
+    if separator != "," or not names or any("." in cell or "," in cell for row in typical for cell in row):
+        return False
+    return any(len(_trimmed(row)) > len(_trimmed(names)) for row in typical)
+
+
+def _holds_samples(index: int, names: Row, typical: Sequence[Row]) -> bool:
+    """A named column that starts empty is a signal; one of text, or a row index without a name, is not."""
+    if names:
+        return bool(_at(names, index)) and index not in _text_positions(typical[0])
+    return index < max(len(_trimmed(row)) for row in typical) and index not in _text_positions(typical[0])
+
+
+def _decimal_mark(separator: str, typical: Sequence[Row]) -> Mark:
+    """Instruments do not group thousands, so a mark that nothing proves is still a decimal mark."""
+    cells = [cell for row in typical for cell in row if is_number(cell)]
+    proven = proven_marks(cells)
+    if len(proven) == 1:
+        return proven.pop()
+    commas, points = (sum(mark in cell for cell in cells) for mark in ",.")
+    return "," if commas > points or (commas == points and separator == ";") else "."
+
+
+def _property(line: str) -> tuple[str, str]:
+    """`Sampling rate [Hz]:,1000` and `#rate: 1000` alike."""
+    key, *value = re.split(r"[:=;,\t]", line.replace('"', ""), maxsplit=1)
+    return key, "".join(value).strip(":=;,\t ")

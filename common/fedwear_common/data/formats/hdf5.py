@@ -1,0 +1,37 @@
+"""HDF5. Units and the sample rate may be attributes of a dataset, or of any group above it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from fedwear_common.data import limits
+from fedwear_common.data.formats.arrays import Variable, contents_of_arrays
+from fedwear_common.data.formats.reader import Contents, as_string
+
+_NOT_NUMBERS_IN_MATLAB = ("char", "logical", "cell")
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[Contents]:
+    with h5py.File(path, "r", locking=False) as file:
+        variables: list[Variable] = []
+
+        def collect(name: str, node: h5py.HLObject) -> None:
+            # Links, virtual datasets and external storage could name any file on this machine, so none is followed.
+            if not isinstance(node, h5py.Dataset) or name.startswith("#") or node.is_virtual or node.external:
+                return
+            if node.size and as_string(node.attrs.get("MATLAB_class")) not in _NOT_NUMBERS_IN_MATLAB:
+                variables.append(Variable(name, node, _attributes(node)))
+                limits.refuse_above(4 * limits.RECORDING_COLUMNS, len(variables), "datasets", path)
+
+        file.visititems(collect)
+        limits.refuse_expansion(path, sum(each.array.nbytes for each in variables))
+        yield contents_of_arrays(variables)
+
+
+def _attributes(node: h5py.HLObject) -> dict[str, Any]:
+    own = {as_string(key): node.attrs[key] for key in node.attrs if not as_string(key).startswith("MATLAB_")}
+    return own if node.name == "/" else own | {k: v for k, v in _attributes(node.parent).items() if k not in own}

@@ -1,0 +1,68 @@
+"""Parquet. A unit may be in a column's name or metadata, and the sample rate in the file's metadata."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from fedwear_common.data import limits
+from fedwear_common.data.formats.arrow import floats
+from fedwear_common.data.formats.reader import (
+    BLOCK_VALUES,
+    Contents,
+    Samples,
+    Signal,
+    as_string,
+    signal_named,
+    stated_rate_hz,
+)
+
+_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[Contents]:
+    with pyarrow.parquet.ParquetFile(path) as file:
+        fields = [each for each in file.schema_arrow if _is_signal(each)]
+        groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+        limits.refuse_expansion(path, sum(max(each.total_byte_size, 8 * each.num_rows) for each in groups))
+        properties = {as_string(key): value for key, value in (file.schema_arrow.metadata or {}).items()}
+        rate_hz = stated_rate_hz(properties | json.loads(properties.get("PANDAS_ATTRS", "{}")))
+
+        def blocks(indices: Sequence[int], start: int) -> Iterator[Samples]:
+            names = [fields[index].name for index in indices]
+            for index, group in enumerate(groups):
+                if start >= group.num_rows:
+                    start -= group.num_rows
+                    continue
+                for batch in file.iter_batches(BLOCK_VALUES // len(names), [index], names, use_threads=False):
+                    if start < len(batch):
+                        yield np.stack([_values(batch[name][start:]) for name in names])
+                    start = max(0, start - len(batch))
+
+        yield Contents(tuple(_signal(each, rate_hz) for each in fields), blocks)
+
+
+def _is_clock(kind: pa.DataType) -> bool:
+    return pa.types.is_timestamp(kind) or pa.types.is_duration(kind)
+
+
+def _is_signal(field: pa.Field) -> bool:
+    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_null, _is_clock)
+    return any(test(field.type) for test in tests) and not field.name.startswith("__index_level_")
+
+
+def _signal(field: pa.Field, rate_hz: float | None) -> Signal:
+    unit = as_string((field.metadata or {}).get(b"unit", ""))
+    return replace(signal_named(field.name, unit, rate_hz), is_clock=_is_clock(field.type))
+
+
+def _values(column: pa.Array) -> Samples:
+    if _is_clock(column.type):
+        return floats(column.view(pa.int64())) / _TICKS_PER_SECOND[column.type.unit]
+    return floats(column)

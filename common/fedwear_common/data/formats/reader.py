@@ -1,0 +1,110 @@
+"""What every format's reader gives: the signals in a file, and their samples block by block."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedwear_common.data.names import name_key, split_unit, stated_unit, tidy
+from fedwear_common.data.tables.numbers import MARKS, parse_number
+from fedwear_common.data.units import factor
+
+Samples = NDArray[np.float64]
+"""Of the shape (signals, samples)."""
+
+BLOCK_VALUES = 2**20
+
+_RATE_NAMES = frozenset(
+    name_key(name) + unit
+    for name in ("fs", "sr", "rate", "sample rate", "sampling rate", "sampling frequency", "sample frequency",
+                 "Abtastrate", "Abtastfrequenz", "Messrate")
+    for unit in ("", "hz")
+)  # fmt: skip
+
+
+class Unreadable(Exception):
+    """Why a file cannot be read, what to do about it and, in a text file, on which line."""
+
+    def __init__(self, cause: str, remedy: str = "Export it again.", line: int | None = None) -> None:
+        super().__init__(cause)
+        self.remedy, self.line = remedy, line
+
+
+@dataclass(frozen=True)
+class Signal:
+    """One column of numbers, with what the file itself says about it. Dates and times of day come as seconds."""
+
+    name: str | None
+    unit: str | None = None
+    sample_rate_hz: float | None = None
+    group: str = ""
+    is_clock: bool = False
+
+
+@dataclass(frozen=True)
+class Contents:
+    """`blocks(indices, start)` yields those signals from sample `start` on, in blocks of any moderate size."""
+
+    signals: tuple[Signal, ...]
+    blocks: Callable[[Sequence[int], int], Iterator[Samples]]
+
+
+Reader = Callable[[Path], AbstractContextManager[Contents]]
+
+
+@dataclass(frozen=True)
+class Series:
+    """A signal of which any part can be read: `read(start, stop)`."""
+
+    signal: Signal
+    length: int
+    read: Callable[[int, int], NDArray[Any]]
+
+
+def contents_of(series: Sequence[Series]) -> Contents:
+    def blocks(indices: Sequence[int], start: int) -> Iterator[Samples]:
+        chosen = [series[index] for index in indices]
+        # An interrupted recording leaves some signals a little shorter; one that is much shorter is padded instead.
+        longest = max(each.length for each in chosen)
+        length = min(each.length for each in chosen if 2 * each.length >= longest)
+        step = BLOCK_VALUES // len(chosen)
+        for first in range(start, length, step):
+            block = np.full((len(chosen), min(step, length - first)), np.nan)
+            for row, each in zip(block, chosen, strict=True):
+                if first < each.length:
+                    values = each.read(first, min(first + len(row), each.length))
+                    row[: len(values)] = values
+            yield block
+
+    return Contents(tuple(each.signal for each in series), blocks)
+
+
+def signal_named(heading: str, unit: str | None = None, sample_rate_hz: float | None = None, group: str = "") -> Signal:
+    """The unit may also be in the heading, as in `Fx [N]`."""
+    name, in_heading = split_unit(tidy(heading))
+    return Signal(name or tidy(heading), stated_unit(unit) or in_heading, sample_rate_hz, group)
+
+
+def stated_rate_hz(properties: Mapping[str, Any]) -> float | None:
+    """The sample rate among a file's properties, under any of its usual names."""
+    for key, value in properties.items():
+        name, unit = split_unit(tidy(key).strip("#:= "))
+        if name_key(name) not in _RATE_NAMES or np.size(value) != 1:
+            continue
+        text = as_string(np.ravel(value)[0])
+        number, own_unit = text.rstrip("kKhHzZ "), text[len(text.rstrip("kKhHzZ ")) :].strip()
+        meanings = {parse_number(number, mark) for mark in (MARKS if isinstance(value, str) else MARKS[:1])}
+        rates = [each * (factor(own_unit or unit or "Hz", "Hz") or 0) for each in meanings if each]
+        # Of the two meanings of 10.000 Hz, only the time stamps could tell the right one.
+        if len(rates) == 1 and 0 < rates[0] < math.inf:
+            return rates[0]
+    return None
+
+
+def as_string(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
