@@ -1,0 +1,45 @@
+"""`fedwear compose`, and the command by which its containers set themselves up."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from fedwear.options import Dataset, ModelName, Partition, TaskFile
+from fedwear.terminal import console
+
+app = typer.Typer()
+
+Sites = Annotated[int | None, Option(min=1, help="Deal the tools out to this many sites instead.")]
+
+
+@app.command()
+def compose(
+    dataset: Dataset,
+    out: Annotated[Path, Option(help="Where to write docker-compose.yml and task.toml.")] = Path("fedwear-compose"),
+    partition: Partition = "site",
+    sites: Sites = None,
+    model: ModelName = None,
+    task: TaskFile = None,
+    source: Annotated[Path, Option(help="The fedwear checkout to build the image from.")] = Path(),
+) -> None:
+    """Write a Docker Compose file that federates a dataset's sites, one container each."""
+    from fedwear.api import choose_task
+    from fedwear.containers.compose import write_compose
+
+    checkout = source if (source / "deploy" / "Dockerfile").is_file() else None
+    names = write_compose(dataset, out, choose_task(task, model), column=partition, count=sites, source=checkout)
+    console.print("\n".join(f"Container {service} holds site {name}." for service, name in names.items()))
+    if checkout is None:
+        console.print("No checkout was found (--source), so build the image first: `docker compose build` in one.")
+    console.print(f"Now run `docker compose up` in {out}")
+
+
+@app.command(hidden=True)
+def provision(root: Path, dataset: Path | None = None, partition: Partition = "site", sites: Sites = None) -> None:
+    """Fill the volumes of a compose file."""
+    from fedwear.containers import provision
+
+    names = provision.provision(root, dataset, partition, sites)
+    console.print(f"Provisioned {', '.join(names)}{'' if dataset else ', with simulated data'}.")

@@ -1,0 +1,194 @@
+"""`fedwear server`: the coordinator's side of a real federation."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from fedwear.options import ModelName, TaskFile
+from fedwear.terminal import console
+
+if TYPE_CHECKING:
+    from fedwear_common.protocol.roster import Roster
+    from fedwear_server.hosting.folder import Coordinator
+    from fedwear_server.runs import Run
+
+app = typer.Typer(name="server", help="Set up and run the coordinator of a real federation.", no_args_is_help=True)
+
+FOLDER = Path("fedwear-server")
+State = Annotated[Path, Option(envvar="FEDWEAR_SERVER_STATE", help="The coordinator's folder.")]
+Out = Annotated[Path | None, Option(metavar="MODEL", help="Also save the model in this folder.")]
+
+
+@app.command()
+def init(
+    host: Annotated[str, Argument(help="The name or IP address by which the sites reach this machine.")],
+    port: Annotated[int, Option(help="The one port that the sites dial.")] = 8443,
+    name: Annotated[str | None, Option(help="What the federation is called.", show_default="the host")] = None,
+    state: State = FOLDER,
+) -> None:
+    """Make the certificates, and the invitation for the sites."""
+    from fedwear_server.hosting.folder import create_coordinator
+
+    coordinator = create_coordinator(state, host, port, name)
+    console.print(f"Send every site {coordinator.invitation_file}")
+    console.print(f"Its fingerprint: {coordinator.invitation().fingerprint()}")
+
+
+@app.command()
+def add_site(
+    requests: Annotated[list[Path], Argument(help="The join requests that the sites sent.")], state: State = FOLDER
+) -> None:
+    """Add sites to the roster."""
+    from fedwear_server.hosting.members import add_sites
+
+    coordinator = _open(state)
+    _announce(coordinator, add_sites(coordinator, requests))
+
+
+@app.command()
+def remove_site(
+    name: Annotated[str, Argument(help="The site, as the roster names it.")], state: State = FOLDER
+) -> None:
+    """Revoke a site at once. A run under way ends as failed."""
+    from fedwear_server.hosting import members
+
+    coordinator = _open(state)
+    _announce(coordinator, members.remove_site(coordinator, name))
+
+
+@app.command()
+def renew(
+    host: Annotated[str | None, Option(help="Move to another name or IP address.")] = None,
+    port: Annotated[int | None, Option(help="Move to another port.")] = None,
+    state: State = FOLDER,
+) -> None:
+    """Replace the certificate and its key. A running coordinator does so by itself a month before it expires."""
+    from fedwear_server.hosting import folder
+
+    coordinator = _open(state)
+    console.print(f"The certificate is valid until {folder.renew(coordinator, host, port).expires:%Y-%m-%d}.")
+    if host or port:
+        console.print(f"Have every site enrol again with {coordinator.invitation_file}; it keeps its keys.")
+
+
+@app.command()
+def start(
+    foreground: Annotated[bool, Option("--foreground", help="Stay attached, as for systemd or a container.")] = False,
+    no_proxy: Annotated[bool, Option("--no-proxy", help="Leave nginx to `server proxy`.", hidden=True)] = False,
+    state: State = FOLDER,
+) -> None:
+    """Serve the sites, and go on with any unfinished run."""
+    coordinator = _open(state)
+    if foreground or no_proxy:
+        from fedwear_common.deployment.service import act_as_service
+        from fedwear_server.hosting.supervisor import supervise
+
+        act_as_service()
+        supervise(coordinator, own_proxy=not no_proxy)
+    else:
+        from fedwear_common.deployment.children import python
+        from fedwear_server.hosting.launch import launch
+
+        launch(coordinator, python("fedwear", "server", "start", "--foreground", "--state", coordinator.folder))
+        console.print(f"Serving the sites at {coordinator.invitation().address}. The log is {coordinator.service.log}")
+
+
+@app.command(hidden=True)
+def proxy(folder: Path) -> None:
+    """Run nginx alone, on a coordinator's proxy folder."""
+    from fedwear_common.deployment.service import act_as_service
+    from fedwear_server.hosting.proxy import run_proxy
+
+    act_as_service()
+    run_proxy(folder)
+
+
+@app.command()
+def run(
+    out: Out = None,
+    model: ModelName = None,
+    task: TaskFile = None,
+    quorum: Annotated[
+        int | None, Option(min=1, help="After the deadline, start with this many.", show_default="all")
+    ] = None,
+    deadline: Annotated[float, Option(min=1, help="Seconds until a silent site is reported as missing.")] = 300,
+    wait: Annotated[bool, Option(help="Follow the run until it is over.")] = True,
+    state: State = FOLDER,
+) -> None:
+    """Train with the sites, on the inputs that they offered unless the task names some. Ctrl-C ends no run."""
+    from fedwear.api import choose_task
+    from fedwear_server.hosting.training import submit
+
+    coordinator = _open(state)
+    if out is not None and not wait:
+        raise typer.BadParameter("--out needs --wait; `fedwear server resume --out` fetches the model later")
+    started = submit(coordinator, choose_task(task, model), quorum=quorum, deadline_s=deadline)
+    if wait:
+        _follow(coordinator, started, out)
+    else:
+        console.print(f"Run {started.id} is queued. `fedwear server status` shows how it stands.")
+
+
+@app.command()
+def resume(out: Out = None, state: State = FOLDER) -> None:
+    """Follow the latest run again; if it failed, try it again from its last checkpoint."""
+    from fedwear_server.hosting.training import resume_latest
+
+    coordinator = _open(state)
+    _follow(coordinator, resume_latest(coordinator), out)
+
+
+@app.command()
+def cancel(state: State = FOLDER) -> None:
+    """End every unfinished run, as failed."""
+    from fedwear_server.hosting.training import cancel_runs
+
+    runs = cancel_runs(_open(state), "cancelled by the coordinator")
+    console.print("\n".join(f"Cancelled run {each.id}." for each in runs) or "No run is under way.")
+
+
+@app.command()
+def status(
+    check: Annotated[bool, Option("--check", help="Print nothing; exit with 0 only if sites can connect.")] = False,
+    state: State = FOLDER,
+) -> None:
+    """Show the roster, who is online, and the latest run."""
+    from fedwear_server.hosting.launch import is_serving
+    from fedwear_server.hosting.status import status_lines
+
+    if check:
+        raise typer.Exit(0 if is_serving(_open(state)) else 1)
+    console.print("\n".join(status_lines(_open(state))))
+
+
+@app.command()
+def stop(state: State = FOLDER) -> None:
+    """Stop serving. An unfinished run goes on at the next start."""
+    console.print("Stopped." if _open(state).service.stop() else "It was not running.")
+
+
+def _open(state: Path) -> "Coordinator":
+    from fedwear_server.hosting.folder import open_coordinator
+
+    return open_coordinator(state)
+
+
+def _announce(coordinator: "Coordinator", roster: "Roster") -> None:
+    console.print(f"Roster version {roster.version}: {', '.join(roster.names) or 'no sites'}")
+    console.print(f"Send every site {coordinator.roster_file} to approve.")
+
+
+def _follow(coordinator: "Coordinator", followed: "Run", out: Path | None) -> None:
+    from fedwear_common.models.model import load_model
+    from fedwear_server.hosting.training import follow
+
+    console.print(f"Run {followed.id}")
+    for line in follow(coordinator, followed):
+        console.print(line)
+    if followed.status().phase == "failed":
+        raise typer.Exit(1)
+    if out is not None:
+        load_model(followed.model_folder).save(out)
+    console.print(f"The model is in {out or followed.model_folder}")

@@ -1,0 +1,136 @@
+"""`fedwear site`: a factory's side of a real federation."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from fedwear.terminal import console
+from fedwear_common.errors import UserError
+
+if TYPE_CHECKING:
+    from fedwear_client.node.folder import Node
+
+app = typer.Typer(name="site", help="Take part in a real federation, and see what left the site.", no_args_is_help=True)
+
+FOLDER = Path("fedwear-site")
+State = Annotated[Path, Option(envvar="FEDWEAR_SITE_STATE", help="Where keys, policy, audit log and models are kept.")]
+
+
+@app.command()
+def enrol(
+    invitation: Annotated[Path, Argument(help="The invitation.json that the coordinator sent.")],
+    site: Annotated[Path | None, Argument(help="The site folder. It is only ever read.")] = None,
+    name: Annotated[str | None, Option(help="The site's name in the roster.", show_default="site.toml's")] = None,
+    receive_only: Annotated[bool, Option("--receive-only", help="Get the models, and contribute nothing.")] = False,
+    inputs: Annotated[bool, Option(help="Tell the coordinator which channels and conditions the site has.")] = True,
+    state: State = FOLDER,
+) -> None:
+    """Make this site's keys, and a join request for the coordinator."""
+    from fedwear_client.node import enrolment
+    from fedwear_common.deployment.documents import Invitation
+
+    invited = Invitation.load(invitation)
+    request = enrolment.enrol(
+        state, invited, site, name=name, role="receiver" if receive_only else "contributor", offer_inputs=inputs
+    )
+    console.print(f"Enrolled {request.member.name} as a {request.member.role}, with the coordinator {invited.address}")
+    console.print(f"The invitation's fingerprint: {invited.fingerprint()}")
+    offered = ", ".join(request.inputs.keys()) if request.inputs else ""
+    console.print(f"The join request holds public keys{offered and ', and names these inputs: '}{offered}")
+    console.print(f"Send the coordinator {_open(state).request_file}")
+
+
+@app.command()
+def approve(
+    roster: Annotated[Path, Argument(help="The roster.json that the coordinator sent.")],
+    fingerprint: Annotated[str | None, Option(help="As another site gave it; approves without asking.")] = None,
+    state: State = FOLDER,
+) -> None:
+    """Accept a roster. The site works with these sites and keys alone, until it approves another."""
+    from fedwear_client.node import enrolment
+    from fedwear_common.protocol.roster import load_roster
+
+    node, offered = _open(state), load_roster(roster)
+    console.print("\n".join(enrolment.review(node, offered)))
+    if fingerprint is None:
+        console.print("Compare it with the other sites directly, not through the coordinator.")
+        typer.confirm("Do they all have this fingerprint?", abort=True)
+    enrolment.approve(node, offered, fingerprint)
+    console.print("Approved.")
+
+
+@app.command()
+def start(
+    foreground: Annotated[bool, Option("--foreground", help="Stay attached, and wait for the coordinator.")] = False,
+    state: State = FOLDER,
+) -> None:
+    """Connect to the coordinator, and take part in its runs as the policy allows. Honours HTTPS_PROXY."""
+    from fedwear_client.node.supervisor import launch, supervise
+    from fedwear_common.deployment.children import python
+    from fedwear_common.deployment.service import act_as_service
+
+    node = _open(state)
+    if foreground:
+        act_as_service()
+        supervise(node)
+    else:
+        launch(node, python("fedwear", "site", "start", "--foreground", "--state", node.folder))
+        console.print(f"Connected to {node.enrolment().invitation.address}. The log is {node.service.log}")
+
+
+@app.command()
+def status(
+    check: Annotated[bool, Option("--check", help="Print nothing; exit with 0 only if it is connected.")] = False,
+    state: State = FOLDER,
+) -> None:
+    """Check the connection, and show the roster, privacy settings and models. Exits with 2 if something is wrong."""
+    from fedwear_client.node.status import is_connected
+
+    node = _open(state)
+    if check:
+        raise typer.Exit(0 if is_connected(node) else 1)
+    from fedwear_client.node.diagnosis import diagnose
+
+    lines, problems = diagnose(node)
+    console.print("\n".join(lines))
+    if problems:
+        raise UserError(*problems)
+
+
+@app.command()
+def stop(state: State = FOLDER) -> None:
+    """Disconnect. A run that needs this site pauses until it is back."""
+    console.print("Stopped." if _open(state).service.stop() else "It was not running.")
+
+
+@app.command()
+def audit(
+    json: Annotated[bool, Option("--json", help="One JSON object per entry.")] = False, state: State = FOLDER
+) -> None:
+    """Show what was asked of this site, what left it and what it refused; then verify that record."""
+    from fedwear.terminal import errors
+    from fedwear_client.federation.audit import read_audit, verify_audit
+    from fedwear_client.federation.state import open_state
+
+    opened = open_state(_open(state).folder)
+    for entry in read_audit(opened):
+        console.print(entry.model_dump_json() if json else str(entry))
+    (errors if json else console).print(f"Verified the chain and the signatures of {verify_audit(opened)} entries.")
+
+
+@app.command()
+def renew(state: State = FOLDER) -> None:
+    """Let the next run use the site folder as it is now, in place of the snapshot that earlier runs used."""
+    from fedwear_client.federation.snapshot import release_snapshot
+    from fedwear_client.federation.state import open_state
+
+    release_snapshot(open_state(_open(state).folder))
+    console.print("The next run takes a new snapshot. Its sums, less the earlier ones, show what has changed.")
+
+
+def _open(state: Path) -> "Node":
+    from fedwear_client.node.folder import open_node
+
+    return open_node(state)

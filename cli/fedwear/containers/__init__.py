@@ -1,0 +1,1 @@
+"""A whole federation in containers on one machine, for trying it out."""

@@ -1,0 +1,66 @@
+"""Writing a compose file for a dataset's sites."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import jinja2
+
+from fedwear.containers.site_folder import files_of
+from fedwear.partition import partition
+from fedwear_common.data.folder import load_site
+from fedwear_common.data.site import Site
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.protocol.task import Task
+from fedwear_common.protocol.task_file import task_toml
+from fedwear_common.storage import write_atomically
+
+PORT = 8443
+FEWEST_SITES = 3
+"""With fewer, a site's default policy refuses to contribute."""
+
+
+def split(dataset: Site, column: str, count: int | None) -> list[Site]:
+    """The sites that `column` names or, given `count`, that many with the tools dealt out in turn."""
+    if count is None:
+        return partition(dataset, column)
+    if count > len(dataset.tools):
+        raise UserError(Problem(dataset.name, f"has only {len(dataset.tools)} tools", "Ask for fewer --sites."))
+    return [replace(dataset, name=name, tools=dataset.tools[i::count]) for i, name in enumerate(services(count))]
+
+
+def services(count: int) -> list[str]:
+    return [f"site-{number}" for number in range(1, count + 1)]
+
+
+def write_compose(
+    dataset: Path, out: Path, task: Task, *, column: str = "site", count: int | None = None, source: Path | None = None
+) -> dict[str, str]:
+    """Write docker-compose.yml and task.toml, and return each site's name by its service's.
+
+    The image is built from the fedwear checkout `source`; without one it has to exist.
+    """
+    dataset = dataset.resolve()
+    whole = load_site(dataset)
+    sites = split(whole, column, count)
+    if len(sites) < FEWEST_SITES:
+        cause = f"has {len(sites)} sites, and a sum over fewer than {FEWEST_SITES} hides nothing"
+        raise UserError(Problem(str(dataset), cause, "Choose another --partition, or deal the tools out with --sites."))
+    if outside := [path for path in files_of(whole) if not path.resolve().is_relative_to(dataset)]:
+        cause = "lies outside the dataset's folder, where no container can see it"
+        raise UserError(Problem(str(outside[0]), cause, "Copy it into the folder."))
+    options = ["--dataset", "/dataset", *(["--sites", str(count)] if count else ["--partition", column])]
+    text = render(len(sites), options, dataset=dataset, source=source and source.resolve(), task=True)
+    write_atomically(out / "docker-compose.yml", text.encode())
+    write_atomically(out / "task.toml", task_toml(task).encode())
+    return dict(zip(services(len(sites)), (site.name for site in sites), strict=True))
+
+
+def render(count: int, options: list[str], *, dataset: Path | None, source: Path | None, task: bool) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True, keep_trailing_newline=True
+    )
+    environment.filters["text"] = lambda value: json.dumps(str(value), ensure_ascii=False).replace("$", "$$")
+    return environment.get_template("docker-compose.yml.j2").render(
+        sites=services(count), options=options, dataset=dataset, source=source, task=task, port=PORT
+    )

@@ -1,0 +1,44 @@
+"""Setting up every party at once, which only makes sense where one person owns them all."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from fedwear.containers.compose import PORT, services, split
+from fedwear.containers.site_folder import write_site
+from fedwear.shop import write_shop
+from fedwear_client.node.enrolment import approve, enrol
+from fedwear_client.node.folder import Node
+from fedwear_common.data.folder import load_site
+from fedwear_common.data.site import Site
+from fedwear_server.hosting.folder import Coordinator, create_coordinator
+from fedwear_server.hosting.members import add_sites
+
+DATA_MOUNT = Path("/data")
+"""Where a site's container finds its site folder."""
+
+
+def provision(root: Path, dataset: Path | None, column: str = "site", count: int | None = None) -> list[str]:
+    """Fill the volumes under `root`, from a dataset or the simulated shop, unless that is done. Returns the sites."""
+    coordinator = Coordinator(root / "coordinator")
+    done = coordinator.folder / "provisioned"
+    if not done.exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            sites = split(load_site(dataset or write_shop(scratch).dataset), column, count)
+            _set_up(coordinator, sites, [root / service for service in services(len(sites))])
+        done.touch()
+    return list(coordinator.roster().names)
+
+
+def _set_up(coordinator: Coordinator, sites: Sequence[Site], folders: Sequence[Path]) -> None:
+    """Each step can be repeated, so an interrupted attempt is simply made again."""
+    if not coordinator.invitation_file.exists():
+        create_coordinator(coordinator.folder, "proxy", PORT, "containers")
+    nodes = [Node(folder / "state") for folder in folders]
+    for site, folder, node in zip(sites, folders, nodes, strict=True):
+        write_site(site, folder / "data")
+        enrol(node.folder, coordinator.invitation(), folder / "data")
+    roster = add_sites(coordinator, [node.request_file for node in nodes])
+    for node in nodes:
+        approve(node, roster)
+        node.enrolment().model_copy(update={"site_folder": DATA_MOUNT}).save(node.enrolment_file)

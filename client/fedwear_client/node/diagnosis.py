@@ -1,0 +1,32 @@
+"""All that stands between a site and a run: its connection, its roster, its policy and its data."""
+
+from fedwear_client.federation.status import site_status
+from fedwear_client.node.folder import Node
+from fedwear_client.node.status import connection
+from fedwear_common.errors import Problem, UserError
+
+
+def diagnose(node: Node) -> tuple[list[str], list[Problem]]:
+    """Lines for the owner, and what is wrong."""
+    enrolment = node.enrolment()
+    state, problems = _running(node) if node.service.running else _stopped(node)
+    own = site_status(node.folder, enrolment.site_folder)
+    lines = [f"Connection to {enrolment.invitation.address}: {state}", *own.lines()]
+    return lines, [*problems, *own.problems]
+
+
+def _running(node: Node) -> tuple[str, list[Problem]]:
+    if (now := connection(node)) is None:
+        return "connecting", []
+    return ("connected", []) if now.problem is None else ("trying to connect", [now.problem])
+
+
+def _stopped(node: Node) -> tuple[str, list[Problem]]:
+    from fedwear_client.node.preflight import check_connection  # it loads Flower
+
+    try:
+        with node.service.claimed():
+            check_connection(node)
+    except UserError as error:
+        return "stopped", list(error.problems)
+    return "stopped; the connection works", []

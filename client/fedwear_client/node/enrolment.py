@@ -1,0 +1,97 @@
+"""Joining a federation: making keys and a join request, and checking the roster that comes back."""
+
+from pathlib import Path
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from pydantic import TypeAdapter, ValidationError
+
+from fedwear_client.federation.state import create_state, open_state
+from fedwear_client.node.folder import Enrolment, Node
+from fedwear_common.data.folder import load_site
+from fedwear_common.deployment.documents import Invitation, JoinRequest, first_cause, public_pem
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.inputs import with_inputs
+from fedwear_common.protocol.roster import Member, Role, Roster
+from fedwear_common.protocol.settings import Label
+from fedwear_common.protocol.task import Task
+from fedwear_common.storage import write_atomically
+
+
+def enrol(
+    folder: Path,
+    invitation: Invitation,
+    site_folder: Path | None,
+    *,
+    name: str | None = None,
+    role: Role = "contributor",
+    offer_inputs: bool = True,
+) -> JoinRequest:
+    """Write the join request. Enrolling again, for a new address or moved data, keeps the keys and all records."""
+    node = Node(folder.absolute())
+    if site_folder is None and role == "contributor":
+        raise UserError(Problem("SITE", "is missing", "Name the site folder, or give --receive-only."))
+    site = load_site(site_folder) if site_folder else None
+    inputs = with_inputs(Task(), site).inputs if site and role == "contributor" and offer_inputs else None
+    if name is None and node.enrolment_file.exists():
+        name = node.enrolment().name
+    name = _valid_name(name or (site.name if site else ""))
+
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    state = create_state(node.folder)
+    if not node.key_file.exists():
+        _make_node_key(node.key_file)
+    member = Member(name=name, role=role, keys=state.keys.public, node_key=public_pem(node.key().public_key()))
+    request = JoinRequest(authority=invitation.fingerprint(), member=member, inputs=inputs)
+    request.save(node.request_file)
+    data = site_folder.absolute() if site_folder else None
+    Enrolment(name=name, invitation=invitation, site_folder=data).save(node.enrolment_file)
+    return request
+
+
+def review(node: Node, roster: Roster) -> list[str]:
+    """What the owner is asked to approve. Raises UserError for a roster that lists this site other than it asked."""
+    request, approved = JoinRequest.load(node.request_file), open_state(node.folder).roster()
+    if request.member not in roster.members:
+        cause = f"does not list {request.member.name} as a {request.member.role} with this site's keys"
+        raise UserError(Problem("the roster", cause, f"Send the coordinator {node.request_file}."))
+    lines = [f"Roster of {roster.federation}, version {roster.version}:"]
+    for member in roster.members:
+        lines.append(f"  {member.name}: {member.role}{_change(member, approved, request.member)}")
+    if approved is not None:
+        lines += [f"  {name}: removed" for name in approved.names if roster.member(name) is None]
+    return [*lines, f"Fingerprint: {roster.fingerprint()}"]
+
+
+def approve(node: Node, roster: Roster, fingerprint: str | None = None) -> None:
+    """Pin the roster; with `fingerprint`, as another site gave it, only if it is the same."""
+    review(node, roster)
+    if fingerprint is not None and _digits(fingerprint) != _digits(roster.fingerprint()):
+        remedy = "Do not approve it: the other site was given a different roster."
+        raise UserError(Problem("the roster", f"has the fingerprint {roster.fingerprint()}, not {fingerprint}", remedy))
+    open_state(node.folder).approve(roster)
+
+
+def _digits(fingerprint: str) -> str:
+    return "".join(filter(str.isalnum, fingerprint.lower()))
+
+
+def _change(member: Member, approved: Roster | None, own: Member) -> str:
+    if member == own:
+        return " (this site)"
+    if approved is None or member in approved.members:
+        return ""
+    return " (new)" if approved.member(member.name) is None else " (its keys or role changed)"
+
+
+def _valid_name(name: str) -> str:
+    try:
+        return TypeAdapter(Label).validate_python(name)
+    except ValidationError as error:
+        raise UserError(Problem("the site's name", first_cause(error), "Give one with --name.")) from error
+
+
+def _make_node_key(path: Path) -> None:
+    key = ec.generate_private_key(ec.SECP384R1())
+    pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    write_atomically(path, pem, private=True)

@@ -1,0 +1,110 @@
+"""Every use of Flower's private API at a site. A test fails when the Flower code that it relies on changes.
+
+This is Flower's own SuperNode, with its executor replaced. The stock one starts a process per message, which fetches
+the message from a local port and runs whatever bundle the coordinator sent. Here the installed ClientApp answers in
+the SuperNode's process, so that a site opens no port, loads its libraries once, and never runs a bundle.
+"""
+
+import contextlib
+import functools
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+import httpx
+from cryptography.hazmat.primitives.asymmetric import ec
+from flwr.app import Context, Error, Message, RecordDict
+from flwr.common.constant import HEARTBEAT_DEFAULT_INTERVAL, ISOLATION_MODE_PROCESS, ErrorCode
+from flwr.proto.fleet_pb2 import ActivateNodeRequest, DeactivateNodeRequest
+from flwr.supercore.inflatable.inflatable_utils import pull_and_inflate_object_from_tree, pull_objects
+from flwr.supercore.object_store import ObjectStore, ObjectStoreFactory
+from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+from flwr.supernode import start_client_internal as supernode
+from flwr.supernode.fleet_http_client import FleetHttpClient
+from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+from flwr.supernode.nodestate import NodeState, NodeStateFactory
+
+log = logging.getLogger(__name__)
+
+App = Callable[[Message, Context], Message]
+
+FASTEST_POLL_S = 0.1
+RECONNECT_AFTER_S = 15.0
+"""Then the process ends, and the next one's preflight says what is wrong."""
+
+
+def sign_in(address: str, authority: str, key: ec.EllipticCurvePrivateKey, earlier_id: int | None) -> int:
+    """Prove that the coordinator accepts `key`, and return the node's id. Raises httpx.HTTPError where it does not.
+
+    A node that was killed counts as online for a minute, and is refused meanwhile, unless it signs out by its id.
+    """
+    signer = NodeAuthHttpInterceptor(key, key.public_key())
+    with FleetHttpClient.from_server_address(address, False, authority.encode(), [signer]) as fleet:
+        if earlier_id is not None:
+            with contextlib.suppress(httpx.HTTPStatusError):
+                fleet.DeactivateNode(DeactivateNodeRequest(node_id=earlier_id))
+        public_key = public_key_to_bytes(key.public_key())
+        request = ActivateNodeRequest(public_key=public_key, heartbeat_interval=HEARTBEAT_DEFAULT_INTERVAL)
+        node_id = fleet.ActivateNode(request).node_id
+        fleet.DeactivateNode(DeactivateNodeRequest(node_id=node_id))
+        return node_id
+
+
+def run_supernode(address: str, authority: str, key: ec.EllipticCurvePrivateKey, app: App) -> None:
+    """Answer the coordinator with `app` until the connection is lost. It takes over the process's signals and exit."""
+    pace, push_replies = _Pace(), supernode._push_messages
+
+    def answer_and_push(*, state: NodeState, object_store: ObjectStore, **connection: Any) -> None:
+        for header in state.get_messages_legacy(is_reply=False):
+            _execute(app, header.metadata.message_id, state, object_store)
+        push_replies(state, object_store, **connection)
+        pace.note_work()
+
+    # Flower waits a second for a part of a message that is still on its way, and over an hour for one that is lost.
+    pull = functools.partial(pull_objects, initial_backoff=0.03, backoff_cap=0.5, max_tries_per_object=120)
+    vars(supernode).update(time=pace, pull_objects=pull, _push_messages=answer_and_push)
+    supernode.start_client_internal(
+        state_factory=NodeStateFactory(objectstore_factory=ObjectStoreFactory()),
+        server_address=address,
+        node_config={},
+        root_certificates=authority.encode(),
+        insecure=False,
+        authentication_keys=(key, key.public_key()),
+        max_wait_time=RECONNECT_AFTER_S,
+        isolation=ISOLATION_MODE_PROCESS,
+        runtime_dependency_install=False,
+    )
+
+
+def _execute(app: App, message_id: str, state: NodeState, store: ObjectStore) -> None:
+    """Turn a message in the SuperNode's store into its reply. Nothing of the run's bundle or settings is passed on."""
+    message = pull_and_inflate_object_from_tree(
+        store.get_object_tree(message_id), lambda part: store.get(part) or b"", store.delete, return_type=Message
+    )
+    vars(message.metadata)["_message_id"] = message_id
+    context = Context(message.metadata.run_id, state.get_node_id(), node_config={}, state=RecordDict(), run_config={})
+    state.record_message_processing_start(message_id)
+    try:
+        reply = app(message, context)
+    except Exception:
+        log.exception("Could not answer the coordinator")
+        reply = Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, "See the site's log."), reply_to=message)
+    state.record_message_processing_end(message_id)
+    supernode._insert_message(reply, state, store)
+
+
+class _Pace:
+    """Stands in for the SuperNode's `time`, whose 3 s between polls would be most of a round.
+
+    The next message tends to follow the last reply closely, so the wait is a tenth of the time spent idle.
+    """
+
+    def __init__(self) -> None:
+        self.note_work()
+
+    def note_work(self) -> None:
+        self._idle_since_s = time.monotonic()
+
+    def sleep(self, longest_s: float) -> None:
+        time.sleep(min(longest_s, max(FASTEST_POLL_S, (time.monotonic() - self._idle_since_s) / 10)))

@@ -1,0 +1,49 @@
+"""The SuperNode's process: waits for a good connection, and answers the coordinator until that is lost."""
+
+import logging
+import os
+import sys
+import time
+from pathlib import Path
+
+from fedwear_client.federation.app import client_app
+from fedwear_client.node.flower import run_supernode
+from fedwear_client.node.folder import Node
+from fedwear_client.node.preflight import check_connection
+from fedwear_client.node.status import Connection, connection_file
+from fedwear_common.deployment.service import act_as_service
+from fedwear_common.errors import UserError
+
+log = logging.getLogger("fedwear_client.node")
+
+LONGEST_WAIT_S = 10.0
+
+
+def work(node: Node) -> None:
+    _await_connection(node)
+    enrolment = node.enrolment()
+    app = client_app(node.folder, enrolment.site_folder)
+    Connection(supervisor_id=os.getppid()).save(connection_file(node))
+    log.info("Connected to %s", enrolment.invitation.address)
+    run_supernode(str(enrolment.invitation.address), enrolment.invitation.authority, node.key(), app)
+
+
+def _await_connection(node: Node) -> None:
+    known, since_s = None, time.monotonic()
+    while True:
+        try:
+            return check_connection(node)
+        except UserError as error:
+            if (problem := error.problems[0]) != known:
+                log.warning("%s", problem)
+                Connection(supervisor_id=os.getppid(), problem=problem).save(connection_file(node))
+                known = problem
+        time.sleep(min(LONGEST_WAIT_S, 1 + (time.monotonic() - since_s) / 30))
+
+
+if __name__ == "__main__":
+    act_as_service()
+    try:
+        work(Node(Path(sys.argv[1])))
+    except UserError as error:
+        sys.exit(str(error))

@@ -1,0 +1,123 @@
+"""The files that a coordinator and a site hand each other before the first connection. None holds a secret."""
+
+import hashlib
+import ipaddress
+import re
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, Self
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from pydantic import Field, ValidationError, field_validator
+
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.protocol.inputs import Inputs
+from fedwear_common.protocol.roster import Member
+from fedwear_common.protocol.settings import Label, Settings
+from fedwear_common.storage import write_atomically
+
+VERSION = version("fedwear")
+MOST_BYTES = 2**20
+
+_HOST_NAME = re.compile(r"(?!.{254})([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
+
+
+class Document(Settings):
+    """A JSON file with a format version."""
+
+    KIND: ClassVar[str]
+    REMEDY: ClassVar[str] = ""
+
+    format: Literal[1] = 1
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise UserError(Problem(str(path), f"too large for {cls.KIND}", cls.REMEDY))
+        try:
+            return cls.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
+        except ValidationError as error:
+            raise UserError(Problem(str(path), f"not {cls.KIND} ({first_cause(error)})", cls.REMEDY)) from error
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, self.model_dump_json(indent=2).encode())
+
+
+class Address(Settings):
+    host: str
+    port: Annotated[int, Field(ge=1, le=65_535)]
+
+    @field_validator("host")
+    @classmethod
+    def _is_a_host(cls, host: str) -> str:
+        try:
+            return str(ipaddress.ip_address(host))
+        except ValueError:
+            if not _HOST_NAME.fullmatch(host.lower()):
+                raise ValueError("neither a host name nor an IP address") from None
+            return host.lower()
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class Invitation(Document):
+    """Where the coordinator is, and the certificate (PEM) by which a site knows it."""
+
+    KIND = "an invitation"
+    REMEDY = "Use the invitation.json that `fedwear server init` wrote."
+
+    federation: Label
+    address: Address
+    authority: str
+
+    @field_validator("authority")
+    @classmethod
+    def _is_one_certificate(cls, authority: str) -> str:
+        try:
+            return x509.load_pem_x509_certificate(authority.encode()).public_bytes(serialization.Encoding.PEM).decode()
+        except ValueError:
+            raise ValueError("the certificate is damaged") from None
+
+    def fingerprint(self) -> str:
+        """Of the authority, to be compared over the telephone."""
+        digits = hashlib.sha256(self.authority.encode()).hexdigest()[:40]
+        return "-".join(digits[start : start + 4] for start in range(0, len(digits), 4))
+
+
+class JoinRequest(Document):
+    """A site's public keys, and the inputs that it offers, from which a coordinator without data drafts a task."""
+
+    KIND = "a join request"
+    REMEDY = "Use the join-request.json that `fedwear site enrol` wrote."
+
+    authority: str
+    """The fingerprint of the invitation that it answers."""
+    member: Member
+    inputs: Inputs | None = None
+
+    @field_validator("member")
+    @classmethod
+    def _has_a_node_key(cls, member: Member) -> Member:
+        try:
+            key = serialization.load_pem_public_key(member.node_key.encode())
+        except (ValueError, UnsupportedAlgorithm):
+            raise ValueError("the node key is damaged") from None
+        if not (isinstance(key, ec.EllipticCurvePublicKey) and isinstance(key.curve, ec.SECP384R1)):
+            raise ValueError("the node key is not an ECDSA P-384 key")
+        return member.model_copy(update={"node_key": public_pem(key)})  # Flower compares keys as text
+
+
+def public_pem(key: ec.EllipticCurvePublicKey) -> str:
+    return key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo).decode()
+
+
+def first_cause(error: ValidationError) -> str:
+    first = error.errors()[0]
+    cause = first["msg"].removeprefix("Value error, ")
+    return f"{'.'.join(map(str, first['loc']))}: {cause}" if first["loc"] else cause

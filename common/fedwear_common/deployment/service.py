@@ -1,0 +1,121 @@
+"""The one long-lived process of a state folder: starting it, finding it and stopping it."""
+
+import contextlib
+import fcntl
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedwear_common.errors import Problem, UserError
+
+START_LIMIT_S = 180.0
+STOP_LIMIT_S = 30.0
+LOG_LIMIT_BYTES = 10_000_000
+
+
+@dataclass(frozen=True)
+class Service:
+    """It runs while it holds the folder's lock, which the system frees however the process ends."""
+
+    folder: Path
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "log.txt"
+
+    @property
+    def _lock(self) -> Path:
+        return self.folder / "lock"
+
+    @property
+    def running(self) -> bool:
+        if not self._lock.exists():
+            return False
+        with self._lock.open() as file:
+            return not _locked(file.fileno(), fcntl.LOCK_SH)
+
+    @property
+    def process_id(self) -> int | None:
+        return int(self._lock.read_text() or 0) or None if self.running else None
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Be the folder's service."""
+        with self._lock.open("a") as file:
+            # Someone who only looks holds the lock for an instant.
+            if not wait_until(lambda: _locked(file.fileno(), fcntl.LOCK_EX), 1.0):
+                raise self._already_running()
+            file.truncate(0)
+            file.write(str(os.getpid()))
+            file.flush()
+            yield
+
+    def start(self, command: Sequence[str], ready: Callable[[], bool]) -> None:
+        """Run `command` in the background until it is `ready`, which may raise. On any failure nothing keeps running."""
+        if self.running:
+            raise self._already_running()
+        if self.log.exists() and self.log.stat().st_size > LOG_LIMIT_BYTES:
+            self.log.replace(self.log.with_suffix(".old.txt"))
+        with self.log.open("ab") as log:
+            earlier = log.tell()
+            process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
+        try:
+            in_time = wait_until(lambda: process.poll() is not None or ready(), START_LIMIT_S)
+            if not in_time or process.poll() is not None:
+                said = self.log.read_bytes()[earlier:].decode(errors="replace").strip().splitlines()
+                cause = f"did not start ({said[-1] if said else 'no message'})"
+                raise UserError(Problem(str(self.folder), cause, f"See {self.log}."))
+        except BaseException:
+            process.terminate()
+            process.wait()
+            raise
+
+    def stop(self) -> bool:
+        """Returns whether it was running."""
+        if (process_id := self.process_id) is None:
+            return False
+        for request in (signal.SIGTERM, signal.SIGKILL):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process_id, request)
+            if wait_until(lambda: not self.running, STOP_LIMIT_S):
+                break
+        return True
+
+    def _already_running(self) -> UserError:
+        return UserError(Problem(str(self.folder), "is already running", "Stop it first, or leave it as it is."))
+
+
+def _locked(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def wait_until(condition: Callable[[], object], limit_s: float) -> bool:
+    """Whether `condition` came true in time."""
+    deadline = time.monotonic() + limit_s
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
+
+
+def act_as_service() -> None:
+    """Log to standard error with the time, and unwind on a request to end, so that children are stopped in order."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    for package in ("fedwear", "fedwear_client", "fedwear_server"):
+        logging.getLogger(package).setLevel(logging.INFO)
+        logging.getLogger(package).addHandler(handler)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

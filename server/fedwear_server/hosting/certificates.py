@@ -1,0 +1,111 @@
+"""The federation's own certificate authority. Sites trust it alone, so certificates are renewed without them."""
+
+import ipaddress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Self
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from fedwear_common.storage import write_atomically
+
+AUTHORITY_LIFE = timedelta(days=20 * 365)
+SERVER_LIFE = timedelta(days=365)
+BACKDATED = timedelta(days=1)
+"""So that a site whose clock is behind is told about its clock, and not about the certificate."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    """A certificate and its private key. They share one file, so that a renewal replaces both or neither."""
+
+    certificate: x509.Certificate
+    key: ec.EllipticCurvePrivateKey
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        content = path.read_bytes()
+        key = serialization.load_pem_private_key(content, password=None)
+        assert isinstance(key, ec.EllipticCurvePrivateKey)
+        return cls(x509.load_pem_x509_certificate(content), key)
+
+    def save(self, path: Path) -> None:
+        key = self.key.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+        write_atomically(path, self.public_pem.encode() + key, private=True)
+
+    @property
+    def public_pem(self) -> str:
+        return self.certificate.public_bytes(serialization.Encoding.PEM).decode()
+
+    @property
+    def expires(self) -> datetime:
+        return self.certificate.not_valid_after_utc
+
+
+def new_authority() -> Identity:
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = _name("fedwear authority")
+    builder = (
+        _builder(name, key, AUTHORITY_LIFE, signs_certificates=True)
+        .issuer_name(name)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+    )
+    return Identity(builder.sign(key, hashes.SHA256()), key)
+
+
+def issue(authority: Identity, *hosts: str, life: timedelta = SERVER_LIFE) -> Identity:
+    """A server certificate, with a new key, for host names or IP addresses."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    builder = (
+        _builder(_name("fedwear coordinator"), key, life, signs_certificates=False)
+        .issuer_name(authority.certificate.subject)
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(x509.SubjectAlternativeName(map(_alternative_name, hosts)), critical=False)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(authority.key.public_key()), critical=False)
+    )
+    return Identity(builder.sign(authority.key, hashes.SHA256()), key)
+
+
+def _builder(
+    subject: x509.Name, key: ec.EllipticCurvePrivateKey, life: timedelta, *, signs_certificates: bool
+) -> x509.CertificateBuilder:
+    now = datetime.now(UTC)
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=signs_certificates,
+        crl_sign=signs_certificates,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    return (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - BACKDATED)
+        .not_valid_after(now + life)
+        .add_extension(usage, critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    )
+
+
+def _name(common_name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
+
+
+def _alternative_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)

@@ -1,0 +1,100 @@
+"""The coordinator's state folder: all that it has to keep."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from fedwear_common.deployment.documents import Address, Invitation, first_cause
+from fedwear_common.deployment.service import Service
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.protocol.roster import Member, Roster, load_roster
+from fedwear_common.storage import write_atomically
+from fedwear_server.hosting.certificates import Identity, issue, new_authority
+
+
+@dataclass(frozen=True)
+class Coordinator:
+    folder: Path
+
+    @property
+    def invitation_file(self) -> Path:
+        return self.folder / "invitation.json"
+
+    @property
+    def roster_file(self) -> Path:
+        return self.folder / "roster.json"
+
+    @property
+    def authority_key_file(self) -> Path:
+        return self.folder / "authority.pem"
+
+    @property
+    def proxy_folder(self) -> Path:
+        """All that nginx needs, and nothing else."""
+        return self.folder / "proxy"
+
+    @property
+    def authority_file(self) -> Path:
+        return self.proxy_folder / "authority.pem"
+
+    @property
+    def certificate_file(self) -> Path:
+        return self.proxy_folder / "server.pem"
+
+    def request_file(self, member: Member) -> Path:
+        return self.folder / "requests" / f"{member.keys.signing}.json"
+
+    @property
+    def service(self) -> Service:
+        return Service(self.folder)
+
+    def invitation(self) -> Invitation:
+        return Invitation.load(self.invitation_file)
+
+    def roster(self) -> Roster:
+        return load_roster(self.roster_file)
+
+
+def create_coordinator(folder: Path, host: str, port: int, federation: str | None = None) -> Coordinator:
+    """Make the authority, the certificate, an empty roster and the invitation."""
+    coordinator = Coordinator(folder.absolute())
+    if coordinator.invitation_file.exists():
+        remedy = "To change its address, use `fedwear server renew`; for another federation, give another --state."
+        raise UserError(Problem(str(folder), "holds a coordinator already", remedy))
+    authority = new_authority()
+    invitation = _invitation(federation, host, port, authority)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    authority.save(coordinator.authority_key_file)
+    write_atomically(coordinator.authority_file, authority.public_pem.encode())
+    issue(authority, invitation.address.host).save(coordinator.certificate_file)
+    Roster(federation=invitation.federation).save(coordinator.roster_file)
+    invitation.save(coordinator.invitation_file)  # last: it marks the folder as complete
+    return coordinator
+
+
+def open_coordinator(folder: Path) -> Coordinator:
+    coordinator = Coordinator(folder.absolute())
+    if not coordinator.invitation_file.is_file() or not coordinator.authority_key_file.is_file():
+        remedy = "Run `fedwear server init HOST`, or name its folder with --state."
+        raise UserError(Problem(str(folder), "not a coordinator's folder", remedy))
+    return coordinator
+
+
+def renew(coordinator: Coordinator, host: str | None = None, port: int | None = None) -> Identity:
+    """Issue a new key and certificate. A running coordinator takes them up; sites need to know only of a new address."""
+    authority, old = Identity.load(coordinator.authority_key_file), coordinator.invitation()
+    invitation = _invitation(old.federation, host or old.address.host, port or old.address.port, authority)
+    identity = issue(authority, invitation.address.host)
+    identity.save(coordinator.certificate_file)
+    invitation.save(coordinator.invitation_file)
+    return identity
+
+
+def _invitation(federation: str | None, host: str, port: int, authority: Identity) -> Invitation:
+    try:
+        address = Address(host=host, port=port)
+        return Invitation(federation=federation or address.host[:120], address=address, authority=authority.public_pem)
+    except ValidationError as error:
+        remedy = "Give the name or IP address that sites will dial, such as fed.example.com, and the port with --port."
+        raise UserError(Problem(host, first_cause(error), remedy)) from error

@@ -1,0 +1,52 @@
+"""How a coordinator stands, as any other process can read it."""
+
+from pathlib import Path
+
+from fedwear_common.deployment.documents import Document
+from fedwear_server.hosting.certificates import Identity
+from fedwear_server.hosting.folder import Coordinator
+from fedwear_server.runs import list_runs
+
+
+class Presence(Document):
+    """What the supervisor last saw."""
+
+    KIND = "a coordinator's status"
+
+    process_id: int
+    link_port: int
+    roster_version: int
+    online: tuple[str, ...]
+
+
+def presence_file(coordinator: Coordinator) -> Path:
+    return coordinator.folder / "presence.json"
+
+
+def presence(coordinator: Coordinator) -> Presence | None:
+    """None unless the coordinator is serving."""
+    try:
+        seen = Presence.load(presence_file(coordinator))
+    except FileNotFoundError:
+        return None
+    return seen if seen.process_id == coordinator.service.process_id else None
+
+
+def status_lines(coordinator: Coordinator) -> list[str]:
+    invitation, roster, now = coordinator.invitation(), coordinator.roster(), presence(coordinator)
+    state = "running" if now else "starting" if coordinator.service.running else "stopped"
+    lines = [
+        f"Coordinator at {invitation.address}: {state}",
+        f"Certificate: valid until {Identity.load(coordinator.certificate_file).expires:%Y-%m-%d}",
+        f"Roster: version {roster.version}, fingerprint {roster.fingerprint()}",
+    ]
+    for member in roster.members:
+        lines.append(f"  {member.name}: {member.role}, {'online' if now and member.name in now.online else 'offline'}")
+    runs = list_runs(coordinator.folder)
+    for run in runs:
+        status = run.status()
+        if run is runs[-1] or not status.is_over:
+            lines += [f"Run {run.id}", *(f"  {line}" for line in status.lines())]
+        else:
+            lines.append(f"Run {run.id}: {status.phase}")
+    return lines if runs else [*lines, "No run yet."]

@@ -1,0 +1,19 @@
+"""The ServerApp's process. It drives every unfinished run from its checkpoint, so it can be killed at any time."""
+
+import sys
+from pathlib import Path
+
+from fedwear_common.deployment.service import act_as_service
+from fedwear_server.app import server_app
+from fedwear_server.hosting.flower import Control
+from fedwear_server.hosting.folder import Coordinator
+
+
+def work(coordinator: Coordinator, link_port: int) -> None:
+    with Control(link_port, coordinator.authority_file).open_run() as (grid, context):
+        server_app(coordinator.folder)(grid, context)
+
+
+if __name__ == "__main__":
+    act_as_service()
+    work(Coordinator(Path(sys.argv[1])), int(sys.argv[2]))

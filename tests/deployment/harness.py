@@ -1,0 +1,190 @@
+"""A real federation, set up and driven through the `fedwear` command as its people would."""
+
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from fedwear.containers.site_folder import write_site
+from fedwear_common.deployment.service import Service, wait_until
+from fedwear_common.models.estimate import estimate
+from fedwear_common.protocol.task_file import task_toml
+from fedwear_server.hosting.folder import Coordinator
+from fedwear_server.hosting.status import presence
+from fedwear_server.hosting.superlink import free_port
+from fedwear_server.runs import list_runs
+
+PATIENCE_S = 180
+
+
+def eventually(condition, limit_s=PATIENCE_S):
+    assert wait_until(condition, limit_s), f"still not so after {limit_s} s"
+
+
+def largest_difference_um(model, other, site):
+    """Between two models' estimates and interval bounds, over all cuts of a site."""
+    first, second = ([(e.wear_um, e.low_um, e.high_um) for e in estimate(each, site)] for each in (model, other))
+    return np.abs(np.subtract(first, second)).max()
+
+
+@dataclass
+class Party:
+    """One machine. `group` is `server` or `site`; `prefix` runs a command on it, such as `ip netns exec NAME`."""
+
+    group: str
+    state: Path
+    data: Path | None = None
+    prefix: tuple[str, ...] = ()
+    environment: dict[str, str] = field(default_factory=dict)
+
+    def __call__(self, *arguments, code=0, **options):
+        """Run a command of its group, check the exit code, and return all that it printed."""
+        command = [*self.prefix, sys.executable, "-m", "fedwear", self.group, *map(str, arguments)]
+        # Without the proxy of whoever runs the tests, and with bytecode, or each process compiles Flower anew.
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.lower().endswith("_proxy") and name != "PYTHONDONTWRITEBYTECODE"
+        }
+        done = subprocess.run(
+            [*command, "--state", self.state],
+            env=inherited | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | self.environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=False,
+            **options,
+        )
+        assert done.returncode == code, f"{done.stdout}\n{self.log()}"
+        assert "Traceback" not in done.stdout
+        return done.stdout
+
+    @property
+    def service(self):
+        return Service(self.state)
+
+    def log(self):
+        return self.service.log.read_text() if self.service.log.exists() else ""
+
+    def processes(self):
+        """The command lines of its supervisor and of all below it, by process id."""
+        return process_tree(self.service.process_id)
+
+    def process(self, word):
+        """The id of its first process with `word` in the command line."""
+        return next(pid for pid, line in self.processes().items() if word in line and not line.startswith("/bin/sh"))
+
+    def pull_the_plug(self):
+        """kill -9 all of its processes at once."""
+        processes = self.processes()
+        for process_id in processes:
+            if is_alive(process_id):
+                os.kill(process_id, signal.SIGKILL)
+        eventually(lambda: not any(map(is_alive, processes)))
+
+
+class Federation:
+    """A coordinator (`server`) and its `sites`, by name. As a context manager, it stops them all at the end."""
+
+    def __init__(self, folder, *, host="127.0.0.1", prefix=()):
+        self.folder, self.port, self.sites = Path(folder), free_port(), {}
+        self.server = Party("server", self.folder / "coordinator", prefix=prefix)
+        self.server("init", host, "--port", self.port)
+        self.coordinator = Coordinator(self.server.state)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        _in_parallel(lambda party: party.service.stop(), self.sites.values())
+        self.server.service.stop()
+
+    def enrol(self, site, *options, prefix=()):
+        """Write a `Site` as a folder, or take a folder, and enrol it. It is not in the roster yet."""
+        name = site.name
+        data = site if isinstance(site, Path) else self.folder / name / "data"
+        if data != site:
+            write_site(site, data)
+        party = self.sites[name] = Party("site", self.folder / name / "state", data, prefix)
+        party("enrol", self.coordinator.invitation_file, data, "--name", name, *options)
+        return party
+
+    def admit(self, *names):
+        """Add these sites, or all, and have every member approve the new roster."""
+        self.server("add-site", *(self.sites[name].state / "join-request.json" for name in names or self.sites))
+        self.approve()
+
+    def approve(self):
+        roster = self.coordinator.roster()
+        arguments = ("approve", self.coordinator.roster_file, "--fingerprint", roster.fingerprint())
+        _in_parallel(lambda name: self.sites[name](*arguments), roster.names)
+
+    def start(self, sites=()):
+        """Enrol and admit these sites too, start everyone, and wait until all are online."""
+        _in_parallel(self.enrol, sites)
+        self.admit()
+        self.server("start")
+        _in_parallel(lambda party: party("start"), self.sites.values())
+        eventually(lambda: self.online() == set(self.sites))
+
+    def online(self):
+        now = presence(self.coordinator)
+        return set(now.online) if now else set()
+
+    def submit(self, task=None, *options):
+        """Queue a run, and return it."""
+        self.server("run", "--no-wait", *self._task_option(task), *options)
+        return list_runs(self.server.state)[-1]
+
+    def train(self, task=None, *options, code=0):
+        """Return the run once it is over. `code` is 1 for one that is expected to fail."""
+        self.server("run", *self._task_option(task), *options, code=code, timeout=3 * PATIENCE_S)
+        return list_runs(self.server.state)[-1]
+
+    def _task_option(self, task):
+        if task is None:
+            return ()
+        (self.folder / "task.toml").write_text(task_toml(task), encoding="utf-8")
+        return "--task", self.folder / "task.toml"
+
+
+def _in_parallel(action, items):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(action, items))
+
+
+def _stat(process_id):
+    """The fields of /proc/PID/stat after the name: state, parent, and so on."""
+    try:
+        return Path(f"/proc/{process_id}/stat").read_text().rpartition(")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return ["Z", "0"]
+
+
+def is_alive(process_id):
+    return _stat(process_id)[0] != "Z"
+
+
+def process_tree(root):
+    parents = {int(path.name): int(_stat(path.name)[1]) for path in Path("/proc").glob("[0-9]*")}
+    found = [root]
+    for parent in found:
+        found += [child for child in sorted(parents) if parents[child] == parent]
+    return {pid: Path(f"/proc/{pid}/cmdline").read_text().replace("\0", " ") for pid in found if is_alive(pid)}
+
+
+def listening(process_ids):
+    """The TCP addresses, as /proc/net spells them, and ports on which these processes listen."""
+    sockets = {os.path.realpath(link).rpartition("/")[2] for pid in process_ids for link in _descriptors(pid)}
+    rows = [line.split() for name in ("tcp", "tcp6") for line in Path("/proc/net", name).read_text().splitlines()[1:]]
+    own = (row[1].split(":") for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets)
+    return {(address, int(port, 16)) for address, port in own}
+
+
+def _descriptors(process_id):
+    return Path(f"/proc/{process_id}/fd").iterdir()
