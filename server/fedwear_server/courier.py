@@ -2,14 +2,13 @@
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from flwr.app import Array, ArrayRecord, Message, RecordDict
 from flwr.serverapp import Grid
 
-from fedwear_common.errors import Problem, UserError
+from fedwear_common.errors import Problem
 from fedwear_common.protocol.roster import Member
 from fedwear_common.protocol.wire import Answer, WireError, digest_of, read_answer
 
@@ -36,6 +35,27 @@ Patience = Callable[[Collection[str], float], bool]
 """Given the sites that have yet to answer and the seconds waited, says whether to wait on. It may raise."""
 
 
+@dataclass
+class _Errand:
+    """When to ask one site next."""
+
+    site: Member
+    due: float
+    unanswered: int = 0
+    bounces: int = 0
+    failures: int = 0
+
+    def sent(self, pace: Pace, *, expected_s: float) -> None:
+        """A lost message looks like a long computation, so the wait doubles each time."""
+        wait_s = max(pace.resend_s, 2 * expected_s) * 2 ** min(self.unanswered, 10)
+        self.due = time.monotonic() + min(wait_s, pace.longest_s)
+        self.unanswered += 1
+
+    def bounced(self, pace: Pace) -> None:
+        self.due = time.monotonic() + pace.retry_s * 2 ** min(self.bounces, 3)
+        self.bounces, self.unanswered = self.bounces + 1, 0
+
+
 class Courier:
     """A site gives the same reply to the same frame, so asking twice is always safe."""
 
@@ -43,7 +63,7 @@ class Courier:
         self._grid = grid
         self.pace = pace or Pace()
         self._bytes_out = self._bytes_in = 0
-        self._slowest_s = 0.0
+        self._usual_s = 0.0
         self._stale: list[str] = []
 
     def online(self) -> dict[str, int]:
@@ -58,43 +78,28 @@ class Courier:
 
     def ask(
         self, sites: Iterable[Member], frame: bytes, patience: Patience, *, reply_bytes: int = 1024
-    ) -> Iterator[tuple[str, Answer]]:
-        """Each site's answer, as it arrives."""
-        pending = {member.name: member for member in sites}
+    ) -> Iterator[tuple[str, Answer | Problem]]:
+        """Each site's answer as it arrives, or why there will be none."""
         request, began = digest_of(frame), time.monotonic()
+        pending = {member.name: _Errand(member, due=began) for member in sites}
         flights: dict[str, str] = {}
-        due = dict.fromkeys(pending, began)
-        sent: Counter[str] = Counter()
-        errors: Counter[str] = Counter()
-        failures: Counter[str] = Counter()
         self._discard_stale()
         try:
             while pending:
                 now = time.monotonic()
-                for name, message_id in self._push(frame, [name for name in pending if due[name] <= now]):
+                for name, message_id in self._push(frame, [name for name in pending if pending[name].due <= now]):
                     flights[message_id] = name
-                    wait_s = max(self.pace.resend_s, 2 * self._slowest_s) * 2 ** min(sent[name], 10)
-                    due[name] = now + min(wait_s, self.pace.longest_s)
-                    sent[name] += 1
+                    pending[name].sent(self.pace, expected_s=self._usual_s)
                 for message in self._pull(list(flights), reply_bytes):
                     name = flights.pop(message.metadata.reply_to_message_id, "")
-                    if name not in pending:
-                        continue
-                    answer = None if message.has_error() else self._read(message, pending[name], request)
-                    failures[name] += answer is not None and answer.reply.rule == "error"
-                    if answer is None or (answer.reply.rule == "error" and failures[name] < _ATTEMPTS):
-                        log.warning("Site %s did not answer; it will be asked again.", name)
-                        due[name] = time.monotonic() + self.pace.retry_s * 2 ** min(errors[name], 3)
-                        errors[name] += 1
-                        sent[name] = 0
-                        continue
-                    del pending[name]
-                    yield name, answer
+                    if name in pending and (result := self._read(message, pending[name], request)):
+                        del pending[name]
+                        yield name, result
                 if pending:
                     if not patience(pending.keys(), time.monotonic() - began):
                         return
                     time.sleep(self.pace.poll_s)
-            self._slowest_s = 0.0 if errors else time.monotonic() - began
+            self._usual_s = min(time.monotonic() - began, 2 * max(self._usual_s, self.pace.resend_s))
         finally:
             self._stale += flights
 
@@ -113,14 +118,25 @@ class Courier:
         for start in range(0, len(ids), batch):
             yield from self._grid.pull_messages(ids[start : start + batch])
 
-    def _read(self, message: Message, sender: Member, request: str) -> Answer:
-        record = message.content.array_records.get("fedwear", ArrayRecord())
-        frame = record["frame"].data if "frame" in record else b""
-        self._bytes_in += len(frame)
-        try:
-            return read_answer(frame, sender, request)
-        except WireError as error:
-            raise unusable(sender.name, error) from error
+    def _read(self, message: Message, errand: _Errand, request: str) -> Answer | Problem | None:
+        """None where the site is to be asked again."""
+        name = errand.site.name
+        if not message.has_error():
+            record = message.content.array_records.get("fedwear", ArrayRecord())
+            frame = record["frame"].data if "frame" in record else b""
+            self._bytes_in += len(frame)
+            try:
+                answer = read_answer(frame, errand.site, request)
+            except WireError as error:
+                return unusable(name, error)
+            if answer.reply.rule is None:
+                return answer
+            errand.failures += 1
+            if answer.reply.rule != "error" or errand.failures == _ATTEMPTS:
+                return Problem(f"site {name}", f"refused ({answer.reply.rule})", answer.reply.reason)
+        log.warning("Site %s did not answer; it will be asked again.", name)
+        errand.bounced(self.pace)
+        return None
 
     def _discard_stale(self) -> None:
         """Fetch the answers to repeats, which the SuperLink would otherwise hold for hours."""
@@ -128,12 +144,6 @@ class Courier:
         self._stale = [message_id for message_id in self._stale if message_id not in fetched][-20:]
 
 
-def unusable(site: str, error: WireError) -> UserError:
-    remedy = (
-        "Check that it runs an unchanged fedwear of the coordinator's version, with the keys that it enrolled with."
-    )
-    return UserError(Problem(f"site {site}", f"its reply is refused, as {error}", remedy))
-
-
-def refusal(site: str, answer: Answer) -> Problem | None:
-    return Problem(f"site {site}", f"refused ({answer.reply.rule})", answer.reply.reason) if answer.reply.rule else None
+def unusable(site: str, error: WireError) -> Problem:
+    remedy = "Check that it runs the coordinator's fedwear, unchanged, with the keys that it enrolled with."
+    return Problem(f"site {site}", f"its reply is refused, as {error}", remedy)

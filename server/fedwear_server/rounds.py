@@ -20,7 +20,7 @@ from fedwear_common.protocol.roster import Member
 from fedwear_common.protocol.rounds import Request
 from fedwear_common.protocol.wire import Answer, Census, Delivery, Exchange, Group, Invitation, WireError
 from fedwear_server.aggregation import aggregate
-from fedwear_server.courier import Courier, refusal, unusable
+from fedwear_server.courier import Courier, unusable
 from fedwear_server.runs import Plan, Run
 from fedwear_server.status import Phase
 
@@ -68,14 +68,11 @@ class Driver:
         status = self.run.status()
         undelivered, problems = dict.fromkeys(status.undelivered), dict.fromkeys(status.problems)
         frame = wire.pack(Delivery(run=self.run.id, card=card), weights)
-        try:
-            for name, answer in self.courier.ask(self._members(undelivered), frame, patience):
-                if problem := refusal(name, answer):
-                    problems[problem] = None
-                else:
-                    del undelivered[name]
-        except UserError as error:  # the model stands, whatever one site replies
-            problems |= dict.fromkeys(error.problems)
+        for name, answer in self.courier.ask(self._members(undelivered), frame, patience):
+            if isinstance(answer, Problem):
+                problems[answer] = None
+            else:
+                del undelivered[name]
         self.run.update(undelivered=tuple(undelivered), problems=tuple(problems))
 
     def _preflight(self) -> Plan:
@@ -103,8 +100,8 @@ class Driver:
 
         frame = wire.pack(Invitation(terms=order.terms))
         for name, answer in self.courier.ask(self._members(contributors), frame, patience):
-            if problem := refusal(name, answer):
-                refusals.append(problem)
+            if isinstance(answer, Problem):
+                refusals.append(answer)
             else:
                 ready[name] = answer
         refusals.sort(key=str)
@@ -153,7 +150,7 @@ class Driver:
                 try:
                     yield answer.words(encoding)
                 except WireError as error:
-                    raise unusable(name, error) from error
+                    raise UserError(unusable(name, error)) from error
 
         try:
             return aggregate(plan.group.terms.task.strategy, encoding, contributions())
@@ -167,8 +164,8 @@ class Driver:
         self._check_wanted()
         members = self._members(group.participants)
         for name, answer in self.courier.ask(members, frame, self._wait, reply_bytes=reply_bytes):
-            if problem := refusal(name, answer):
-                raise UserError(problem)
+            if isinstance(answer, Problem):
+                raise UserError(answer)
             yield name, answer
 
     def _wait(self, pending: Collection[str], waited_s: float) -> bool:

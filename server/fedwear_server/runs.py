@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 import safetensors.numpy
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.catalogue import trainer_for
@@ -29,7 +29,7 @@ class Order(Settings):
     """What was asked for. It never changes."""
 
     format: Literal[1] = 1
-    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    created: datetime
     terms: wire.Terms
     roster: Roster
     quorum: int
@@ -158,9 +158,10 @@ def create_run(
         raise UserError(*problems)
     status = Status(most_exchanges=trainer_for(task).most_exchanges, privacy=task.privacy)
 
-    run_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+    now = datetime.now(UTC)
+    run_id = f"{now:%Y%m%d-%H%M%S}-{now.microsecond:05x}{secrets.randbits(12):03x}"  # ids sort by time
     terms = wire.Terms(run=run_id, roster=roster.fingerprint(), task=task)
-    order = Order(terms=terms, roster=roster, quorum=quorum or contributors, deadline_s=deadline_s)
+    order = Order(created=now, terms=terms, roster=roster, quorum=quorum or contributors, deadline_s=deadline_s)
     path = Path(folder or "", "runs", run_id)
     files: Files = _Folder(path) if folder else dict[str, bytes]()
     files[_STATUS] = status.model_dump_json(indent=2).encode()
@@ -171,7 +172,7 @@ def create_run(
 def list_runs(folder: Path) -> list[Run]:
     """Oldest first."""
     runs = (Run(_Folder(order.parent), order.parent) for order in (folder / "runs").glob(f"*/{_ORDER}"))
-    return sorted(runs, key=lambda run: run.order.created)
+    return sorted(runs, key=lambda run: run.id)
 
 
 def open_run(folder: Path, run_id: str) -> Run:

@@ -75,8 +75,7 @@ def federate(task: Task, sites: Sequence[Site], *, progress: Progress = silent) 
     """Train across `sites` as a deployment would, with masks, but under a policy that refuses nothing."""
     if not 1 <= len(sites) <= MOST_SITES:
         raise UserError(Problem("simulation", f"it has {len(sites)} sites", f"Give it 1 to {MOST_SITES}."))
-    if task.inputs is None:
-        task = with_inputs(task, _pooled(sites))
+    task = with_inputs(task, _pooled(sites))
     if problems := [problem for site in sites for problem in obstacles(task, site)]:
         raise UserError(*problems)
 

@@ -59,6 +59,9 @@ def check_census(exchange: Exchange, roster: Roster, policy: Policy) -> Count:
     except WireError as error:
         raise RefusalError("census", f"The relayed census is not valid: {error}.") from error
     policy.check_count(result.sites)
+    if result.min_sites_per_input < policy.min_sites_per_input:
+        reason = "It has raised `min_sites_per_input` since this run began. Start a new run."
+        raise RefusalError("min-sites-per-input", reason)
     return result
 
 

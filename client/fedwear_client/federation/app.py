@@ -22,7 +22,7 @@ def app_behind(door: Door) -> ClientApp:
 
     @app.train()
     def answer(message: Message, context: Context) -> Message:
-        record = message.content.array_records.get("fedwear", {}) if message.has_content() else {}
+        record = message.content.array_records.get("fedwear", ArrayRecord())
         try:
             frame = door.answer(record["frame"].data if "frame" in record else b"")
         except Exception as error:

@@ -18,7 +18,7 @@ CREATE TABLE charges (noise_multiplier REAL NOT NULL, sample_rate REAL NOT NULL,
 CREATE TABLE answered (run TEXT, exchange INTEGER, request TEXT NOT NULL, PRIMARY KEY (run, exchange));
 CREATE TABLE replies (number INTEGER PRIMARY KEY, request TEXT NOT NULL UNIQUE, frame BLOB NOT NULL);
 CREATE TABLE snapshot (digest TEXT NOT NULL, stage TEXT NOT NULL, site BLOB NOT NULL);
-CREATE TABLE runs (run TEXT PRIMARY KEY, snapshot TEXT NOT NULL);
+CREATE TABLE runs (run TEXT PRIMARY KEY, snapshot TEXT NOT NULL, min_tools INTEGER NOT NULL);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """

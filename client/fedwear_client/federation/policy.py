@@ -37,7 +37,10 @@ class Policy(Settings):
         default=3, description="The fewest sites with data in any sum. Of two, each can work out the other's share."
     )
     min_tools: int = Field(
-        default=2, ge=0, description="With fewer tools that have readings, this site adds nothing, and does not count."
+        default=2,
+        ge=0,
+        le=10**6,
+        description="With fewer tools that have readings, this site adds nothing, and does not count.",
     )
     min_sites_per_input: _Sites = Field(
         default=3,

@@ -43,13 +43,19 @@ class Snapshots:
     def take(self, run: str, policy: Policy) -> Site:
         if self._digest_of(run) is not None:
             self._check_current(run)
+            # Peers rely on what the census said of this site.
+            if (
+                self.database.execute("SELECT min_tools FROM runs WHERE run = ?", (run,)).fetchone()[0]
+                != policy.min_tools
+            ):
+                raise RefusalError("min-tools", "It has changed `min_tools` since this run began. Start a new run.")
             return self._intact(self.stored()).site
         snapshot = self._next(policy)
         with transaction(self.database):
             self.database.execute("DELETE FROM snapshot")
             row = (snapshot.digest, snapshot.stage, site_to_json(snapshot.site))
             self.database.execute("INSERT INTO snapshot VALUES (?, ?, ?)", row)
-            self.database.execute("INSERT INTO runs VALUES (?, ?)", (run, snapshot.digest))
+            self.database.execute("INSERT INTO runs VALUES (?, ?, ?)", (run, snapshot.digest, policy.min_tools))
         return snapshot.site
 
     def freeze(self, run: str) -> str | None:

@@ -22,6 +22,7 @@ class Count:
     sites: int
     task: Task
     left_out: tuple[str, ...] = ()
+    min_sites_per_input: int = 1
 
 
 def counted_inputs(task: Task) -> Inputs:
@@ -59,7 +60,7 @@ def count(group: Group, roster: Roster, census: Sequence[bytes]) -> Count:
     rare = list(_rare(counted_inputs(task), total, least))
     kept = frozenset(task.given_inputs.keys()).difference(*(keys for keys, _ in rare))
     narrowed = task.model_copy(update={"inputs": task.given_inputs.keeping(kept)}) if rare else task
-    return Count(round(float(total["sites"])), narrowed, tuple(reason for _, reason in rare))
+    return Count(round(float(total["sites"])), narrowed, tuple(reason for _, reason in rare), least)
 
 
 def _rare(inputs: Inputs, total: Arrays, least: int) -> Iterator[tuple[list[str], str]]:

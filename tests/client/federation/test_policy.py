@@ -1,0 +1,114 @@
+"""Whole runs under the sites' policies."""
+
+import numpy as np
+import pytest
+
+from fedwear.simulation import federate
+from fedwear_client.federation.policy import Policy, load_policy
+from fedwear_client.federation.status import site_status
+from fedwear_common.errors import UserError
+from fedwear_common.models.model import load_model
+from fedwear_common.protocol.task import Privacy
+from tests.lab import Lab, assert_same_model
+
+TITANIUM = {"materials": ("steel", "iron", "titanium")}
+
+
+def test_the_written_policy_is_the_default_one(tmp_path):
+    (tmp_path / "policy.toml").write_text(Policy().to_toml(), encoding="utf-8-sig", newline="\r\n")
+    assert load_policy(tmp_path / "policy.toml") == Policy()
+
+
+def test_every_mistake_in_a_policy_is_named(tmp_path):
+    (tmp_path / "policy.toml").write_text("min_sites = 0\nrequire_nois = true\nbudget_epsilon = inf")
+    with pytest.raises(UserError) as raised:
+        load_policy(tmp_path / "policy.toml")
+    named = {problem.place.split(", ")[-1] for problem in raised.value.problems}
+    assert named == {"min_sites", "require_nois", "budget_epsilon"}
+
+
+def test_the_defaults_give_the_model_of_a_simulation_to_every_site(tmp_path):
+    lab = Lab(tmp_path, r=None)
+    run = lab.run()
+    assert (run.status().phase, run.status().participants) == ("finished", ("a", "b", "c"))
+    simulated = federate(lab.task, lab.sites("abc")).model
+    for folder in (run.model_folder, *(state.models()[0] for state in lab.states.values())):
+        assert_same_model(load_model(folder), simulated)
+
+
+def test_a_site_with_one_tool_does_not_count(tmp_path):
+    lab = Lab(tmp_path, c={"tools": 1}, r=None)
+    status = lab.run().status()
+    assert (status.phase, status.exchanges) == ("failed", 0)
+    assert "`min_sites = 3`, but 2 would contribute" in str(status.problems[0])
+    assert "min_tools = 2" in str(site_status(lab.states["c"].folder, lab.data["c"]).problems[0])
+
+
+def test_a_fourth_site_with_one_tool_adds_nothing_and_gets_the_model(tmp_path):
+    lab = Lab(tmp_path, d={"tools": 1})
+    lab.run()
+    assert_same_model(load_model(lab.states["d"].models()[0]), federate(lab.task, lab.sites("abc")).model)
+
+
+@pytest.mark.parametrize(
+    ("sites", "gone"),
+    [
+        ({"a": {"features": ("load", "heat")}}, "feature heat (at 1 of 3 sites)"),
+        ({"c": {"features": ()}}, "feature load (at 2 of 3 sites)"),
+        ({"d": {"features": ()}}, "feature load (at 3 of 4 sites)"),
+        ({"a": TITANIUM}, "material (titanium is at 1 of 3 sites)"),
+        ({"c": TITANIUM}, "material (an empty or unlisted value is at 1 of 3 sites)"),
+    ],
+)
+def test_an_input_that_sets_a_site_apart_stays_out(tmp_path, sites, gone):
+    lab = Lab(tmp_path, **sites)
+    run = lab.run()
+    assert run.status().left_out == (gone,)
+    name = gone.split(" (")[0]
+    assert run.model().task.inputs.keys() == tuple(k for k in lab.task.inputs.keys() if not k.startswith(name))  # noqa: SIM118
+
+
+def test_no_sum_shows_which_cuts_were_of_a_material_that_is_left_out(tmp_path):
+    one = Lab(tmp_path / "one", a=TITANIUM)
+    other = Lab(tmp_path / "other", a={"materials": ("titanium", "steel", "iron")})
+    sums = [lab.run().checkpoint()[1].kept for lab in (one, other)]
+    assert any(name.startswith("gram/") for name in sums[0])
+    np.testing.assert_equal(*sums)
+
+
+def test_a_rare_input_stays_in_once_every_site_allows_it(tmp_path):
+    lab = Lab(tmp_path, a=TITANIUM)
+    lab.set_policy("min_sites_per_input = 1", "bc")
+    assert lab.run().status().left_out
+    lab.set_policy("min_sites_per_input = 1")
+    assert lab.run().model().task == lab.task
+
+
+def test_masking_changes_nothing_in_the_model(tmp_path):
+    lab = Lab(tmp_path)
+    lab.set_policy("allow_unmasked = true")
+    plain = lab.run(lab.task.model_copy(update={"privacy": Privacy(masked=False)}))
+    np.testing.assert_equal(plain.model().arrays, lab.run().model().arrays)
+
+
+def test_both_sides_learn_before_training_why_a_site_cannot_take_part(tmp_path):
+    lab = Lab(tmp_path)
+    cuts = lab.data["b"] / "cuts.csv"
+    cuts.write_text(cuts.read_text().replace("cutting_time_min", "remark"))
+    status = lab.run().status()
+    assert (status.phase, status.exchanges) == ("failed", 0)
+    (problem,) = map(str, status.problems)
+    assert problem.startswith("site b: refused (data). Its data does not fit the task's age_unit")
+    assert "b0" not in problem
+    assert "tool b0 has no cutting time" in site_status(lab.states["b"].folder, lab.data["b"]).facts["Last request"]
+
+
+def test_status_says_whether_noise_is_on(tmp_path):
+    lab = Lab(tmp_path)
+    lab.run()
+    status = site_status(lab.states["a"].folder, lab.data["a"])
+    assert not status.problems
+    assert status.facts["Noise"].startswith("off")
+    assert "does not cover the 4 contributions without noise" in status.facts["Budget"]
+    lab.set_policy("require_noise = true")
+    assert site_status(lab.states["a"].folder, lab.data["a"]).facts["Noise"].startswith("on")

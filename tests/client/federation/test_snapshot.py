@@ -1,0 +1,51 @@
+import shutil
+
+import pytest
+
+from fedwear.shop import TINY, write_shop
+from fedwear_client.federation.policy import Policy
+from fedwear_client.federation.refusal import RefusalError
+from fedwear_client.federation.snapshot import Snapshots, release_snapshot
+from fedwear_client.federation.state import create_state
+from tests.lab import Lab, assert_same_model, write_site
+
+
+def test_new_data_is_held_back_until_there_are_enough_new_tools(tmp_path):
+    lab = Lab(tmp_path)
+    first = lab.run().model()
+    write_site(lab.data["a"], tools=5)
+    assert_same_model(lab.run().model(), first)
+    write_site(lab.data["a"], tools=6)
+    assert lab.run().model().card.tools == first.card.tools + 3
+    assert len(lab.states["b"].models()) == 3
+
+
+def test_the_owner_can_release_the_snapshot(tmp_path):
+    lab = Lab(tmp_path)
+    first = lab.run().model()
+    write_site(lab.data["a"], tools=4)
+    release_snapshot(lab.states["a"])
+    assert lab.run().model().card.tools == first.card.tools + 1
+
+
+def test_of_two_runs_begun_a_tool_apart_only_the_later_gets_a_contribution(tmp_path):
+    snapshots = Snapshots(create_state(tmp_path / "state").database, tmp_path / "a")
+    for run, tools in (("early", 3), ("late", 4)):
+        write_site(tmp_path / "a", tools=tools)
+        assert len(snapshots.take(run, Policy()).tools) == tools
+    assert snapshots.freeze("late")
+    with pytest.raises(RefusalError, match="renewed its snapshot"):
+        snapshots.freeze("early")
+
+
+def test_a_frozen_folder_may_move_but_its_recordings_may_not_change(tmp_path):
+    folder, database = write_shop(tmp_path / "shop", TINY).sites[0], create_state(tmp_path / "state").database
+    Snapshots(database, folder).take("first", Policy())
+    Snapshots(database, folder).freeze("first")
+
+    moved = Snapshots(database, folder.rename(tmp_path / "moved"))
+    one, other, *_ = (cut.recording.path for _, cut in moved.take("first", Policy()).cuts())
+    shutil.copy(one, other)
+    for run in ("first", "second"):
+        with pytest.raises(RefusalError, match="have changed"):
+            moved.take(run, Policy())
