@@ -2,9 +2,10 @@
 
 import numpy as np
 import pandas as pd
+from scipy.stats import chisquare
 
 from fedwear.simulation.grid import InProcessGrid
-from fedwear_client.federation.app import client_app
+from fedwear_client.federation.app import app_behind
 from fedwear_client.federation.door import Door
 from fedwear_client.federation.snapshot import Snapshots
 from fedwear_client.federation.state import POLICY, create_state, open_state
@@ -60,6 +61,7 @@ class Lab:
             if options is not None:
                 write_site(self.data[name], **options)
         for state in self.states.values():
+            state.database.execute("PRAGMA synchronous = OFF")
             state.approve(self.roster)
         self.task = with_inputs(Task(), load_site(self.data["a"]))
 
@@ -70,10 +72,16 @@ class Lab:
         for name in names or self.states:
             (self.states[name].folder / POLICY).write_text(rules)
 
+    def door(self, name):
+        """That of a site which has just started."""
+        state = open_state(self.states[name].folder)
+        state.database.execute("PRAGMA synchronous = OFF")  # no test cuts the power
+        return Door(state, Snapshots(state.database, self.data[name]))
+
     def grid(self, kind=InProcessGrid, absent=""):
         """With new ClientApps, as after a restart of every site."""
         present = (name for name in self.states if name not in absent)
-        return kind({name: client_app(self.states[name].folder, self.data[name]) for name in present})
+        return kind({name: app_behind(self.door(name)) for name in present})
 
     def queue(self, task=None, **options):
         return create_run(self.folder, task or self.task, self.roster, **options)
@@ -91,10 +99,8 @@ class Lab:
         return wire.Group(terms=terms, participants=tuple(participants or self.roster.contributors))
 
     def ask(self, name, question, payload=b""):
-        """Put one question to a site that has just started."""
-        state = open_state(self.states[name].folder)
         frame = question if isinstance(question, bytes) else wire.pack(question, payload)
-        reply = Door(state, Snapshots(state.database, self.data[name])).answer(frame)
+        reply = self.door(name).answer(frame)
         return wire.read_answer(reply, self.roster.member(name), wire.digest_of(frame))
 
     def first_exchange(self, group=None):
@@ -113,8 +119,6 @@ def assert_same_model(model, other):
 
 def looks_random(content):
     """Whether a chi-squared test at one in a million takes the bytes, and their differences, for uniform."""
-    from scipy.stats import chisquare
-
     values = np.frombuffer(content, np.uint8)
     samples = (values, np.diff(np.frombuffer(content, np.uint64)).view(np.uint8))
     return all(chisquare(np.bincount(each, minlength=256)).pvalue > 1e-6 for each in samples)

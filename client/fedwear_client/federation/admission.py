@@ -5,7 +5,6 @@ import numpy as np
 from fedwear_client.federation.policy import Policy, learned_tools
 from fedwear_client.federation.refusal import RefusalError
 from fedwear_common.data.site import Site
-from fedwear_common.models.catalogue import model_names
 from fedwear_common.models.inputs import conditions, held_inputs, obstacles
 from fedwear_common.protocol.census import Count, count, counted_inputs
 from fedwear_common.protocol.contribution import Arrays
@@ -28,8 +27,6 @@ def check_terms(terms: Terms, roster: Roster, member: Member, policy: Policy) ->
     if terms.task.inputs is None:
         raise RefusalError("request", "The task names no inputs.")
     policy.check_task(terms.task)
-    if terms.task.model not in model_names():
-        raise RefusalError("models", f"The model {terms.task.model} is not installed there.")
 
 
 def check_group(group: Group, roster: Roster, member: Member, policy: Policy) -> None:

@@ -69,9 +69,11 @@ class Policy(Settings):
             reason = "The task asks for unmasked contributions, which need `allow_unmasked = true` in its policy.toml."
             raise RefusalError("allow-unmasked", reason)
         if self.require_noise and task.privacy.noise is None:
+            epsilon = min(self.budget_epsilon, 3)
             reason = (
-                "Its policy.toml has `require_noise = true`. Add a table `[privacy.noise]` to the task, with "
-                f"`delta = {self.budget_delta:g}` and an `epsilon` such as `epsilon = {min(self.budget_epsilon, 3):g}`."
+                f"Its policy.toml has `require_noise = true`. The task needs `epsilon = {epsilon:g}` or the like under "
+                f"[privacy.noise], and public bounds: `fedwear task SITE --epsilon {epsilon:g} --out task.toml` "
+                "writes one, for `fedwear server run --task task.toml`."
             )
             raise RefusalError("require-noise", reason)
 
