@@ -9,7 +9,7 @@ from fedwear_common.data.entries import capped
 from fedwear_common.data.fields import STANDARD_NAMES
 from fedwear_common.data.folder import Findings, read_folder
 from fedwear_common.data.names import did_you_mean
-from fedwear_common.data.recordings import Conflict, verified_layout
+from fedwear_common.data.recordings import ConflictError, verified_layout
 from fedwear_common.data.site import Site, Source
 from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
@@ -45,7 +45,7 @@ def _conflicts(site: Site, progress: Progress) -> tuple[list[Problem], set[Path]
         progress("Opening recordings", done, len(sources))
         try:
             layout = verified_layout(source)
-        except Conflict as conflict:
+        except ConflictError as conflict:
             problems += conflict.problems
             refused.add(source.path)
             continue

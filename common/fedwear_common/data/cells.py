@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fedwear_common.data.fields import BadCell
+from fedwear_common.data.fields import BadCellError
 from fedwear_common.data.names import shown
 from fedwear_common.data.tables.numbers import MARKS, Mark, parse_number, proven_marks, scaled
 from fedwear_common.data.tables.workbooks import Cell
@@ -29,7 +29,7 @@ class Notation:
         if self.mark and (self.mark in text or self.groups):
             return point if self.mark == "." else comma
         cause = f"{shown(text)} could be {min(point, comma, key=abs):g} or {max(point, comma, key=abs):g}"
-        raise BadCell(cause, 'Say which mark this table uses in site.toml: decimal = "," or decimal = ".".')
+        raise BadCellError(cause, 'Say which mark this table uses in site.toml: decimal = "," or decimal = ".".')
 
     def quantity(self, cell: Cell, unit: str | None, to_unit: float | None) -> float:
         """The cell in `unit`. A bare number is multiplied by `to_unit`; a cell may also bring its own unit."""
@@ -39,10 +39,14 @@ class Notation:
         if value is not None and multiplier is not None:
             return scaled(value, multiplier)
         if value is not None and own_unit is None:
-            raise BadCell("nothing gives this column's unit", 'Add it to the heading, like [mm], or set unit = "mm".')
+            raise BadCellError(
+                "nothing gives this column's unit", 'Add it to the heading, like [mm], or set unit = "mm".'
+            )
         if _DATE.fullmatch(str(cell)):
-            raise BadCell(f"{shown(cell)} is a date", "The spreadsheet may have changed a number: type it again.")
-        raise BadCell(f"{shown(cell)} is not a number" + (f" in {unit}" if unit else ""), "Correct it, or empty it.")
+            raise BadCellError(f"{shown(cell)} is a date", "The spreadsheet may have changed a number: type it again.")
+        raise BadCellError(
+            f"{shown(cell)} is not a number" + (f" in {unit}" if unit else ""), "Correct it, or empty it."
+        )
 
 
 def notation_of(cells: Iterable[Cell], separator: str | None, stated: Mark | None) -> Notation:

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from fedwear_common.data.cells import Notation, is_quantity, notation_of
-from fedwear_common.data.fields import ONLY_OF_CUTS, UNKNOWN, BadCell, Field, fields_of
+from fedwear_common.data.fields import ONLY_OF_CUTS, UNKNOWN, BadCellError, Field, fields_of
 from fedwear_common.data.mapping import Cells, find_cells
 from fedwear_common.data.names import did_you_mean, listing, shown
 from fedwear_common.data.site_file import Column, SiteFile, TableSettings
@@ -151,7 +151,7 @@ def _number(field: Field, notation: Notation, to_unit: float | None, cell: Cell)
         return None
     if field.kind == "either" and not is_quantity(cell):
         remedy = f"Correct it. If these are names and not amounts, add the line [categories.{field.name}] to site.toml."
-        raise BadCell(f"{shown(cell)} is not a number, as the rest of the column is", remedy)
+        raise BadCellError(f"{shown(cell)} is not a number, as the rest of the column is", remedy)
     return field.convert(notation.quantity(cell, field.unit, to_unit))
 
 
@@ -166,7 +166,7 @@ def _convert(
             try:
                 known[cell] = convert(cell)
             except ValueError as error:
-                remedy = error.remedy if isinstance(error, BadCell) else "Correct it."
+                remedy = error.remedy if isinstance(error, BadCellError) else "Correct it."
                 faults.append(Problem(_place(table, table.rows[row], column.heading), str(error), remedy))
                 known[cell] = _UNREADABLE
     problems += capped(faults, 1 if column.to_unit is None else _MOST_PER_COLUMN)

@@ -12,7 +12,7 @@ UNKNOWN = "unknown"
 _MOST_WEAR_UM = 10_000
 
 
-class BadCell(ValueError):
+class BadCellError(ValueError):
     """Why a cell cannot be used, and what to do about it."""
 
     def __init__(self, cause: str, remedy: str = "Correct it.") -> None:
@@ -37,31 +37,33 @@ class Field:
 
 def _name(text: str) -> str:
     if len(text) > 120:
-        raise BadCell(f"{shown(text)} is longer than 120 characters", "Shorten it.")
+        raise BadCellError(f"{shown(text)} is longer than 120 characters", "Shorten it.")
     return text
 
 
 def _whole(value: float) -> int:
     if not value.is_integer() or not 0 <= value < 2**53:
-        raise BadCell(f"{value:g} is not a whole number from 0 up")
+        raise BadCellError(f"{value:g} is not a whole number from 0 up")
     return int(value)
 
 
 def _not_negative(value: float) -> float:
     if value < 0:
-        raise BadCell(f"{value:g} is negative", "Correct it, or leave the cell empty.")
+        raise BadCellError(f"{value:g} is negative", "Correct it, or leave the cell empty.")
     return value
 
 
 def _positive(value: float) -> float:
     if value <= 0:
-        raise BadCell(f"{value:g} is not above 0", "Correct it, or leave the cell empty.")
+        raise BadCellError(f"{value:g} is not above 0", "Correct it, or leave the cell empty.")
     return value
 
 
 def _wear(wear_um: float) -> float:
     if wear_um >= _MOST_WEAR_UM:
-        raise BadCell(f"{wear_um:g} µm is too much for flank wear", "Check the column's unit and the decimal mark.")
+        raise BadCellError(
+            f"{wear_um:g} µm is too much for flank wear", "Check the column's unit and the decimal mark."
+        )
     return _not_negative(wear_um)
 
 
@@ -72,7 +74,7 @@ def _one_of(choices: Mapping[str, str]) -> Callable[[str], str]:
     def choose(text: str) -> str:
         if name_key(text) not in by_key:
             remedy = "Correct it, or translate it under [categories] in site.toml."
-            raise BadCell(f"{shown(text)} is not one of {', '.join(choices)}", remedy)
+            raise BadCellError(f"{shown(text)} is not one of {', '.join(choices)}", remedy)
         return by_key[name_key(text)]
 
     return choose
@@ -81,7 +83,7 @@ def _one_of(choices: Mapping[str, str]) -> Callable[[str], str]:
 def _crop(text: str) -> tuple[int, ...]:
     edges = [int(each) for each in re.findall(r"[0-9]{1,6}", text)]
     if len(edges) != 4 or re.search(r"[^0-9\s,;()\[\]]", text) or edges[0] >= edges[2] or edges[1] >= edges[3]:
-        raise BadCell(f"{shown(text)} is not a crop", "Give left, top, right and bottom in pixels: 10 20 300 200.")
+        raise BadCellError(f"{shown(text)} is not a crop", "Give left, top, right and bottom in pixels: 10 20 300 200.")
     return tuple(edges)
 
 

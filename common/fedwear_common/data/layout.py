@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedwear_common.data.formats.catalogue import open_recording
-from fedwear_common.data.formats.reader import Contents, Signal, Unreadable
+from fedwear_common.data.formats.reader import Contents, Signal, UnreadableError
 from fedwear_common.data.names import listing, name_key, split_unit
 from fedwear_common.data.site import Channel, Source
 from fedwear_common.data.timing import RATE_TOLERANCE, is_even_ramp, is_time, timing_of
@@ -13,7 +13,7 @@ from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
 
 
-class Conflict(UserError):
+class ConflictError(UserError):
     """A sound file contradicts site.toml. Unlike a faulty recording, this is a mistake to mend, not to work around."""
 
 
@@ -42,12 +42,12 @@ class Layout:
         if self.signals[0].name is None and not any((each.column or "").isdigit() for each in channels):
             if len(self.measured) != len(channels):
                 cause = f"has {len(self.measured)} columns without names, but site.toml has {len(channels)} channels"
-                raise Unreadable(cause, "Give each channel its column's number in site.toml, like column = 2.")
+                raise UnreadableError(cause, "Give each channel its column's number in site.toml, like column = 2.")
             return list(self.measured)
         indices = [self._find(each.column or each.name) for each in channels]
         if all(index is None for index in indices):
             cause = f"has none of the channels in site.toml, only {listing(map(self.column, self.measured))}"
-            raise Unreadable(cause, 'Give each channel its name in the file, like column = "Fx".')
+            raise UnreadableError(cause, 'Give each channel its name in the file, like column = "Fx".')
         return indices
 
     def _find(self, column: str) -> int | None:
@@ -61,7 +61,7 @@ class Layout:
             found = [index for index, each in enumerate(self.signals) if each.name and fits(each)]
             if len(found) > 1:
                 cause = f"{column!r} could be any of its columns {listing(str(index + 1) for index in found)}"
-                raise Unreadable(cause, 'Say which in site.toml, like column = 2 or column = "group/name".')
+                raise UnreadableError(cause, 'Say which in site.toml, like column = 2 or column = "group/name".')
             if found:
                 return found[0]
         return int(column) - 1 if column.isdecimal() and 0 < int(column) <= len(self.signals) else None
@@ -78,7 +78,7 @@ class Layout:
             if signal.sample_rate_hz and abs(signal.sample_rate_hz / source.sample_rate_hz - 1) > RATE_TOLERANCE:
                 problems.append(rate_conflict(source, f"it is sampled at {signal.sample_rate_hz:g} Hz"))
         if problems:
-            raise Conflict(*dict.fromkeys(problems))
+            raise ConflictError(*dict.fromkeys(problems))
 
 
 def rate_conflict(source: Source, found: str) -> Problem:

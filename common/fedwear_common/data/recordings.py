@@ -7,12 +7,12 @@ import numpy as np
 
 from fedwear_common.data import limits
 from fedwear_common.data.formats.catalogue import open_recording
-from fedwear_common.data.formats.reader import Samples, Signal, Unreadable
-from fedwear_common.data.layout import Conflict, Layout, layout_of, rate_conflict
+from fedwear_common.data.formats.reader import Samples, Signal, UnreadableError
+from fedwear_common.data.layout import ConflictError, Layout, layout_of, rate_conflict
 from fedwear_common.data.site import Source
 from fedwear_common.data.timing import timing_of
 
-__all__ = ["Conflict", "Recording", "read_blocks", "read_recording", "verified_layout"]
+__all__ = ["ConflictError", "Recording", "read_blocks", "read_recording", "verified_layout"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Recording:
 
 
 def read_recording(source: Source) -> Recording:
-    """Raises UserError for a file that cannot be read, and its subclass Conflict for one that contradicts site.toml."""
+    """Raises UserError for a file that cannot be read, and its subclass ConflictError for one that contradicts site.toml."""
     pieces, size = [], 0
     for piece in _pieces(source):
         pieces.append(piece)
@@ -95,13 +95,13 @@ def _pieces(source: Source) -> Iterator[Recording]:
             if end is not None and position >= end:
                 return
         if position == start and start:
-            raise Unreadable(f"ends before start_s, {source.start_s:g} s", "Count start_s from its first sample.")
+            raise UnreadableError(f"ends before start_s, {source.start_s:g} s", "Count start_s from its first sample.")
         if position == start:
-            raise Unreadable("has no samples")
+            raise UnreadableError("has no samples")
 
 
 def _check_times(source: Source, signal: Signal, times: Samples) -> None:
     timing = timing_of(signal, times)
     if timing and not timing.fits(source.sample_rate_hz):
         found_hz = timing.rate / (timing.unit_s or 1)
-        raise Conflict(rate_conflict(source, f"its time column gives {found_hz:.6g} Hz"))
+        raise ConflictError(rate_conflict(source, f"its time column gives {found_hz:.6g} Hz"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fedwear_common.data.formats.reader import Signal, Unreadable
+from fedwear_common.data.formats.reader import Signal, UnreadableError
 from fedwear_common.data.names import name_key, split_suffix
 from fedwear_common.data.units import factor
 
@@ -69,7 +69,9 @@ def timing_of(signal: Signal, times: NDArray[np.float64]) -> Timing | None:
         return None
     tick = float(np.median(np.abs(steps[steps != 0])))
     if steps.sum() <= 0 or steps.min() < -10 * tick:
-        raise Unreadable("its time column runs backwards", "Sort the rows by time, and export one recording a file.")
+        raise UnreadableError(
+            "its time column runs backwards", "Sort the rows by time, and export one recording a file."
+        )
     if np.count_nonzero(steps > 10 * tick) <= _MOST_PAUSES:
         steps = steps[steps <= 10 * tick]
     if (span := float(steps.sum())) <= 0:

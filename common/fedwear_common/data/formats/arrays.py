@@ -12,7 +12,7 @@ from fedwear_common.data import limits
 from fedwear_common.data.formats.reader import (
     Contents,
     Series,
-    Unreadable,
+    UnreadableError,
     as_string,
     contents_of,
     signal_named,
@@ -55,7 +55,7 @@ def _series(variable: Variable, file_rate_hz: float | None) -> Iterator[Series]:
         return
     count = 1 if array.ndim == 1 else min(array.shape)
     if count > limits.RECORDING_COLUMNS:
-        raise Unreadable(f"has more than {limits.RECORDING_COLUMNS:,} columns", "Export fewer.")
+        raise UnreadableError(f"has more than {limits.RECORDING_COLUMNS:,} columns", "Export fewer.")
 
     @lru_cache(maxsize=1)
     def rows(start: int, stop: int) -> NDArray[Any]:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fedwear_common.data import limits
-from fedwear_common.data.formats.reader import Contents, Reader, Unreadable
+from fedwear_common.data.formats.reader import Contents, Reader, UnreadableError
 from fedwear_common.errors import Problem, UserError
 
 # Each module has `open_file`, a Reader, and is imported with its library only when a file needs it.
@@ -30,7 +30,7 @@ def failures_of(path: Path) -> Iterator[None]:
         yield
     except UserError:
         raise
-    except Unreadable as error:
+    except UnreadableError as error:
         place = f"{path}, line {error.line}" if error.line else str(path)
         raise UserError(Problem(place, str(error), error.remedy)) from error
     except FileNotFoundError as error:
@@ -49,10 +49,10 @@ def open_recording(path: Path) -> Iterator[Contents]:
     with failures_of(path):
         limits.refuse_large_file(path, limits.RECORDING_BYTES)
         if path.suffix.lower() not in SUFFIXES:
-            raise Unreadable("is in no known format", f"Export it as one of {', '.join(SUFFIXES)}.")
+            raise UnreadableError("is in no known format", f"Export it as one of {', '.join(SUFFIXES)}.")
         reader: Reader = importlib.import_module(f"{__package__}.{SUFFIXES[path.suffix.lower()]}").open_file
         with reader(path) as contents:
             limits.refuse_above(limits.RECORDING_COLUMNS, len(contents.signals), "columns", path)
             if not contents.signals:
-                raise Unreadable("holds no columns of numbers")
+                raise UnreadableError("holds no columns of numbers")
             yield contents

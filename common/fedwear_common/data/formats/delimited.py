@@ -1,4 +1,4 @@
-"""Delimited text, with or without names, units and a preamble. Kistler DynoWare and pro-micron spike exports are such."""
+"""Delimited text, with or without names, units and a preamble, as Kistler DynoWare and pro-micron spike export it."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedwear_common.data import limits
-from fedwear_common.data.formats.reader import Contents, Signal, Unreadable, signal_named, stated_rate_hz
+from fedwear_common.data.formats.reader import Contents, Signal, UnreadableError, signal_named, stated_rate_hz
 from fedwear_common.data.formats.text_body import Body, clock_s, is_sample
 from fedwear_common.data.names import stated_unit
 from fedwear_common.data.tables.numbers import Mark, is_missing, is_number, proven_marks
@@ -42,7 +42,7 @@ def open_file(path: Path) -> Iterator[Contents]:
 
     typical = _typical_rows([split(line) for line in tail])
     if not typical:
-        raise Unreadable(f"has no rows of numbers in its first {HEAD_BYTES // 1024} KiB")
+        raise UnreadableError(f"has no rows of numbers in its first {HEAD_BYTES // 1024} KiB")
     limits.refuse_above(2 * limits.RECORDING_COLUMNS, len(typical[0]), "columns", path)
     start = next(number for number, line in enumerate(lines) if _is_like(split(line), typical))
     above = [line.lstrip("#% ") for line in lines[:start] if re.search(r"\w", line)]

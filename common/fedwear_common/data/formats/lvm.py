@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fedwear_common.data.formats.delimited import read_head
-from fedwear_common.data.formats.reader import Contents, Unreadable, signal_named
+from fedwear_common.data.formats.reader import Contents, UnreadableError, signal_named
 from fedwear_common.data.formats.text_body import Body
 from fedwear_common.data.tables.numbers import Mark
 
@@ -17,7 +17,7 @@ def open_file(path: Path) -> Iterator[Contents]:
     encoding, lines = read_head(path)
     names_line = next((number for number, line in enumerate(lines) if line.startswith(_X)), None)
     if names_line is None:
-        raise Unreadable(f"has no row of names that begins with {_X}", "Write it again, with a segment header.")
+        raise UnreadableError(f"has no row of names that begins with {_X}", "Write it again, with a segment header.")
     separator = lines[names_line][len(_X)]
     rows = [[cell.strip() for cell in line.split(separator)] for line in lines]
     names, data = rows[names_line], [row for row in rows[names_line + 1 :] if any(row)]

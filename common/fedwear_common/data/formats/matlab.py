@@ -13,7 +13,7 @@ import scipy.io
 from fedwear_common.data import limits
 from fedwear_common.data.formats import hdf5
 from fedwear_common.data.formats.arrays import Variable, contents_of_arrays
-from fedwear_common.data.formats.reader import Contents, Unreadable
+from fedwear_common.data.formats.reader import Contents, UnreadableError
 
 # From "MAT-File Format" (MathWorks).
 _HEADER_BYTES = 128
@@ -45,7 +45,7 @@ def _variables(fields: Mapping[str, Any], group: str) -> Iterator[Variable]:
         elif isinstance(value, np.ndarray | int | float) and not name.startswith("__"):
             yield Variable(group + name, np.asarray(value))
         elif isinstance(value, list) and value and isinstance(value[0], dict):
-            raise Unreadable(
+            raise UnreadableError(
                 f"{group}{name} is an array of {len(value)} structs", "Save each cut to a file of its own."
             )
 

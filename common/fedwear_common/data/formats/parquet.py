@@ -27,7 +27,7 @@ _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 @contextmanager
 def open_file(path: Path) -> Iterator[Contents]:
-    with pyarrow.parquet.ParquetFile(path) as file:
+    with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=limits.MIB) as file:
         fields = [each for each in file.schema_arrow if _is_signal(each)]
         groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
         limits.refuse_expansion(path, sum(max(each.total_byte_size, 8 * each.num_rows) for each in groups))

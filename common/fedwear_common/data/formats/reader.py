@@ -27,7 +27,7 @@ _RATE_NAMES = frozenset(
 )  # fmt: skip
 
 
-class Unreadable(Exception):
+class UnreadableError(Exception):
     """Why a file cannot be read, what to do about it and, in a text file, on which line."""
 
     def __init__(self, cause: str, remedy: str = "Export it again.", line: int | None = None) -> None:

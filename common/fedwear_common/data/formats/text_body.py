@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from fedwear_common.data.formats.arrow import floats
 from fedwear_common.data.formats.double_comma import join_decimals
-from fedwear_common.data.formats.reader import Samples, Unreadable
+from fedwear_common.data.formats.reader import Samples, UnreadableError
 from fedwear_common.data.names import shown
 from fedwear_common.data.tables.numbers import MARKS, Mark, is_missing, is_number, parse_number
 from fedwear_common.data.tables.text import split_rows
@@ -63,7 +63,7 @@ class Body:
             while text := file.read(CHUNK_CHARACTERS):
                 rest = file.readline(_LONGEST_LINE)
                 if len(rest) == _LONGEST_LINE:
-                    raise Unreadable(f"has a line of over {_LONGEST_LINE:,} characters")
+                    raise UnreadableError(f"has a line of over {_LONGEST_LINE:,} characters")
                 text += rest
                 block = self._parse_clean(text, columns)
                 if block is None:
@@ -117,7 +117,7 @@ class Body:
             try:
                 samples.append(self._values(row, columns))
             except ValueError as error:
-                raise Unreadable(str(error), self._remedy(), line) from error
+                raise UnreadableError(str(error), self._remedy(), line) from error
         return np.array(samples, dtype=np.float64).reshape(-1, len(columns)).T
 
     def _split(self, line: str) -> list[str]:
