@@ -22,8 +22,7 @@ def check(site: Annotated[Path, typer.Argument(help="The site folder.")]) -> Non
 
     with progress_bars() as progress:
         checkup = check_folder(site, progress=progress)
-    if text := account(checkup, site):
-        console.print(f"{text}\n")
+    console.print(f"{account(checkup, site)}\n")
     if checkup.mistakes:
         console.print(f"{counted(len(checkup.mistakes), 'mistake')} to mend before the folder can be used:")
         raise UserError(*checkup.mistakes)

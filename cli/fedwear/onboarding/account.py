@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fedwear.onboarding.checkup import Checkup
 from fedwear_common.data.entries import Origin
+from fedwear_common.data.folder import Findings
 from fedwear_common.data.names import listing, name_key
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.errors import Problem
@@ -79,10 +80,14 @@ def tool_rows(site: Site) -> list[tuple[str, ...]]:
     return rows
 
 
+def site_account(findings: Findings) -> str:
+    site = findings.site
+    known = aligned([*table_facts(findings.tables), *facts(site)])
+    return f"{headline(site)}\n\n{known}\n\n{aligned(tool_rows(site))}" if site.tools else headline(site)
+
+
 def account(checkup: Checkup, folder: Path) -> str:
-    site = checkup.findings.site
-    parts = [headline(site), aligned([*table_facts(checkup.findings.tables), *facts(site)]), aligned(tool_rows(site))]
-    parts = parts if site.tools or not checkup.mistakes else []
+    parts = [site_account(checkup.findings)]
     if checkup.faults:
         files = len({each.place for each in checkup.faults})
         parts.append(

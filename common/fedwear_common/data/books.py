@@ -17,13 +17,16 @@ from fedwear_common.errors import Problem, UserError
 CUTS_FILE, TOOLS_FILE = "cuts.csv", "tools.csv"
 
 
-def read_books(folder: Path, settings: SiteFile, problems: list[Problem], notes: list[Problem]) -> list[Entry]:
-    """The entries of every table."""
+def read_books(
+    folder: Path, settings: SiteFile, drafts: Sequence[Sheet], problems: list[Problem], notes: list[Problem]
+) -> list[Entry]:
+    """The entries of every table. `drafts` stand for files that are not written yet."""
     problems += _misnamed(settings, folder / SITE_FILE)
     entries = []
-    for path, table_settings, keys in _books(folder, settings, problems):
+    for path, table_settings, keys in _books(folder, settings, [each.path for each in drafts], problems):
         try:
-            sheets = read_sheets(path, separator=table_settings.separator, encoding=table_settings.encoding)
+            sheets = [each for each in drafts if each.path == path]
+            sheets = sheets or read_sheets(path, separator=table_settings.separator, encoding=table_settings.encoding)
             entries += _read_sheets(sheets, settings, table_settings, keys, problems, notes)
         except UserError as error:
             problems += error.problems
@@ -31,14 +34,14 @@ def read_books(folder: Path, settings: SiteFile, problems: list[Problem], notes:
 
 
 def _books(
-    folder: Path, settings: SiteFile, problems: list[Problem]
+    folder: Path, settings: SiteFile, drafts: Sequence[Path], problems: list[Problem]
 ) -> Iterator[tuple[Path, TableSettings, tuple[str, ...]]]:
     finder = FileFinder(folder)
 
     def existing(name: str) -> list[Path]:
         path = finder.find(name)
         if not path.exists():
-            return []
+            return [each for each in drafts if each == folder / name]
         return [folder / path.relative_to(folder.absolute()) if path.is_relative_to(folder.absolute()) else path]
 
     logs = []

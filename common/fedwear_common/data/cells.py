@@ -33,7 +33,7 @@ class Notation:
 
     def quantity(self, cell: Cell, unit: str | None, to_unit: float | None) -> float:
         """The cell in `unit`. A bare number is multiplied by `to_unit`; a cell may also bring its own unit."""
-        text, own_unit = _split(cell) if isinstance(cell, str) else ("", None)
+        text, own_unit = split_quantity(cell) if isinstance(cell, str) else ("", None)
         value = self.number(text) if isinstance(cell, str) else cell
         multiplier = factor(own_unit, unit) if own_unit else to_unit
         if value is not None and multiplier is not None:
@@ -54,7 +54,7 @@ def notation_of(cells: Iterable[Cell], separator: str | None, stated: Mark | Non
     if stated:
         return Notation(stated, groups=True)
     usual = {",": ".", ";": ","}.get(separator or "")
-    proven = proven_marks(_split(cell)[0] for cell in cells if isinstance(cell, str))
+    proven = proven_marks(split_quantity(cell)[0] for cell in cells if isinstance(cell, str))
     if len(proven) == 1:
         mark = proven.pop()
         return Notation(mark, groups=mark == usual)
@@ -62,10 +62,11 @@ def notation_of(cells: Iterable[Cell], separator: str | None, stated: Mark | Non
 
 
 def is_quantity(cell: Cell) -> bool:
-    return not isinstance(cell, str) or any(parse_number(_split(cell)[0], mark) is not None for mark in MARKS)
+    return not isinstance(cell, str) or any(parse_number(split_quantity(cell)[0], mark) is not None for mark in MARKS)
 
 
-def _split(text: str) -> tuple[str, str | None]:
+def split_quantity(text: str) -> tuple[str, str | None]:
+    """The number in a cell, and the unit that it brings: `0,2 mm`, or `0:02:30`, which is seconds."""
     text = text.removeprefix("'")  # a spreadsheet's sign for a number kept as text
     if clock := _CLOCK.fullmatch(text):
         seconds = 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3].replace(",", "."))

@@ -14,6 +14,7 @@ from fedwear_common.data.plausibility import add_up_times, implausible
 from fedwear_common.data.site import Cut, Site, Source, Tool
 from fedwear_common.data.site_file import SITE_FILE, SiteFile, read_site_file
 from fedwear_common.data.sources import find_sources, site_channels
+from fedwear_common.data.tables.sheets import Sheet
 from fedwear_common.data.tables.table import Heading, as_text, cell_at
 from fedwear_common.errors import Problem, UserError
 
@@ -45,12 +46,14 @@ def read_folder(folder: Path) -> Findings:
     return read_with(folder, settings, mistakes)
 
 
-def read_with(folder: Path, settings: SiteFile, earlier: Sequence[Problem] = ()) -> Findings:
-    """Read a folder's tables as `settings` say, in which the `earlier` mistakes were found."""
+def read_with(
+    folder: Path, settings: SiteFile, earlier: Sequence[Problem] = (), *, drafts: Sequence[Sheet] = ()
+) -> Findings:
+    """Read a folder as `settings` say, in which the `earlier` mistakes were found, and as if it held the `drafts`."""
     place, finder = folder / SITE_FILE, FileFinder(folder)
     mistakes: list[Problem] = []
     notes: list[Problem] = []
-    entries = read_books(folder, settings, mistakes, notes)
+    entries = read_books(folder, settings, drafts, mistakes, notes)
     origins = tuple({entry.origin: None for entry in entries})
     mistakes += _unfit_inputs(settings, entries, origins, place, is_complete=not mistakes)
     merged = merge(entries, settings, mistakes)

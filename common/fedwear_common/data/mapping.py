@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from pathlib import PureWindowsPath
 
 from fedwear_common.data.fields import STANDARD_NAMES, Field
 from fedwear_common.data.names import did_you_mean, listing
 from fedwear_common.data.site_file import Column
+from fedwear_common.data.tables.numbers import is_missing
 from fedwear_common.data.tables.sheets import column_letters
 from fedwear_common.data.tables.table import Heading, Table, as_text
 from fedwear_common.data.tables.workbooks import Cell
@@ -54,6 +56,10 @@ def find_cells(table: Table, field: Field, column: Column, tools: Sequence[Cell]
         cells = table.cells(heading)
         if column.fill_down:
             cells = list(accumulate(cells, lambda above, cell: above if cell == "" else cell))
+        if column.folder:
+            cells = [
+                f"{column.folder}/{PureWindowsPath(str(cell)).name}" if not is_missing(cell) else "" for cell in cells
+            ]
         found.append(Cells(heading, cells, _to_unit(table, heading, field, column)))
     return found
 

@@ -28,7 +28,7 @@ class Recording:
 
 
 def read_recording(source: Source) -> Recording:
-    """Raises UserError for a file that cannot be read, and its subclass ConflictError for one that contradicts site.toml."""
+    """Raises UserError for a file that cannot be read, and ConflictError for one that contradicts site.toml."""
     pieces, size = [], 0
     for piece in _pieces(source):
         pieces.append(piece)

@@ -80,6 +80,7 @@ class Column(_Section):
 
     column: Annotated[tuple[Text | Position, ...], BeforeValidator(_as_list)] = ()
     value: str | Number | None = None
+    folder: Text | None = None
     unit: Text | None = None
     factor: Annotated[Number, Field(gt=0)] | None = None
     edges: Annotated[Literal["worst", "mean"] | None, _ANY_CASE] = None

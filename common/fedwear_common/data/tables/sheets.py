@@ -47,12 +47,12 @@ def read_sheets(path: Path, *, separator: str | None = None, encoding: str | Non
         limits.refuse_large_file(path, limits.TABLE_BYTES)
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
             return [Sheet(path, rows, name=name) for name, rows in read_workbook(path).items()]
-        return [_text_sheet(path, read_text(path, encoding), separator)]
+        return [text_sheet(path, read_text(path, encoding), separator)]
     except OSError as error:
         raise UserError(Problem(str(path), str(error.strerror), "Check its name and permissions.")) from error
 
 
-def _text_sheet(path: Path, text: str, separator: str | None) -> Sheet:
+def text_sheet(path: Path, text: str, separator: str | None = None) -> Sheet:
     if hint := _SEPARATOR_HINT.match(text):
         separator, text = separator or hint[1], text[hint.end() :]
     separator = separator or separator_of(text[:_SAMPLE_CHARACTERS])

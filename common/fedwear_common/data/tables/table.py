@@ -108,6 +108,11 @@ def table_at(sheet: Sheet, header_row: int) -> Table:
     return Table(sheet, header_row, _headings(header), tuple(body))
 
 
+def row_headings(row: Sequence[Cell]) -> tuple[Heading, ...]:
+    """What a row would name, if it were a header."""
+    return _headings([[cell if not is_number(cell) else "" for cell in row]])
+
+
 def _left_edge(row: Sequence[Cell]) -> int | None:
     return next((index for index, cell in enumerate(row) if cell != ""), None)
 

@@ -23,9 +23,9 @@ def read_workbook(path: Path) -> dict[str, list[list[Cell]]]:
     try:
         if zipfile.is_zipfile(path):
             _inspect_archive(path)
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file, load_merged_cells=True) as workbook:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             return {
-                each.name: _rows(workbook.get_sheet_by_name(each.name))
+                each.name: _rows(workbook.get_sheet_by_name(each.name, load_merged_cells=True))
                 for each in workbook.sheets_metadata
                 if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible
             }

@@ -1,0 +1,77 @@
+"""`fedwear init`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+_RECORDINGS, _LOG = "Recordings", "Wear log"
+
+
+def _flag(panel: str, text: str, metavar: str | None = None) -> typer.models.OptionInfo:
+    return typer.Option(help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(help="Holds the instrument's exports and the wear log.")],
+    out: Annotated[Path | None, typer.Option(help="Write the site folder here, if FOLDER is to stay as it is.")] = None,
+    name: Annotated[str | None, typer.Option(help="The site's name; otherwise the folder's.")] = None,
+    wear_limit_um: Annotated[str | None, typer.Option(metavar="UM", help="Flank wear that ends a tool's life.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Where to save the page with the plots.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing, and take the defaults.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the proposal, and write nothing.")] = False,
+    pattern: Annotated[str | None, _flag(_RECORDINGS, "How files are named, like '{tool}/*_{cut}'.")] = None,
+    by_time: Annotated[bool, _flag(_RECORDINGS, "Order each tool's cuts by when the files were saved.")] = False,
+    sample_rate_hz: Annotated[str | None, _flag(_RECORDINGS, "For files that do not state it.", "HZ")] = None,
+    channel: Annotated[
+        list[str] | None, _flag(_RECORDINGS, "What a column is, like 2=Fx:force:N or Temp=skip.", "COLUMN=...")
+    ] = None,
+    log: Annotated[list[Path] | None, _flag(_LOG, "The wear log, if it is not found or lies elsewhere.")] = None,
+    column: Annotated[
+        list[str] | None, _flag(_LOG, "Like wear_um=VB. A new NAME is a parameter; NAME= drops one.", "NAME=HEADING")
+    ] = None,
+    wear_unit: Annotated[str | None, _flag(_LOG, "µm, mm or in.", "UNIT")] = None,
+    edges: Annotated[str | None, _flag(_LOG, "Which of several edges counts.", "worst|mean")] = None,
+    time_unit: Annotated[str | None, _flag(_LOG, "Of the cutting time: s, min or h.", "UNIT")] = None,
+    per_cut: Annotated[
+        bool | None, typer.Option("--per-cut/--in-total", help="How cutting time is given.", rich_help_panel=_LOG)
+    ] = None,
+    decimal: Annotated[str | None, _flag(_LOG, "The decimal mark, where 1,234 could be either.", ".|,")] = None,
+) -> None:
+    """Make a site folder of a shop's own files: propose site.toml and the list of cuts.
+
+    It asks only what the files do not say, and each question has a flag. No existing file is changed.
+    """
+    from fedwear.onboarding.questions import Answers, pairs
+    from fedwear.onboarding.setup import set_up
+
+    columns = pairs("--column", column or [])
+    answers = Answers(
+        name=name,
+        pattern=pattern,
+        by_time=by_time,
+        logs=tuple(log or ()),
+        sample_rate_hz=sample_rate_hz,
+        wear_limit_um=wear_limit_um,
+        wear_unit=wear_unit,
+        edges=edges,
+        time_unit=time_unit,
+        per_cut=per_cut,
+        decimal=decimal,
+        channels=dict(pairs("--channel", channel or [])),
+        columns={key: [heading for each, heading in columns if each == key] for key, _ in columns},
+    )
+    is_attended = not yes and sys.stdin.isatty()
+    set_up(
+        folder,
+        out or folder,
+        answers,
+        prompt=(lambda question, default: typer.prompt(question, default, prompt_suffix=" ")) if is_attended else None,
+        plot=plot,
+        dry_run=dry_run,
+        open_page=lambda page: is_attended and typer.launch(page.absolute().as_uri()),
+    )

@@ -1,0 +1,82 @@
+"""What `fedwear init` cannot know, and the flags that say it beforehand."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from fedwear_common.errors import Problem, UserError
+
+T = TypeVar("T")
+Prompt = Callable[[str, str | None], str]
+"""Puts a question to a person, with the default if there is one."""
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The flags of `fedwear init`, as typed. `channels` and `columns` are keyed by what stands left of `=`."""
+
+    name: str | None = None
+    pattern: str | None = None
+    by_time: bool = False
+    logs: tuple[Path, ...] = ()
+    sample_rate_hz: str | None = None
+    wear_limit_um: str | None = None
+    wear_unit: str | None = None
+    edges: str | None = None
+    time_unit: str | None = None
+    per_cut: bool | None = None
+    decimal: str | None = None
+    channels: Mapping[str, str] = field(default_factory=dict)
+    columns: Mapping[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass
+class Interview:
+    """Without a person to `prompt`, a default is taken and noted in `assumed`, and any other question stays `open`."""
+
+    prompt: Prompt | None = None
+    assumed: list[str] = field(default_factory=list)
+    open: list[Problem] = field(default_factory=list)
+    _answered: dict[str, str] = field(default_factory=dict)
+
+    def ask(
+        self, question: str, flag: str, given: str | None, parse: Callable[[str], T], default: str | None = None
+    ) -> T | None:
+        """The parsed answer. `parse` raises ValueError with what it wants instead."""
+        answer = given if given is not None else self._answered.get(question)
+        if answer is None and self.prompt is None:
+            if default is None:
+                self.open.append(Problem(flag, "is needed, as the files do not say it", question))
+                return None
+            answer = default
+            self.assumed.append(f"{question} {default} ({flag})")
+        wanted = ""
+        while True:
+            if answer is None and self.prompt:
+                answer = self.prompt(f"{wanted}{question}", default)
+            try:
+                value = parse(str(answer).strip())
+            except ValueError as error:
+                if given is not None or self.prompt is None:
+                    raise UserError(Problem(flag, f"{answer!r} will not do", str(error))) from error
+                answer, wanted = None, f"{error} "
+                continue
+            self._answered[question] = str(answer)
+            return value
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def parse(answer: str) -> str:
+        if answer.lower() not in choices:
+            raise ValueError(f"Answer one of {', '.join(map(repr, choices))}.")
+        return answer.lower()
+
+    return parse
+
+
+def pairs(flag: str, texts: list[str]) -> list[tuple[str, str]]:
+    """Flags of the form `LEFT=RIGHT`."""
+    if bad := [text for text in texts if "=" not in text]:
+        raise UserError(*(Problem(flag, f"{text!r} has no =", "See `fedwear init --help`.") for text in bad))
+    return [(left.strip(), right.strip()) for left, _, right in (text.partition("=") for text in texts)]
