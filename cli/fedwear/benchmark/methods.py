@@ -57,7 +57,7 @@ def _mean(trial: Trial, task: Task) -> Iterator[Attempt]:
 
 METHODS = {
     "federated": Method("all sites together, the data staying put", _federated),
-    "centralized": Method("all data pooled in one place", _centralized),
+    "centralized": Method("all data pooled, without noise", _centralized),
     "local": Method("one site's data alone", _local),
     "no-sensor": Method("pooled, from tool age and cutting conditions only", _no_sensor, baseline=True),
     "last-reading": Method("the latest known reading; 0 before the first", _last_reading, baseline=True, trivial=True),

@@ -16,7 +16,7 @@ from fedwear_common.protocol.task import Task
 
 @dataclass(frozen=True)
 class Plan:
-    """Each entrant's task has inputs."""
+    """Each entrant's task has inputs. Bounds for noise come from the data's values, so each fold drafts its own."""
 
     dataset: Site
     sites: Sequence[Site]
@@ -35,9 +35,10 @@ def make_plan(
     chosen = choose_methods(methods)
     sites = partition(dataset, column)
     folds = make_folds(dataset, sites, readings_every)
-    tasks = [with_inputs(task, dataset) for task in _named_apart(tasks)]
+    default = with_inputs(Task(), dataset)
+    tasks = [task.model_copy(update={"inputs": task.inputs or default.inputs}) for task in _named_apart(tasks)]
     for task in tasks:
-        trainer_for(task)  # refuses an unknown model now, not after the other tasks have run
+        trainer_for(with_inputs(task, dataset))  # refuses an unknown model now, not after the other tasks have run
         if problems := obstacles(task, dataset):
             raise UserError(*problems)
 
@@ -47,7 +48,6 @@ def make_plan(
         for name, method in chosen.items()
         if not method.baseline
     }
-    default = with_inputs(Task(), dataset)
     entrants |= {Entrant(method=name, task=None): (each, default) for name, each in chosen.items() if each.baseline}
     evaluation = Evaluation(
         split="fixed" if has_fixed_split(dataset) else "leave-one-tool-out",

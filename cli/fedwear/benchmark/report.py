@@ -15,7 +15,7 @@ from fedwear_common.report.page import render
 
 FAMILY_COLOURS = {
     "federated": charts.BLUE,
-    "centralized": charts.SKY,
+    "centralized": charts.PURPLE,
     "local": charts.ORANGE,
     "no-sensor": charts.GREEN,
 }
@@ -59,7 +59,7 @@ def report_html(dataset: Site, results: Results, estimates: pd.DataFrame) -> str
 
 
 def _colour(entrant: Entrant) -> str:
-    return FAMILY_COLOURS.get(family(entrant.method), charts.PURPLE if entrant.task else charts.GREY)
+    return FAMILY_COLOURS.get(family(entrant.method), charts.SKY if entrant.task else charts.GREY)
 
 
 def _bar(results: Results, score: Score) -> charts.Bar:

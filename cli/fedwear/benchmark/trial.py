@@ -6,7 +6,7 @@ from fedwear.simulation import Outcome, federate
 from fedwear_common.data.site import Site
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import estimate
-from fedwear_common.models.inputs import held_inputs
+from fedwear_common.models.inputs import held_inputs, with_inputs
 from fedwear_common.models.model import Model
 from fedwear_common.progress import Progress
 from fedwear_common.protocol.task import Privacy, Strategy, Task
@@ -25,7 +25,8 @@ class Trial:
         task = _essence(task, self.fold.pooled)
         key = task.digest()
         if key not in self._outcomes:
-            self._outcomes[key] = federate(task, self.fold.sites, progress=self._progress)
+            bounded = with_inputs(task, self.fold.pooled)
+            self._outcomes[key] = federate(bounded, self.fold.sites, progress=self._progress)
         return self._outcomes[key]
 
     def alone(self, task: Task, site: Site) -> Model:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fedwear.benchmark.attempt import NO_MODEL
 from fedwear.benchmark.methods import METHODS, family
 from fedwear.benchmark.results import Comparison, Finding, Results, Score
+from fedwear.benchmark.trial import CLOSED_FORM
 
 SAME_UM = 0.1
 """Far below what a microscope resolves."""
@@ -74,7 +75,7 @@ def verdict(results: Results) -> Iterator[Finding]:
 def notices(results: Results) -> Iterator[str]:
     """What a reader must know before trusting any figure."""
     for task in results.tasks:
-        if task.training.context == "paper":
+        if task.training.context == "paper" and task.model != CLOSED_FORM:
             yield (
                 f"Task {task.name} follows the paper: its model was told the true wear type of the very cut that it "
                 "estimates, and the latest revealed reading. A shop knows the wear type only by measuring, so these "

@@ -31,7 +31,8 @@ def as_text(text: str) -> str:
 
 
 def line(name: str, x: Values, y: Values, colour: str, *, dash: Literal["solid", "dash", "dot"] = "solid") -> Trace:
-    return _scatter(name, x, y) | {"mode": "lines", "line": {"color": colour, "width": 2, "dash": dash}}
+    mode = "lines" if len(x) > 1 else "lines+markers"
+    return _scatter(name, x, y) | {"mode": mode, "line": {"color": colour, "width": 2, "dash": dash}}
 
 
 def dots(name: str, x: Values, y: Values, colour: str = INK, *, size: int = 6, hollow: bool = False) -> Trace:

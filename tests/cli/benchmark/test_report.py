@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from fedwear.benchmark import run_benchmark
 from fedwear.shop import TINY, shop_in_memory
-from fedwear_common.protocol.task import Task, Training
+from fedwear_common.protocol.task import Task
 
 MARKUP = """<a href="#x">'</a></script><b>%{x}&amp;"""
 
@@ -28,7 +28,7 @@ def opened(tmp_path_factory):
         )
         for tool in shop.tools
     ]
-    tasks = [Task(name=MARKUP), Task(name="told", training=Training(context="paper"))]
+    tasks = [Task(name=MARKUP), Task(name="other")]
     out = tmp_path_factory.mktemp("report")
     run_benchmark(replace(shop, name=MARKUP).with_tools(tools), tasks, out=out)
 
@@ -57,11 +57,9 @@ def test_names_stay_text_in_the_page_and_in_charts(opened):
     assert page.locator("main a").count() == 0
 
 
-def test_the_reader_is_first_told_what_qualifies_the_figures(opened):
+def test_simulated_data_is_labelled_before_any_figure(opened):
     page, _, _ = opened
-    simulated, told = page.locator("main > .notice").all_inner_texts()
-    assert "Simulated" in simulated
-    assert "told the true wear type" in told
+    assert page.locator("main").inner_text().startswith("Simulated data.")
 
 
 def test_errors_are_broken_down_by_site_wear_type_and_tool(opened):

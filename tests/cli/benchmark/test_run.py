@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 from fedwear.benchmark import run_benchmark
+from fedwear.benchmark.plan import make_plan
 from fedwear.benchmark.results import Results
+from fedwear.benchmark.trial import Trial
 from fedwear.shop import TINY, shop_in_memory, write_shop
 from fedwear_common.data.digest import digest
 from fedwear_common.data.folder import load_site
-from fedwear_common.protocol.task import Privacy, Task
+from fedwear_common.progress import silent
+from fedwear_common.protocol.task import Noise, Privacy, Task, Training
 
 SHOP = shop_in_memory(replace(TINY, sites=2))
 METHODS = ["federated", "centralized", "local", "no-sensor", "last-reading", "mean"]
@@ -55,6 +58,36 @@ def test_tasks_share_folds_and_seeds_and_baselines_appear_once():
     readings = sum(tool.readings for tool in SHOP.tools)
     assert rows.to_dict() == {(*entrant, seed): readings for entrant in entrants for seed in (5, 6)}
     assert benchmark.results.verdict[-1].headline == "Task default-2 did the same as default."
+
+
+def test_noise_is_drawn_for_each_seed_within_bounds_that_ignore_the_test_tools():
+    tools = [replace(tool, split="test" if tool.name == "P1-T01" else "train") for tool in SHOP.tools]
+    shop = SHOP.with_tools(tools)
+    task = Task(privacy=Privacy(noise=Noise(epsilon=8)))
+    benchmark = run_benchmark(shop, [task], methods=["federated", "centralized"], seeds=2)
+    federated, centralized = (benchmark.results.score(method).by_seed for method in ("federated", "centralized"))
+    assert federated[0] != federated[1]
+    assert centralized[0] == centralized[1]
+
+    wild = changing_cuts(
+        shop, lambda tool, cut: replace(cut, cutting_time_min=1e4 * cut.number) if tool.split == "test" else cut
+    )
+    plans = (make_plan(each, [task], methods=[], column="site", readings_every=None, seeds=1) for each in (shop, wild))
+    first, second = (Trial(plan.folds[0], silent).federated(plan.tasks[0]).model.task for plan in plans)
+    assert first.privacy.noise.bounds
+    assert first == second
+
+
+def test_the_papers_network_is_reported_with_its_rounds_and_what_it_was_told(tmp_path):
+    shop = load_site(write_shop(tmp_path / "shop", TINY).dataset)
+    splits = {"1": "train", "2": "validation", "3": "test"}
+    shop = shop.with_tools(replace(tool, split=splits[tool.name[-1]]) for tool in shop.tools)
+    task = Task(model="sensor-cnn", training=Training(rounds=3, epochs=1, context="paper"))
+    results = run_benchmark(shop, [task], methods=["federated"], out=tmp_path / "out").results
+    assert [len(run) for run in results.training[0].convergence_um] == [3]
+    report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "Error on held-out tools" in report
+    assert report.index("told the true wear type") < report.index("<h2>Verdict")
 
 
 def test_the_command_writes_files_that_agree_with_each_other(fedwear, tmp_path):
