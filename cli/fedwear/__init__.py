@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from fedwear.api import predict as predict
     from fedwear.api import simulate as simulate
     from fedwear.api import train as train
+    from fedwear.api import write_estimates as write_estimates
+    from fedwear.benchmark import run_benchmark as run_benchmark
     from fedwear_common.data.folder import load_site as load_site
     from fedwear_common.errors import UserError as UserError
     from fedwear_common.models.model import load_model as load_model
@@ -20,8 +22,10 @@ _HOMES = {
     "load_site": "fedwear_common.data.folder",
     "load_task": "fedwear_common.protocol.task_file",
     "predict": "fedwear.api",
+    "run_benchmark": "fedwear.benchmark",
     "simulate": "fedwear.api",
     "train": "fedwear.api",
+    "write_estimates": "fedwear.api",
 }
 
 

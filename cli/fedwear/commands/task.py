@@ -18,7 +18,7 @@ def draft_task(
     model: ModelName = None,
     task: TaskFile = None,
     epsilon: Annotated[
-        float | None, typer.Option(min=0.1, max=100, help="Turn on differential privacy, with this budget for a run.")
+        float | None, typer.Option(min=0.5, max=100, help="Turn on differential privacy, with this budget for a run.")
     ] = None,
 ) -> None:
     """Write a task with every setting, and a site's inputs, for you to edit."""

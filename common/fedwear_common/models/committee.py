@@ -12,7 +12,7 @@ from fedwear_common.protocol.contribution import Array
 _OFF = 1e4
 _Priors = Mapping[Group, tuple[float, ...]]
 _AGE: _Priors = {"constant": (1e-3,), "root of age": (0.01,), "age": (1.0,)}
-_PACE: _Priors = {**_AGE, "conditions": (3.0,), "exposure": (0.1, 1.0, 10.0)}
+_PACE: _Priors = {**_AGE, "conditions": (1.0,), "exposure": (0.1, 1.0, 10.0)}
 _TAYLOR: _Priors = {"constant": (1e-3,), "log of age": (0.01,), "root of age": (0.3,), "conditions": (0.3, 3.0)}
 _GROWTH: _Priors = {"changes": (1.0,), "overall growth": (1.0,), "growth": (0.3, 3.0)}
 
@@ -23,6 +23,12 @@ MEMBERS = (
     Member("growth", {**_PACE, **_GROWTH}, needs="growth"),
     Member("power-law levels", {**_TAYLOR, "levels": (0.3, 3.0), "shapes": (3.0, _OFF)}, "levels", power_law=True),
     Member("power-law growth", {**_TAYLOR, **_GROWTH, "shape growth": (3.0, _OFF)}, "growth", power_law=True),
+    # Nearly free of age, for tools that outlive all others or whose past is unknown.
+    Member(
+        "signals",
+        {"constant": (1e-3,), "log of age": (1.0,), "conditions": (0.3,), "levels": (0.01, 0.05, 0.3)},
+        "levels",
+    ),
 )
 """The first speaks for every cut, and is the yardstick of the others."""
 

@@ -1,5 +1,6 @@
 """DP-SGD through Opacus, clipping whole units (tools or cuts) rather than the windows that the network reads."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -71,7 +72,9 @@ def _gradients_per_unit(
                 batch.append(example)
                 owners += [owner] * len(example.parts)
     if batch:
-        losses(network, batch, training).sum().backward()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Full backward hook is firing")  # as Opacus intends it to
+            losses(network, batch, training).sum().backward()
     rows = torch.tensor(owners, dtype=torch.long, device=device())
     for parameter in parameters:
         per_unit = parameter.new_zeros((max(len(units), 1), *parameter.shape))

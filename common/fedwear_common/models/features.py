@@ -29,7 +29,7 @@ from fedwear_common.protocol.inputs import Inputs
 from fedwear_common.protocol.rounds import Request, State
 from fedwear_common.protocol.task import Task
 
-PRIOR_SHARPNESS = 2.0
+PRIOR_SHARPNESS = 1.0
 MEMBER_SHARPNESS = 1.5
 """Both times the root of the number of held-out tools: the more evidence, the more it decides."""
 

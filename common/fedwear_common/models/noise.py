@@ -1,6 +1,7 @@
 """The Gaussian mechanism. Each site adds the full noise, drawn from the operating system and never from a seed."""
 
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -45,5 +46,6 @@ def _scale(epsilon: float, delta: float, plan: tuple[Release, ...]) -> float:
     while high / low > 1.002:
         middle = (low * high) ** 0.5
         accountant.history = [(each.noise_multiplier * middle, each.sample_rate, each.steps) for each in plan]
-        low, high = (middle, high) if accountant.get_epsilon(delta) > epsilon else (low, middle)
+        with warnings.catch_warnings(action="ignore"):  # about the accountant's orders, far from the solution
+            low, high = (middle, high) if accountant.get_epsilon(delta) > epsilon else (low, middle)
     return high

@@ -40,7 +40,7 @@ class Strategy(Settings):
 class Noise(Settings):
     """Differential privacy: what a whole run may spend at each site, and the public bounds that it clips to."""
 
-    epsilon: Annotated[float, Field(ge=0.1, le=100)]
+    epsilon: Annotated[float, Field(ge=0.5, le=100)]
     delta: Annotated[float, Field(ge=1e-12, le=1e-2)] = 1e-5
     bounds: dict[Label, tuple[float, float]] = Field(default_factory=dict, max_length=512)
 
