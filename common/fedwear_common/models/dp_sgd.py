@@ -67,8 +67,9 @@ def _gradients_per_unit(
     """Leave in each parameter's `grad_sample` a row per unit, where Opacus would have one per window."""
     batch, owners = [], []
     for owner, unit in enumerate(units):
-        for cut in rng.integers(len(unit), size=min(len(unit), CUTS_PER_UNIT)):
-            for example in draw(*unit[cut], training, rng):
+        for cut in rng.integers(len(unit), size=min(len(unit), CUTS_PER_UNIT)).tolist():
+            bag, target = unit[cut]
+            for example in draw(bag, target, training, rng):
                 batch.append(example)
                 owners += [owner] * len(example.parts)
     if batch:

@@ -62,7 +62,7 @@ class Estimator:
         inputs, tools = self.model.task.given_inputs, self.model.card.tools
         deaf = np.isnan(history.signals).all(axis=(1, 2)) & np.isnan(history.features).all(axis=1)
         reasons = {
-            "too-few-readings": np.full(len(deaf), tools is not None and tools < FEWEST_TOOLS),
+            "too-few-readings": np.full(len(history.age), tools is not None and tools < FEWEST_TOOLS),
             "unfamiliar": self.survey.unfamiliar(history),
             "no-signal": deaf & bool(inputs.channels or inputs.features),
         }

@@ -92,6 +92,15 @@ def conditions(tool: Tool, cut: Cut) -> dict[str, float | str]:
     return {name: value for name, value in facts.items() if value is not None} | dict(cut.parameters)
 
 
+def spelled_as(inputs: Inputs, given: dict[str, float | str]) -> dict[str, float | str]:
+    """The conditions, with `STEEL` as the task's `steel`."""
+    spelled = dict(given)
+    for category in inputs.categories:
+        if isinstance(own := given.get(category.name), str) and own not in category.values:
+            spelled[category.name] = next((each for each in category.values if each.casefold() == own.casefold()), own)
+    return spelled
+
+
 def _cuts_made(tool: Tool) -> Array:
     numbers = np.array([cut.number for cut in tool.cuts], dtype=float)
     return numbers - numbers[0] + 1
@@ -117,7 +126,7 @@ def _minutes(tool: Tool, durations_min: Array) -> Array:
 def _conditions(tool: Tool, inputs: Inputs) -> tuple[Array, Array, Array]:
     numbers, categories, unlisted = [], [], []
     for cut in tool.cuts:
-        given = conditions(tool, cut)
+        given = spelled_as(inputs, conditions(tool, cut))
         numbers.append([None if isinstance(value := given.get(name), str) else value for name in inputs.numbers])
         categories.append(
             [

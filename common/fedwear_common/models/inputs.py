@@ -5,12 +5,13 @@ from collections import defaultdict
 from pydantic import ValidationError
 
 from fedwear_common.data.site import Site, Tool
+from fedwear_common.data.timing import RATE_TOLERANCE
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.bounds import bound_names, draft_bounds
-from fedwear_common.models.history import conditions
+from fedwear_common.models.history import conditions, spelled_as
 from fedwear_common.protocol.inputs import CategoryInput, Inputs
 from fedwear_common.protocol.task import Privacy, Task
-from fedwear_common.signals.conform import RATE_TOLERANCE, unit_factor
+from fedwear_common.signals.conform import unit_factor
 from fedwear_common.signals.inspection import own_signals
 
 
@@ -55,7 +56,7 @@ def held_inputs(inputs: Inputs, site: Site) -> frozenset[str]:
             continue
         held.update(f"channel {channel.name}" for channel in (cut.recording.channels if cut.recording else ()))
         held.update(f"feature {name}" for name in cut.features)
-        for name, value in conditions(tool, cut).items():
+        for name, value in spelled_as(inputs, conditions(tool, cut)).items():
             held.add(f"{name} = {value}" if isinstance(value, str) else f"number {name}")
     return frozenset(held.intersection(inputs.keys()))
 

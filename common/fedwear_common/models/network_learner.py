@@ -34,7 +34,7 @@ class MeasuredTool:
     def of(cls, architecture: Architecture, surveyed: Survey, history: History) -> "MeasuredTool":
         history = surveyed.screen(history)
         bags = architecture.bags(surveyed, history)
-        return cls(history, [bags[cut] for cut in np.flatnonzero(history.measured)])
+        return cls(history, [bags[cut] for cut in np.flatnonzero(history.measured).tolist()])
 
     @property
     def wear_um(self) -> Array:

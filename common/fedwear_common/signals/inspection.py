@@ -48,7 +48,7 @@ def describe(source: Source, channels: Sequence[ChannelInput], faults: Array) ->
     problems = []
     for fault in map(Fault, np.unique(faults)):
         if fault in EXPLANATIONS:
-            names = [columns[channels[index].name] for index in np.flatnonzero(faults == fault)]
+            names = [columns[channels[index].name] for index in np.flatnonzero(faults == fault).tolist()]
             subject = f"channel {names[0]}" if len(names) == 1 else f"each of the channels {', '.join(names)}"
             cause, remedy = EXPLANATIONS[fault]
             problems.append(Problem(place, f"{subject} {cause}", remedy))

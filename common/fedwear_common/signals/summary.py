@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from fedwear_common.cache import cache_key, cached
+from fedwear_common.data.recordings import ConflictError
 from fedwear_common.data.site import Source
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress, silent
@@ -59,6 +60,8 @@ class Reader:
             try:
                 table = _summary(cache_key(source.path), source, self)
                 faults[index], durations[index], values[index] = table[:, 0], table[0, 1], table[:, 2:]
+            except ConflictError:  # a mistake in site.toml, not a faulty file
+                raise
             except UserError as error:
                 unreadable[index] = error.problems
             progress("Reading recordings", index + 1, len(sources))
