@@ -1,9 +1,23 @@
+import os
+
 import pytest
 
 from fedwear.partition import partition
 from fedwear.shop import TINY, write_shop
 from fedwear_common.data.folder import load_site
 from tests.deployment.harness import Federation
+
+
+@pytest.fixture(scope="module", autouse=True)
+def environment():
+    """No proxy of whoever runs the tests, one thread per process, and bytecode, or each one compiles Flower anew."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            patch.delenv(name)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        patch.setenv("OMP_NUM_THREADS", "1")
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -1,20 +1,24 @@
-"""A real federation, set up and driven through the `fedwear` command as its people would."""
+"""A real federation, started and driven through the `fedwear` command as its people would."""
 
 import os
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from fedwear.containers.site_folder import write_site
+from fedwear_client.node import enrolment
+from fedwear_client.node.folder import Node
 from fedwear_common.deployment.service import Service, wait_until
 from fedwear_common.models.estimate import estimate
 from fedwear_common.protocol.task_file import task_toml
-from fedwear_server.hosting.folder import Coordinator
+from fedwear_server.hosting.folder import create_coordinator
+from fedwear_server.hosting.members import add_sites
 from fedwear_server.hosting.status import presence
 from fedwear_server.hosting.superlink import free_port
 from fedwear_server.runs import list_runs
@@ -45,15 +49,9 @@ class Party:
     def __call__(self, *arguments, code=0, **options):
         """Run a command of its group, check the exit code, and return all that it printed."""
         command = [*self.prefix, sys.executable, "-m", "fedwear", self.group, *map(str, arguments)]
-        # Without the proxy of whoever runs the tests, and with bytecode, or each process compiles Flower anew.
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.lower().endswith("_proxy") and name != "PYTHONDONTWRITEBYTECODE"
-        }
         done = subprocess.run(
             [*command, "--state", self.state],
-            env=inherited | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | self.environment,
+            env=os.environ | self.environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -76,14 +74,15 @@ class Party:
         return process_tree(self.service.process_id)
 
     def process(self, word):
-        """The id of its first process with `word` in the command line."""
-        return next(pid for pid, line in self.processes().items() if word in line and not line.startswith("/bin/sh"))
+        """The id of its first process with `word` in the command line, or None."""
+        found = (pid for pid, line in self.processes().items() if word in line and not line.startswith("/bin/sh"))
+        return next(found, None)
 
     def pull_the_plug(self):
         """kill -9 all of its processes at once."""
         processes = self.processes()
         for process_id in processes:
-            if is_alive(process_id):
+            with suppress(ProcessLookupError):
                 os.kill(process_id, signal.SIGKILL)
         eventually(lambda: not any(map(is_alive, processes)))
 
@@ -94,39 +93,41 @@ class Federation:
     def __init__(self, folder, *, host="127.0.0.1", prefix=()):
         self.folder, self.port, self.sites = Path(folder), free_port(), {}
         self.server = Party("server", self.folder / "coordinator", prefix=prefix)
-        self.server("init", host, "--port", self.port)
-        self.coordinator = Coordinator(self.server.state)
+        self.coordinator = create_coordinator(self.server.state, host, self.port)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        _in_parallel(lambda party: party.service.stop(), self.sites.values())
-        self.server.service.stop()
+        self.stop()
 
-    def enrol(self, site, *options, prefix=()):
+    def stop(self):
+        _in_parallel(lambda party: party.service.stop(), [*self.sites.values(), self.server])
+
+    def enrol(self, site, *, prefix=(), **options):
         """Write a `Site` as a folder, or take a folder, and enrol it. It is not in the roster yet."""
         name = site.name
         data = site if isinstance(site, Path) else self.folder / name / "data"
         if data != site:
             write_site(site, data)
         party = self.sites[name] = Party("site", self.folder / name / "state", data, prefix)
-        party("enrol", self.coordinator.invitation_file, data, "--name", name, *options)
+        enrolment.enrol(party.state, self.coordinator.invitation(), data, name=name, **options)
         return party
 
     def admit(self, *names):
         """Add these sites, or all, and have every member approve the new roster."""
-        self.server("add-site", *(self.sites[name].state / "join-request.json" for name in names or self.sites))
+        add_sites(self.coordinator, [Node(self.sites[name].state).request_file for name in names or self.sites])
         self.approve()
 
     def approve(self):
         roster = self.coordinator.roster()
-        arguments = ("approve", self.coordinator.roster_file, "--fingerprint", roster.fingerprint())
-        _in_parallel(lambda name: self.sites[name](*arguments), roster.names)
+        for name in roster.names:
+            enrolment.approve(Node(self.sites[name].state), roster)
 
     def start(self, sites=()):
         """Enrol and admit these sites too, start everyone, and wait until all are online."""
-        _in_parallel(self.enrol, sites)
+        for site in sites:
+            self.enrol(site)
         self.admit()
         self.server("start")
         _in_parallel(lambda party: party("start"), self.sites.values())
@@ -145,6 +146,21 @@ class Federation:
         """Return the run once it is over. `code` is 1 for one that is expected to fail."""
         self.server("run", *self._task_option(task), *options, code=code, timeout=3 * PATIENCE_S)
         return list_runs(self.server.state)[-1]
+
+    @contextmanager
+    def borrowed_grid(self, **options):
+        """A real grid to the running sites, with the coordinator's own ServerApp held still."""
+        from fedwear_server.hosting.flower import Control
+
+        worker = self.server.process("hosting.worker")
+        os.kill(worker, signal.SIGSTOP)
+        control = Control(presence(self.coordinator).link_port, self.coordinator.authority_file)
+        try:
+            with closing(control), control.open_run(**options) as (grid, _):
+                yield grid
+        finally:
+            os.kill(worker, signal.SIGKILL)
+            eventually(lambda: self.server.process("hosting.worker") not in (None, worker))
 
     def _task_option(self, task):
         if task is None:
@@ -175,16 +191,19 @@ def process_tree(root):
     found = [root]
     for parent in found:
         found += [child for child in sorted(parents) if parents[child] == parent]
-    return {pid: Path(f"/proc/{pid}/cmdline").read_text().replace("\0", " ") for pid in found if is_alive(pid)}
+    lines = {}
+    for process_id in filter(is_alive, found):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            lines[process_id] = Path(f"/proc/{process_id}/cmdline").read_text().replace("\0", " ")
+    return lines
 
 
 def listening(process_ids):
     """The TCP addresses, as /proc/net spells them, and ports on which these processes listen."""
-    sockets = {os.path.realpath(link).rpartition("/")[2] for pid in process_ids for link in _descriptors(pid)}
+    sockets = set()
+    for link in (link for pid in process_ids for link in Path(f"/proc/{pid}/fd").iterdir()):
+        with suppress(FileNotFoundError):
+            sockets.add(str(link.readlink()))
     rows = [line.split() for name in ("tcp", "tcp6") for line in Path("/proc/net", name).read_text().splitlines()[1:]]
     own = (row[1].split(":") for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets)
     return {(address, int(port, 16)) for address, port in own}
-
-
-def _descriptors(process_id):
-    return Path(f"/proc/{process_id}/fd").iterdir()

@@ -8,6 +8,9 @@ the SuperNode's process, so that a site opens no port, loads its libraries once,
 import contextlib
 import functools
 import logging
+import os
+import signal
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -64,6 +67,7 @@ def run_supernode(address: str, authority: str, key: ec.EllipticCurvePrivateKey,
     # Flower waits a second for a part of a message that is still on its way, and over an hour for one that is lost.
     pull = functools.partial(pull_objects, initial_backoff=0.03, backoff_cap=0.5, max_tries_per_object=120)
     vars(supernode).update(time=pace, pull_objects=pull, _push_messages=answer_and_push)
+    threading.excepthook = _end_process
     supernode.start_client_internal(
         state_factory=NodeStateFactory(objectstore_factory=ObjectStoreFactory()),
         server_address=address,
@@ -77,6 +81,12 @@ def run_supernode(address: str, authority: str, key: ec.EllipticCurvePrivateKey,
     )
 
 
+def _end_process(failure: threading.ExceptHookArgs) -> None:
+    """The heartbeat has a thread of its own. Without it the node would poll on, and count as offline for good."""
+    log.warning("Lost the connection (%s)", str(failure.exc_value).partition("\n")[0])
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
 def _execute(app: App, message_id: str, state: NodeState, store: ObjectStore) -> None:
     """Turn a message in the SuperNode's store into its reply. Nothing of the run's bundle or settings is passed on."""
     message = pull_and_inflate_object_from_tree(
@@ -87,7 +97,7 @@ def _execute(app: App, message_id: str, state: NodeState, store: ObjectStore) ->
     state.record_message_processing_start(message_id)
     try:
         reply = app(message, context)
-    except Exception:
+    except Exception:  # Flower would send the coordinator its text
         log.exception("Could not answer the coordinator")
         reply = Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, "See the site's log."), reply_to=message)
     state.record_message_processing_end(message_id)

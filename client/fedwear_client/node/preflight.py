@@ -43,7 +43,7 @@ def _check_coordinator(invitation: Invitation) -> None:
     before_s = time.time()
     answer = httpx.head(f"https://{place}/", verify=trust, timeout=TIMEOUT_S)
     after_s = time.time()
-    if (theirs := answer.headers.get("Fedwear-Version", "unknown")).split(".")[:2] != VERSION.split(".")[:2]:
+    if (theirs := answer.headers.get("Fedwear-Version", "unknown")) != VERSION:
         cause = f"the coordinator runs fedwear {theirs[:20]}, and this site {VERSION}"
         raise UserError(Problem(place, cause, "Install the same version on both."))
     their_s = parsedate_to_datetime(answer.headers["Date"]).timestamp()  # rounded down to a second

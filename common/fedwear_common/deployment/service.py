@@ -57,7 +57,7 @@ class Service:
             yield
 
     def start(self, command: Sequence[str], ready: Callable[[], bool]) -> None:
-        """Run `command` in the background until it is `ready`, which may raise. On any failure nothing keeps running."""
+        """Run `command` in the background until it is `ready`, which may raise. A failure ends it."""
         if self.running:
             raise self._already_running()
         if self.log.exists() and self.log.stat().st_size > LOG_LIMIT_BYTES:

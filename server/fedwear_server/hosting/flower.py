@@ -5,13 +5,15 @@ and the installed ServerApp is called with the grid of `open_run`.
 """
 
 import functools
+import io
 import time
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 from flwr.app import Context, Error, Message
-from flwr.cli.build import build_fab_from_files
 from flwr.common.constant import ErrorCode, Status
 from flwr.common.serde import context_from_proto, run_from_proto
 from flwr.proto import control_pb2 as control
@@ -26,18 +28,15 @@ from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.grid import HttpGrid, http_grid
 
-EMPTY_BUNDLE = {
-    "pyproject.toml": b"""
-        [project]
-        name = "fedwear"
-        version = "1.0.0"
-        [tool.flwr.app]
-        publisher = "fedwear"
-        components = { serverapp = "unused:app", clientapp = "unused:app" }
-    """,
-    "unused.py": b"app = None\n",
-}
-"""Flower starts no run without a bundle. Nobody loads it."""
+MANIFEST = """
+[project]
+name = "fedwear"
+version = "1.0.0"
+
+[tool.flwr.app]
+publisher = "fedwear"
+components = { serverapp = "apps:server", clientapp = "apps:client" }
+"""
 
 RESTART_CHECK_S = 1.0
 
@@ -51,6 +50,13 @@ class Control:
 
     def close(self) -> None:
         self._client.close()
+
+    def answers(self) -> bool:
+        try:
+            self.online()
+        except httpx.TransportError:
+            return False
+        return True
 
     def online(self) -> frozenset[str]:
         nodes = self._client.ListNodes(control.ListNodesRequest()).nodes_info
@@ -70,10 +76,10 @@ class Control:
             self._client.RegisterNode(control.RegisterNodeRequest(public_key=key, name=name))
 
     @contextmanager
-    def open_run(self, bundle: Mapping[str, bytes] = EMPTY_BUNDLE) -> Iterator[tuple[Grid, Context]]:
+    def open_run(self, bundle: bytes | None = None) -> Iterator[tuple[Grid, Context]]:
         """Start a Flower run, and be its ServerApp's process."""
         self._stop_runs()
-        self._client.StartRun(control.StartRunRequest(fab=Fab(content=build_fab_from_files(bundle)[0])))
+        self._client.StartRun(control.StartRunRequest(fab=Fab(content=bundle or _empty_bundle())))
         with RuntimeHttpClient.from_server_address(self._address, False, self._authority, []) as client:
             token = client.AcquireTask(runtime.AcquireTaskRequest(supported_task_types=[TaskType.SERVER_APP])).token
         # Flower waits a second for a part of a reply that is still on its way, and over an hour for one that is lost.
@@ -99,6 +105,14 @@ class Control:
         for run_id, run in self._client.ListRuns(control.ListRunsRequest()).run_dict.items():
             if run.status.status != Status.FINISHED:
                 self._client.StopRun(control.StopRunRequest(run_id=run_id))
+
+
+def _empty_bundle() -> bytes:
+    """Flower starts no run without a bundle. Nobody loads it, so it holds no code."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as bundle:
+        bundle.writestr("pyproject.toml", MANIFEST)
+    return content.getvalue()
 
 
 class _RestartAwareGrid(HttpGrid):

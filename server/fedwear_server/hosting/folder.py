@@ -82,7 +82,7 @@ def open_coordinator(folder: Path) -> Coordinator:
 
 
 def renew(coordinator: Coordinator, host: str | None = None, port: int | None = None) -> Identity:
-    """Issue a new key and certificate. A running coordinator takes them up; sites need to know only of a new address."""
+    """Issue a new key and certificate. A running coordinator takes them up; only a new address concerns sites."""
     authority, old = Identity.load(coordinator.authority_key_file), coordinator.invitation()
     invitation = _invitation(old.federation, host or old.address.host, port or old.address.port, authority)
     identity = issue(authority, invitation.address.host)

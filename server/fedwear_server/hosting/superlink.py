@@ -3,7 +3,7 @@
 import socket
 from importlib.metadata import entry_points
 
-from fedwear_common.deployment.children import Child, python
+from fedwear_common.deployment.children import Child, flower_environment, python
 from fedwear_server.hosting.certificates import AUTHORITY_LIFE, Identity, issue
 from fedwear_server.hosting.folder import Coordinator
 
@@ -15,9 +15,8 @@ def free_port() -> int:
 
 def start_superlink(coordinator: Coordinator, port: int) -> Child:
     identity_file = coordinator.folder / "superlink.pem"
-    issue(Identity.load(coordinator.authority_key_file), "localhost", "127.0.0.1", life=AUTHORITY_LIFE).save(
-        identity_file
-    )
+    authority = Identity.load(coordinator.authority_key_file)
+    issue(authority, "localhost", "127.0.0.1", life=AUTHORITY_LIFE).save(identity_file)
     return Child(
         python(
             "fedwear_server.hosting.superlink",
@@ -27,7 +26,8 @@ def start_superlink(coordinator: Coordinator, port: int) -> Child:
             *("--isolation", "process"),  # it starts no app by itself
             "--enable-supernode-auth",
             "--disable-runtime-dependency-installation",
-        )
+        ),
+        flower_environment(coordinator.folder),
     )
 
 

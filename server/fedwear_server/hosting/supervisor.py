@@ -50,7 +50,7 @@ def _serve(coordinator: Coordinator, tend_proxy: Callable[[], None]) -> None:
         stack.callback(presence_file(coordinator).unlink, missing_ok=True)
         link = stack.enter_context(closing(start_superlink(coordinator, port)))
         control = stack.enter_context(closing(Control(port, coordinator.authority_file)))
-        while link.exit_code is None and not _answers(control):
+        while link.exit_code is None and not control.answers():
             time.sleep(0.1)
         session = stack.enter_context(closing(_Session(coordinator, control, port)))
         try:
@@ -60,14 +60,6 @@ def _serve(coordinator: Coordinator, tend_proxy: Callable[[], None]) -> None:
                 time.sleep(TICK_S)
         except httpx.HTTPError as error:  # it hangs, or was asked to admit a key that it once revoked
             log.warning("The SuperLink failed: %s", error)
-
-
-def _answers(control: Control) -> bool:
-    try:
-        control.online()
-    except httpx.TransportError:
-        return False
-    return True
 
 
 class _Session:

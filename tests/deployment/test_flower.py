@@ -1,0 +1,101 @@
+"""The two modules that use Flower's private API, against the real SuperLink, nginx and SuperNode."""
+
+import hashlib
+import inspect
+import os
+import pkgutil
+import sys
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
+
+from fedwear_client.node.enrolment import enrol
+from fedwear_client.node.folder import Node
+from fedwear_client.node.preflight import check_connection
+from fedwear_common.deployment.children import Child, flower_environment
+from fedwear_server.hosting import proxy
+from fedwear_server.hosting.flower import Control
+from fedwear_server.hosting.folder import create_coordinator
+from fedwear_server.hosting.superlink import free_port, start_superlink
+from tests.deployment.harness import PATIENCE_S, eventually
+
+RELIED_ON = {
+    "flwr.supernode.start_client_internal": "d6342f743fdf",
+    "flwr.supernode.fleet_http_connection": "8b90826f407a",
+    "flwr.supernode.nodestate.in_memory_nodestate": "b2d93c03aae0",
+    "flwr.supercore.inflatable.inflatable_utils": "077b26d921aa",
+    "flwr.superlink.grid.http_grid": "0c33918af501",
+    "flwr.superlink.runtime.run_serverapp": "57f08c24d5d4",
+    "flwr.superlink.routers.fleet.router": "98ce9e07f1cb",
+    "flwr.superlink.routers.fleet.node_auth": "8646e6bfd8e5",
+    "flwr.superlink.servicer.fleet.fleet_handlers": "117665fa865c",
+}
+
+
+@pytest.mark.parametrize("module", RELIED_ON)
+def test_the_flower_code_that_is_relied_on_is_unchanged(module):
+    source = inspect.getsource(pkgutil.resolve_name(f"{module}:"))
+    assert hashlib.sha256(source.encode()).hexdigest()[:12] == RELIED_ON[module], (
+        "Read what changed, check node/flower.py and hosting/flower.py against it, and then update the digest."
+    )
+
+
+@pytest.fixture(scope="module")
+def link(tmp_path_factory):
+    """A grid to one echoing node, through nginx."""
+    folder, port = tmp_path_factory.mktemp("link"), free_port()
+    coordinator, node = create_coordinator(folder / "coordinator", "127.0.0.1", free_port()), Node(folder / "site")
+    member = enrol(node.folder, coordinator.invitation(), None, name="echo", role="receiver").member
+    with ExitStack() as stack:
+
+        def start_node():
+            command = [sys.executable, Path(__file__).with_name("echo_node.py"), node.folder]
+            check_connection(node)
+            child = stack.enter_context(closing(Child(command, flower_environment(node.folder))))
+            eventually(control.online)
+            return child
+
+        stack.enter_context(closing(start_superlink(coordinator, port)))
+        control = stack.enter_context(closing(Control(port, coordinator.authority_file)))
+        proxy.configure(coordinator.proxy_folder, coordinator.invitation().address, port)
+        stack.enter_context(closing(proxy.Proxy(coordinator.proxy_folder))).tend()
+        eventually(lambda: control.answers() and proxy.is_listening(coordinator.invitation().address))
+        control.admit_only({member.name: member.node_key.encode()})
+        grid, _ = stack.enter_context(control.open_run())
+        yield SimpleNamespace(grid=grid, node=start_node(), start_node=start_node)
+
+
+def send(grid, content):
+    (node_id,) = grid.get_node_ids()
+    return list(grid.push_messages([Message(content, node_id, "train")]))
+
+
+def reply_to(grid, ids):
+    deadline_s = time.monotonic() + PATIENCE_S
+    while not (replies := grid.pull_messages(ids)) and time.monotonic() < deadline_s:
+        time.sleep(0.1)
+    (reply,) = replies
+    return reply
+
+
+def test_a_model_of_100_mb_passes_nginx_both_ways(link):
+    weights = os.urandom(100 * 2**20)
+    content = RecordDict({"model": ArrayRecord({"weights": Array("uint8", (len(weights),), "bytes", weights)})})
+    assert reply_to(link.grid, send(link.grid, content)).content["model"]["weights"].data == weights
+
+
+def test_the_text_of_an_exception_stays_at_the_site(link):
+    assert reply_to(link.grid, send(link.grid, RecordDict())).error.reason == "See the site's log."
+
+
+def test_a_message_that_died_with_its_site_is_reported_although_the_site_is_back(link):
+    ids = send(link.grid, RecordDict({"die": ConfigRecord()}))
+    eventually(lambda: link.node.exit_code is not None)
+    link.start_node()
+
+    assert reply_to(link.grid, ids).error.reason == "The site restarted."
+    assert "hello" in reply_to(link.grid, send(link.grid, RecordDict({"hello": ConfigRecord()}))).content
