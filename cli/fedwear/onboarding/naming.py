@@ -82,7 +82,9 @@ def _tools(names: Mapping[Path, str]) -> dict[Path, str]:
         stem = next(iter(names.values())).strip(_BETWEEN).rpartition("/")[2]
         return dict.fromkeys(names, stem or ONLY_TOOL)
     shared = set.intersection(*map(set, distinct))
-    own = {each: "_".join(dict.fromkeys(w.strip(_BETWEEN) for w in each if w not in shared)) for each in distinct}
+    kept = {each: [word.strip(_BETWEEN) for word in each if word not in shared] for each in distinct}
+    is_repeat = all(len({_numbers_in(word) or word for word in each}) == 1 for each in kept.values())
+    own = {each: "_".join(rest[:1] if is_repeat else dict.fromkeys(rest)) for each, rest in kept.items()}
     if len(set(own.values())) < len(own) or not all(own.values()):
         own = {each: "_".join(each) or ONLY_TOOL for each in distinct}
     return {path: own[tuple(each)] for path, each in words.items()}

@@ -106,8 +106,8 @@ def _data_rows(
     for position, row in enumerate(table.rows):
         cells = table.sheet.rows[row]
         empty = [key for key in keys if found[key][0].cells[position] == ""]
-        filled = [cell for cell in cells if cell != ""] if empty or len(cells) > width else []
-        if empty and _is_remark(filled, sum(column[position] != "" for column in columns)):
+        first = as_text(next(cell for cell in cells if cell != ""))
+        if first.rstrip(":").casefold() in _TOTALS or (empty and _is_remark(cells, columns, position)):
             continue
         if table.sheet.separator == "," and any(cells[width:]):
             remedy = "A decimal comma may have split a number: use a point, or put the cell in quotes."
@@ -121,11 +121,11 @@ def _data_rows(
     return rows
 
 
-def _is_remark(filled: Sequence[Cell], cells_in_use: int) -> bool:
-    first = filled[0]
-    if isinstance(first, str) and (first.rstrip(":").casefold() in _TOTALS or first.startswith("# ")):
-        return True
-    return cells_in_use == 0 or (len(filled) == 1 and not is_quantity(first))
+def _is_remark(cells: Sequence[Cell], columns: Sequence[Sequence[Cell]], position: int) -> bool:
+    """A line of text by itself, or a row with nothing in the columns that are read."""
+    first, *others = (cell for cell in cells if cell != "")
+    is_text = as_text(first).startswith("# ") or not (others or is_quantity(first))
+    return is_text or all(column[position] == "" for column in columns)
 
 
 def _is_numeric(field: Field, cells: Sequence[Cell]) -> bool:

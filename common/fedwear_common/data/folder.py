@@ -58,7 +58,12 @@ def read_with(
     mistakes += _unfit_inputs(settings, entries, origins, place, is_complete=not mistakes)
     merged = merge(entries, settings, mistakes)
     idle = [tool.facts for tool in merged.values() if not tool.cuts]
-    notes += capped([Problem(each.place("tool"), f"tool {each.values['tool']!r} has no cuts") for each in idle])
+    notes += capped(
+        [
+            Problem(each.place("tool"), f"tool {each.values['tool']!r} has no cuts", "Is its name right?")
+            for each in idle
+        ]
+    )
 
     cuts = {name: [cut for _, cut in sorted(tool.cuts.items())] for name, tool in merged.items() if tool.cuts}
     mistakes += capped([problem for own in cuts.values() for problem in add_up_times(own)])

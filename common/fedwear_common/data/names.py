@@ -84,5 +84,7 @@ def listing(names: Iterable[str], most: int = 12) -> str:
 
 def shown(cell: object) -> str:
     """A cell as a message quotes it."""
-    text = f"{cell:g}" if isinstance(cell, float) else str(cell)
+    if isinstance(cell, float):
+        return f"{cell:g}"
+    text = str(cell)
     return repr(text if len(text) <= 60 else f"{text[:60]}…")

@@ -103,5 +103,5 @@ def _pieces(source: Source) -> Iterator[Recording]:
 def _check_times(source: Source, signal: Signal, times: Samples) -> None:
     timing = timing_of(signal, times)
     if timing and not timing.fits(source.sample_rate_hz):
-        found_hz = timing.rate / (timing.unit_s or 1)
+        found_hz = timing.sample_rate_hz or timing.rate / (timing.unit_s or 1)
         raise ConflictError(rate_conflict(source, f"its time column gives {found_hz:.6g} Hz"))

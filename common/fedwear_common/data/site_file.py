@@ -157,10 +157,10 @@ def read_site_file(path: Path) -> tuple[SiteFile, list[Problem]]:
     """The settings that are sound, and what is wrong with the others. Raises where the rest would make no sense."""
     if not path.is_file():
         raise UserError(Problem(str(path.parent), f"has no {SITE_FILE}", "`fedwear init` on the folder writes one."))
-    limits.refuse_large_file(path, limits.SITE_FILE_BYTES)
+    limits.refuse_above(limits.SITE_FILE_BYTES, path.stat().st_size, "bytes", path)
     text = read_text(path)
     try:
-        content = tomllib.loads("\n".join(text.splitlines()))
+        content = tomllib.loads("\n".join(text.replace("\N{NO-BREAK SPACE}", " ").splitlines()))
     except (ValueError, RecursionError) as error:
         remedy = "Text needs straight quotes, a number a decimal point, a path / in place of \\, and a key one value."
         raise UserError(Problem(str(path), f"is not valid TOML: {error}", remedy)) from error

@@ -46,7 +46,8 @@ def open_file(path: Path) -> Iterator[Contents]:
     limits.refuse_above(2 * limits.RECORDING_COLUMNS, len(typical[0]), "columns", path)
     start = next(number for number, line in enumerate(lines) if _is_like(split(line), typical))
     above = [line.lstrip("#% ") for line in lines[:start] if re.search(r"\w", line)]
-    names, units = _names_and_units([split(line) for line in above[-2:]], typical, separator)
+    worded = [row for row in map(split, above) if not any(map(is_number, row)) and not row[0].endswith(":")]
+    names, units = _names_and_units(worded[-2:], typical, separator)
 
     width = Counter(map(len, typical)).most_common(1)[0][0]
     double_comma = _is_double_comma(separator, names, typical)
@@ -96,14 +97,14 @@ def _is_like(row: Row, typical: Sequence[Row]) -> bool:
 
 
 def _names_and_units(rows: Sequence[Row], typical: Sequence[Row], separator: str) -> tuple[Row, Row]:
-    """From the last two rows above the data. A row too short to name the columns is a title."""
+    """From the last two rows of words above the data. A row too short to name the columns is a title."""
     needed = max(len(_trimmed(row)) for row in typical)
     if separator == "," and not any("." in cell for row in typical for cell in row):
         needed = (needed + 1) // 2
     if separator == " ":
         rows = [re.findall(r"\S+(?: [\[(]\S*[\])])?" if index == 0 else r"\S+", " ".join(row))
                 for index, row in enumerate(rows)]  # fmt: skip
-    if not rows or any(map(is_number, rows[-1])) or rows[-1][0].endswith(":"):
+    if not rows:
         return [], []
     units = [cell for cell in rows[-1] if stated_unit(cell)]
     known = sum(cell.startswith(("[", "(")) or quantity_of(stated_unit(cell)) is not None for cell in units)

@@ -130,7 +130,7 @@ class Body:
 
     def _is_data(self, row: Sequence[str]) -> bool:
         first = next((row[column] for column in self.columns if row[column]), None)
-        return first is not None and (is_sample(first) or any(is_number(row[column]) for column in self.columns[2:]))
+        return first is not None and (is_sample(first) or is_missing(first))
 
     def _values(self, row: list[str], columns: Sequence[int]) -> list[float]:
         if self.double_comma:

@@ -44,6 +44,7 @@ def separator_of(sample: str, candidates: Iterable[str] = SEPARATORS) -> str:
 
     def merit(separator: str) -> tuple[int, int]:
         rows = [row for row in split_rows(sample, separator) if len(row) > 1]
-        return sum(is_number(cell) for row in rows for cell in row), len(rows)
+        # Blanks may group thousands, but not here: `1,500 200,5` would gain the number `500 200`.
+        return sum(is_number(cell) and len(cell.split()) == 1 for row in rows for cell in row), len(rows)
 
     return max((each for each in candidates if each in sample), key=merit, default=",")
