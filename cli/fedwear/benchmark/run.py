@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import fmean
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from fedwear.api import Location, as_site, choose_task
 from fedwear.benchmark.attempt import Attempt, Guess
@@ -78,7 +79,8 @@ def run_benchmark(
     plan = make_plan(dataset, chosen, methods=methods, column=partition, readings_every=readings_every, seeds=seeds)
     if out is not None:
         _make_room(Path(out))  # a wrong path should not cost hours of training
-    attempts = _attempt_all(plan, progress)
+    with threadpool_limits(1, "blas"):  # the matrices are small, and on a busy machine more threads only wait
+        attempts = _attempt_all(plan, progress)
     estimates = _tabulate(plan, attempts)
     benchmark = Benchmark(dataset, _results(plan, attempts, estimates.dropna(subset="measured_um")), estimates)
     if out is not None:
