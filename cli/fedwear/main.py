@@ -1,6 +1,8 @@
 """The `fedwear` command."""
 
 import importlib
+import io
+import os
 import pkgutil
 import sys
 
@@ -21,6 +23,10 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    # The matrices are small, and threads that wait for each other take four times as long on a busy machine.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # some consoles have no µ
     try:
         app()
     except UserError as error:
