@@ -55,12 +55,12 @@ class Address(Settings):
     @field_validator("host")
     @classmethod
     def _is_a_host(cls, host: str) -> str:
-        try:
-            return str(ipaddress.ip_address(host))
-        except ValueError:
-            if not _HOST_NAME.fullmatch(host.lower()):
-                raise ValueError("neither a host name nor an IP address") from None
+        if _HOST_NAME.fullmatch(host.lower()):  # or an IPv4 address
             return host.lower()
+        try:
+            return str(ipaddress.IPv6Address(host.replace("%", " ")))  # a zone means nothing on another machine
+        except ValueError:
+            raise ValueError("neither a host name nor an IP address") from None
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
