@@ -52,7 +52,8 @@ def main(folder: str) -> None:
             f"| `{task.model}` | {exchanges} | {plain_s * 1e3:.0f} | {masked_s * 1e3:.0f} | {masked_s / plain_s:.2f} |"
         )
     for peers in (2, 9):
-        print(f"{RESNET50_WEIGHTS:,} weights against {peers} peers: {seconds_to_mask(RESNET50_WEIGHTS, peers):.2f} s")
+        seconds = statistics.median(seconds_to_mask(RESNET50_WEIGHTS, peers) for _ in range(REPEATS))
+        print(f"{RESNET50_WEIGHTS:,} weights against {peers} peers: {seconds:.2f} s")
 
 
 if __name__ == "__main__":

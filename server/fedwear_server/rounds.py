@@ -114,9 +114,10 @@ class Driver:
     def _train(self, plan: Plan) -> Model:
         with self._fails_the_run():
             counted = count(plan.group, self.run.order.roster, plan.census or ())
+            self.run.update(left_out=counted.left_out)  # first, since it may be why the task no longer works
             trainer = trainer_for(counted.task)
             done, state = self.run.checkpoint() or (0, trainer.start())
-        self._report("training", exchanges=done, participants=plan.group.participants, left_out=counted.left_out)
+        self._report("training", exchanges=done, participants=plan.group.participants)
         if not done:
             self.run.save_checkpoint(done, state)  # a restart must ask for exactly the same again
         while request := state.request:

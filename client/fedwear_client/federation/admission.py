@@ -5,12 +5,14 @@ import numpy as np
 from fedwear_client.federation.policy import Policy, learned_tools
 from fedwear_client.federation.refusal import RefusalError
 from fedwear_common.data.site import Site
-from fedwear_common.models.inputs import conditions, held_inputs, obstacles
+from fedwear_common.models.history import conditions, spelled_as, training_histories
+from fedwear_common.models.inputs import held_inputs, obstacles
 from fedwear_common.protocol.census import Count, count, counted_inputs
 from fedwear_common.protocol.contribution import Arrays
 from fedwear_common.protocol.roster import Member, Roster
 from fedwear_common.protocol.task import Task
 from fedwear_common.protocol.wire import VERSION, Exchange, Group, Terms, WireError
+from fedwear_common.signals.faults import is_sound
 
 
 def check_terms(terms: Terms, roster: Roster, member: Member, policy: Policy) -> None:
@@ -66,11 +68,20 @@ def holdings(task: Task, site: Site) -> Arrays:
     """The site's share of the census."""
     inputs, learned = counted_inputs(task), learned_tools(site)
     site = site.with_tools(tool for tool in site.tools if tool.name in learned)
-    held, keys = held_inputs(inputs, site), inputs.keys()
-    facts = [conditions(tool, cut) for tool, cut in site.cuts() if cut.wear_um is not None]
+    held, keys = held_inputs(inputs, site) - _silent_channels(task, site), inputs.keys()
+    facts = [spelled_as(inputs, conditions(tool, cut)) for tool, cut in site.cuts() if cut.wear_um is not None]
     unlisted = [any(each.get(kind.name) not in kind.values for each in facts) for kind in inputs.categories]
     return {
         "sites": np.array(bool(learned), float),
         "held": np.array([key in held for key in keys], float),
         "unlisted": np.array(unlisted, float),
     }
+
+
+def _silent_channels(task: Task, site: Site) -> set[str]:
+    """A sensor that is listed but never worked adds nothing to a sum, and so hides nobody else's."""
+    channels = counted_inputs(task).channels
+    heard = np.zeros(len(channels), bool)
+    for history in training_histories(task, site) if channels else ():
+        heard |= is_sound(history.faults[history.measured]).any(axis=0)
+    return {f"channel {channel.name}" for channel, works in zip(channels, heard, strict=True) if not works}

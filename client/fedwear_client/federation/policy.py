@@ -108,8 +108,8 @@ class Policy(Settings):
 
 
 def learned_tools(site: Site) -> frozenset[str]:
-    """The names of the tools that training draws on."""
-    return frozenset(tool.name for tool in site.tools if tool.readings and tool.split != "test")
+    """The names of the tools that a model is fitted to. Those that only validate it hide nobody in the sum."""
+    return frozenset(tool.name for tool in site.tools if tool.readings and tool.split in (None, "train"))
 
 
 def load_policy(path: Path) -> Policy:

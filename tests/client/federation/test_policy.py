@@ -3,12 +3,16 @@
 import numpy as np
 import pytest
 
+from fedwear.shop import TINY, write_shop
 from fedwear.simulation import federate
+from fedwear_client.federation.admission import holdings
 from fedwear_client.federation.policy import Policy, load_policy
 from fedwear_client.federation.status import site_status
+from fedwear_common.data.folder import load_site
 from fedwear_common.errors import UserError
+from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import load_model
-from fedwear_common.protocol.task import Privacy
+from fedwear_common.protocol.task import Privacy, Task
 from tests.lab import Lab, assert_same_model
 
 TITANIUM = {"materials": ("steel", "iron", "titanium")}
@@ -74,6 +78,20 @@ def test_no_sum_shows_which_cuts_were_of_a_material_that_is_left_out(tmp_path):
     sums = [lab.run().checkpoint()[1].kept for lab in (one, other)]
     assert any(name.startswith("gram/") for name in sums[0])
     np.testing.assert_equal(*sums)
+
+
+def test_a_material_in_capitals_is_not_another_one(tmp_path):
+    assert not Lab(tmp_path, c={"materials": ("STEEL", "Iron")}).run().status().left_out
+
+
+def test_a_channel_counts_as_held_only_where_it_was_recorded(tmp_path):
+    site = load_site(write_shop(tmp_path, TINY).sites[0])
+    task = with_inputs(Task(), site)
+    channels = len(task.inputs.channels)
+    assert holdings(task, site)["held"][:channels].all()
+    for _, cut in site.cuts():
+        cut.recording.path.write_bytes(b"")
+    assert not holdings(task, site)["held"][:channels].any()
 
 
 def test_a_rare_input_stays_in_once_every_site_allows_it(tmp_path):
