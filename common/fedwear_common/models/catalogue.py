@@ -17,6 +17,9 @@ GROUP = "fedwear.models"
 _BUILT_IN = {
     "features": "fedwear_common.models.catalogue:features_trainer",
     "sensor-cnn": "fedwear_common.models.sensor_cnn:trainer",
+    "image": "fedwear_common.models.image:trainer",
+    "fusion": "fedwear_common.models.fusion:trainer",
+    "force-mlp": "fedwear_common.models.force_mlp:trainer",
 }
 
 

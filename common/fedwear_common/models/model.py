@@ -31,6 +31,8 @@ class Card(Settings):
     convergence_um: tuple[float, ...] = ()
     """The held-out error after each round of a network."""
     training_range: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    adapted_to: str | None = None
+    """The site whose own correction the model holds. No mask or noise hides that part."""
     data_digest: str | None = None
     weights_digest: str | None = None
 

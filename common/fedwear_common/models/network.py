@@ -4,6 +4,8 @@ After `survey` come up to `rounds` of `train`, each of which also scores the wei
 does that for the last weights, and `calibrate` for the tracker.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from fedwear_common.data.site import Site
@@ -12,9 +14,10 @@ from fedwear_common.models import calibration
 from fedwear_common.models.architecture import Architecture
 from fedwear_common.models.calibration import Calibration, held_out_mae_um, scatter_of
 from fedwear_common.models.history import training_histories
-from fedwear_common.models.loop import curve_of, network_with, seeded, weights_of
+from fedwear_common.models.loop import changing, curve_of, network_with, seeded, weights_of
 from fedwear_common.models.model import Model
 from fedwear_common.models.network_learner import WEIGHTS, NetworkLearner
+from fedwear_common.models.optimisers import optimiser_for
 from fedwear_common.models.survey import Survey, survey_shapes
 from fedwear_common.models.trainer import Learner, Predictor
 from fedwear_common.progress import Progress, silent
@@ -23,13 +26,13 @@ from fedwear_common.protocol.rounds import Release, Request, State
 from fedwear_common.protocol.task import Task
 
 BEST = "best/"
+MEMORY = "optimiser/"
 
 
 class NetworkTrainer:
     def __init__(self, task: Task, architecture: Architecture) -> None:
         self.task, self.architecture = task, architecture
-        with seeded(task.seed):
-            self.initial = weights_of(architecture.build())
+        self.optimiser = optimiser_for(task)
 
     @property
     def most_exchanges(self) -> int:
@@ -44,7 +47,13 @@ class NetworkTrainer:
         }[step]
 
     def update_shapes(self) -> Shapes:
-        return {"cuts": (1,), **{UPDATE + name: array.shape for name, array in self.initial.items()}}
+        parameters, statistics = self._changing
+        return {"cuts": (1,), **{UPDATE + name: shape for name, shape in (parameters | statistics).items()}}
+
+    def initial(self) -> Arrays:
+        """The weights of the first round. Sites never ask, as they may lack the pretrained ones."""
+        with seeded(self.task.seed):
+            return {**weights_of(self.architecture.build()), **self.architecture.pretrained()}
 
     def release(self, step: str) -> Release | None:
         return None
@@ -52,10 +61,15 @@ class NetworkTrainer:
     def start(self) -> State:
         return State(Request("survey"))
 
+    def start_from(self, model: Model) -> State:
+        """With a trained model's scaling and weights. They count as a first round, which later ones have to beat."""
+        known = Model.of(model.card, model.arrays, ("survey/", WEIGHTS)).arrays
+        return State(Request("train", 1, known), {"convergence": np.empty(0)})
+
     def advance(self, state: State, total: Arrays) -> State:
         match state.request:
             case Request("survey"):
-                known = Survey.of(self.task.given_inputs, total).to_arrays() | prefixed(WEIGHTS, self.initial)
+                known = Survey.of(self.task.given_inputs, total).to_arrays() | prefixed(WEIGHTS, self.initial())
                 return State(Request("train", arrays=known), {"convergence": np.empty(0)})
             case Request("train" | "score") as request:
                 return self._after_round(request, state.kept, total)
@@ -80,6 +94,26 @@ class NetworkTrainer:
         network = network_with(self.architecture, under(WEIGHTS, model.arrays))
         return lambda history: curve_of(network, self.architecture.bags(surveyed, history), surveyed)
 
+    def stepped(self, weights: Arrays, kept: Arrays, total: Arrays) -> tuple[Arrays, Arrays]:
+        """The next weights, and the optimiser's memory to keep. Each site's change counts by the cuts behind it."""
+        if total["cuts"][0] < 0.5:
+            raise UserError(Problem("training data", "no tool is left to train on", "Add tools with readings."))
+        change = {name: summed / total["cuts"][0] for name, summed in under(UPDATE, total).items()}
+        parameters, _ = self._changing  # a layer's statistics just take their mean
+        step, memory = self.optimiser(
+            {name: change[name] for name in parameters}, under(MEMORY, kept), self.task.strategy
+        )
+        moved = {name: (weights[name] + by).astype(weights[name].dtype) for name, by in {**change, **step}.items()}
+        return {**weights, **moved}, prefixed(MEMORY, memory)
+
+    @cached_property
+    def _changing(self) -> list[dict[str, tuple[int, ...]]]:
+        """The shapes of the parameters that are trained, and of the statistics that layers gather."""
+        with seeded(self.task.seed):
+            network = self.architecture.build()
+        state = network.state_dict()
+        return [{name: tuple(state[name].shape) for name in names} for names in changing(network)]
+
     def _after_round(self, request: Request, kept: Arrays, total: Arrays) -> State:
         training, weights = self.task.training, under(WEIGHTS, request.arrays)
         kept = _remember(kept, weights, total["errors"]) if request.round else kept
@@ -88,20 +122,13 @@ class NetworkTrainer:
         )
         if request.step == "train" and rounds_since_best < training.patience:
             step = "train" if request.round + 1 < training.rounds else "score"
-            known = {**request.arrays, **prefixed(WEIGHTS, averaged(weights, total))}
-            return State(Request(step, request.round + 1, known), kept)
+            weights, memory = self.stepped(weights, kept, total)
+            known = {**request.arrays, **prefixed(WEIGHTS, weights)}
+            return State(Request(step, request.round + 1, known), {**kept, **memory})
         tools, _, _, squared_error = kept["best errors"]
         scatter = scatter_of(Survey.from_arrays(request.arrays), tools=tools, squared_error=squared_error)
         known = {**request.arrays, **prefixed(WEIGHTS, under(BEST, kept)), "scatter": np.array([scatter])}
         return State(Request("calibrate", arrays=known), {"convergence": kept["convergence"]})
-
-
-def averaged(weights: Arrays, total: Arrays) -> dict[str, Array]:
-    """FedAvg: the weights plus the sites' changes, each weighted by the cuts behind it."""
-    if total["cuts"][0] < 0.5:
-        raise UserError(Problem("training data", "no tool is left to train on", "Add tools with readings."))
-    changes = under(UPDATE, total)
-    return {name: (array + changes[name] / total["cuts"][0]).astype(array.dtype) for name, array in weights.items()}
 
 
 def _remember(kept: Arrays, weights: Arrays, errors: Array) -> Arrays:
@@ -110,4 +137,4 @@ def _remember(kept: Arrays, weights: Arrays, errors: Array) -> Arrays:
     convergence = np.append(kept["convergence"], error_um / readings) if readings > 0.5 else kept["convergence"]
     if readings > 0.5 and np.argmin(convergence) < len(convergence) - 1:
         return {**kept, "convergence": convergence}
-    return {"convergence": convergence, "best errors": errors, **prefixed(BEST, weights)}
+    return {**kept, "convergence": convergence, "best errors": errors, **prefixed(BEST, weights)}

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import nn
 
 from fedwear_common.models import calibration
 from fedwear_common.models.architecture import Architecture, Bag, to_target
+from fedwear_common.models.classes import Classifier
 from fedwear_common.models.history import History
-from fedwear_common.models.loop import adam, curve_of, device, epoch, fit, load_weights, seeded, weights_of
+from fedwear_common.models.loop import adam, changing, curve_of, device, epoch, fit, load_weights, seeded, weights_of
 from fedwear_common.models.root import root_of, wear_of
 from fedwear_common.models.survey import Survey, survey
 from fedwear_common.models.tracker import Curve
@@ -25,23 +28,28 @@ PARTS_WHILE_TRAINING = 8
 
 @dataclass(frozen=True)
 class MeasuredTool:
-    """A screened history, and the bags of its cuts with a reading."""
+    """A screened history, and its cuts with a reading: each one's bag, and what the network should make of it."""
 
     history: History
     bags: Sequence[Bag]
+    targets: Array
 
     @classmethod
     def of(cls, architecture: Architecture, surveyed: Survey, history: History) -> "MeasuredTool":
         history = surveyed.screen(history)
         bags = architecture.bags(surveyed, history)
-        return cls(history, [bags[cut] for cut in np.flatnonzero(history.measured).tolist()])
+        wear_um = history.wear_um[history.measured]
+        targets = (
+            architecture.classes(wear_um) if isinstance(architecture, Classifier) else to_target(wear_um, surveyed)
+        )
+        return cls(history, [bags[cut] for cut in np.flatnonzero(history.measured).tolist()], targets)
 
     @property
     def wear_um(self) -> Array:
         return self.history.wear_um[self.history.measured]
 
-    def cuts(self, surveyed: Survey) -> list[tuple[Bag, float]]:
-        return list(zip(self.bags, to_target(self.wear_um, surveyed).tolist(), strict=True))
+    def cuts(self) -> list[tuple[Bag, float]]:
+        return list(zip(self.bags, self.targets.tolist(), strict=True))
 
 
 def lot(task: Task, history: History) -> float:
@@ -59,8 +67,24 @@ def hold_out(task: Task, histories: Sequence[History]) -> tuple[list[History], l
     return [h for h in histories if h.tool.name not in held], [h for h in histories if h.tool.name in held]
 
 
-def update(before: Arrays, after: Arrays, *, cuts: int) -> Arrays:
-    """A round's contribution to FedAvg."""
+def local_optimiser(network: nn.Module, task: Task) -> torch.optim.Optimizer:
+    """Adam for one round. FedProx adds the gradient of µ/2 times the squared distance from the present weights."""
+    optimiser, strength = adam(network, task.training), task.strategy.proximal
+    if strength:
+        anchors = [(each, each.detach().clone()) for each in network.parameters() if each.requires_grad]
+
+        def pull_back(*_: object) -> None:
+            for parameter, anchor in anchors:
+                if parameter.grad is not None:
+                    parameter.grad.add_(parameter.detach() - anchor, alpha=strength)
+
+        optimiser.register_step_pre_hook(pull_back)
+    return optimiser
+
+
+def update(before: Arrays, network: nn.Module, *, cuts: int) -> Arrays:
+    """A round's contribution to FedAvg. What training cannot change is left out."""
+    after = weights_of(network, [name for names in changing(network) for name in names])
     changes = {UPDATE + name: cuts * (after[name].astype(float) - before[name]) for name in after}
     return {"cuts": np.array([float(cuts)]), **changes}
 
@@ -91,16 +115,16 @@ class NetworkLearner:
             scores = (calibration.score_settings(surveyed, t.history, self._curve(t, surveyed), scatter) for t in held)
             return add_up(calibration.SHAPES, scores)
         errors = add_up({"errors": (4,)}, (self._errors(tool, surveyed) for tool in held))
-        return errors if request.step == "score" else {**errors, **self._train(trained, surveyed, request)}
+        return errors if request.step == "score" else {**errors, **self._train(trained, request)}
 
-    def _train(self, tools: Sequence[MeasuredTool], surveyed: Survey, request: Request) -> Arrays:
-        training, cuts = self.task.training, [cut for tool in tools for cut in tool.cuts(surveyed)]
+    def _train(self, tools: Sequence[MeasuredTool], request: Request) -> Arrays:
+        training, cuts = self.task.training, [cut for tool in tools for cut in tool.cuts()]
         rng = np.random.default_rng([self.task.seed, request.round])
-        optimiser = self.optimiser if self.alone else adam(self.network, self.task.training)
+        optimiser = self.optimiser if self.alone else local_optimiser(self.network, self.task)
         with seeded(int(rng.integers(2**32))):
             for _ in range(training.epochs):
                 fit(self.network, optimiser, epoch(cuts, training, rng), training)
-        return update(under(WEIGHTS, request.arrays), weights_of(self.network), cuts=len(cuts))
+        return update(under(WEIGHTS, request.arrays), self.network, cuts=len(cuts))
 
     def _errors(self, tool: MeasuredTool, surveyed: Survey) -> Arrays:
         """One tool, its readings, their summed error in µm, and their mean squared error in the root."""

@@ -14,10 +14,10 @@ from fedwear_common.models.architecture import Architecture
 from fedwear_common.models.bounds import public_survey
 from fedwear_common.models.dp_sgd import Unit, fit_privately, private_optimiser
 from fedwear_common.models.history import History, training_histories
-from fedwear_common.models.loop import adam, curve_of, network_with, weights_of
+from fedwear_common.models.loop import curve_of, network_with
 from fedwear_common.models.model import Model
-from fedwear_common.models.network import NetworkTrainer, averaged
-from fedwear_common.models.network_learner import PARTS_WHILE_TRAINING, WEIGHTS, MeasuredTool, update
+from fedwear_common.models.network import NetworkTrainer
+from fedwear_common.models.network_learner import PARTS_WHILE_TRAINING, WEIGHTS, MeasuredTool, local_optimiser, update
 from fedwear_common.models.noise import calibrated
 from fedwear_common.models.trainer import Learner
 from fedwear_common.progress import Progress, silent
@@ -51,13 +51,14 @@ class PrivateNetworkTrainer(NetworkTrainer):
         return {"train": Release(run.noise_multiplier, SAMPLE_RATE, steps), "scatter": scatter}[step]
 
     def start(self) -> State:
-        return State(Request("train", arrays=prefixed(WEIGHTS, self.initial)))
+        return State(Request("train", arrays=prefixed(WEIGHTS, self.initial())))
 
     def advance(self, state: State, total: Arrays) -> State:
         match state.request:
             case Request("train", done, known):
                 step = "train" if done + 1 < self.task.training.rounds else "scatter"
-                return State(Request(step, done + 1, prefixed(WEIGHTS, averaged(under(WEIGHTS, known), total))))
+                weights, memory = self.stepped(under(WEIGHTS, known), state.kept, total)
+                return State(Request(step, done + 1, prefixed(WEIGHTS, weights)), memory)
             case Request("scatter", arrays=known):
                 tracker = noisy_scatter.calibration_from(self.survey, total, self.release("scatter"))
                 return State(None, {**known, **tracker.to_arrays(), **self.survey.to_arrays()})
@@ -74,7 +75,7 @@ class PrivateNetworkLearner:
     def __init__(self, trainer: PrivateNetworkTrainer, histories: Sequence[History]) -> None:
         self.trainer = trainer
         self.tools = [MeasuredTool.of(trainer.architecture, trainer.survey, history) for history in histories]
-        per_tool = [tool.cuts(trainer.survey) for tool in self.tools if tool.history.tool.split != "validation"]
+        per_tool = [tool.cuts() for tool in self.tools if tool.history.tool.split != "validation"]
         self.units: Sequence[Unit] = per_tool
         if not trainer.architecture.spans_cuts:
             self.units = [[cut] for cuts in per_tool for cut in cuts]
@@ -83,9 +84,9 @@ class PrivateNetworkLearner:
         trainer, weights = self.trainer, under(WEIGHTS, request.arrays)
         network, release = network_with(trainer.architecture, weights), trainer.release(request.step)
         if request.step == "train":
-            optimiser = private_optimiser(adam(network, trainer.task.training), release)
+            optimiser = private_optimiser(local_optimiser(network, trainer.task), release)
             fit_privately(network, optimiser, self.units, trainer.task.training, release)
-            return update(weights, weights_of(network), cuts=1)
+            return update(weights, network, cuts=1)
         curves = (curve_of(network, tool.bags, trainer.survey, most_parts=PARTS_WHILE_TRAINING) for tool in self.tools)
         tools = ((curve.full, tool.wear_um) for curve, tool in zip(curves, self.tools, strict=True))
         return noisy_scatter.scatter_contribution(trainer.survey, tools, release)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from fedwear_common.protocol.inputs import Inputs
+from fedwear_common.protocol.photos import Photos
 from fedwear_common.protocol.settings import Identifier, Label, Settings
 
 
@@ -15,6 +16,21 @@ class Signals(Settings):
     air_cut_removal: bool = True
     window: Annotated[int, Field(ge=256, le=65_536)] = 2048
     stride: Annotated[int, Field(ge=64, le=65_536)] = 1024
+
+
+class Classes(Settings):
+    """Where `force-mlp` parts low, middle and high wear. The defaults lie between its paper's 0, 100 and 300 µm."""
+
+    thresholds_um: Annotated[tuple[Annotated[float, Field(gt=0)], ...], Field(min_length=1, max_length=15)] = (
+        50.0,
+        200.0,
+    )
+
+    @model_validator(mode="after")
+    def _thresholds_rise(self) -> Self:
+        if list(self.thresholds_um) != sorted(set(self.thresholds_um)):
+            raise ValueError("thresholds_um must rise")
+        return self
 
 
 class Training(Settings):
@@ -31,10 +47,16 @@ class Training(Settings):
 
 
 class Strategy(Settings):
-    """How the coordinator combines a network's updates. Only the mean can be masked."""
+    """How the coordinator combines a network's updates, and what step it then takes. Only the mean can be masked.
+
+    `proximal` is FedProx's µ: how hard each site's training is pulled back to the weights that it was sent.
+    """
 
     aggregation: Literal["mean", "median", "trimmed-mean"] = "mean"
     trim: Annotated[float, Field(gt=0, lt=0.5)] = 0.2
+    optimiser: Identifier = "fedavg"
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.01
+    proximal: Annotated[float, Field(ge=0, le=1e4)] = 0.0
 
 
 class Noise(Settings):
@@ -68,6 +90,8 @@ class Task(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     inputs: Inputs | None = None
     signals: Signals = Signals()
+    photos: Photos = Photos()
+    classes: Classes = Classes()
     training: Training = Training()
     strategy: Strategy = Strategy()
     privacy: Privacy = Privacy()

@@ -22,9 +22,10 @@ PAPER = load_task("paper-sensor")
 PLAIN = {
     "features": Task(),
     "sensor-cnn": Task(model="sensor-cnn", training=BRIEF),
+    "force-mlp": Task(model="force-mlp", training=BRIEF),
     "paper-sensor": PAPER.model_copy(update={"training": PAPER.training.model_copy(update={"rounds": 2, "epochs": 1})}),
 }
-TASKS = PLAIN | {f"{name} with noise": PLAIN[name].with_noise(8) for name in ("features", "sensor-cnn")}
+TASKS = PLAIN | {f"{name} with noise": PLAIN[name].with_noise(8) for name in ("features", "sensor-cnn", "force-mlp")}
 
 
 @pytest.fixture(scope="module", params=TASKS)
