@@ -56,8 +56,9 @@ class Entry(Settings):
     def __str__(self) -> str:
         line = f"{self.number:>4}  {self.time:%Y-%m-%d %H:%M:%S}Z  {self.run or '-'}  {self.asked}: {self.outcome}"
         if self.shapes is not None:
+            numbers, arrays = sum(map(math.prod, self.shapes.values())), len(self.shapes)
             line += (
-                f" {sum(map(math.prod, self.shapes.values())):,} numbers in {len(self.shapes)} arrays, "
+                f" {numbers:,} number{'s' * (numbers != 1)} in {arrays} array{'s' * (arrays != 1)}, "
                 f"{self.reply_bytes:,} bytes, {'masked' if self.masked else 'NOT masked'}, "
                 + ("no noise" if self.epsilon is None else f"epsilon now {self.epsilon:.3f}")
             )
