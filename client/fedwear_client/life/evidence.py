@@ -14,6 +14,7 @@ from fedwear_client.life.nc.setup import Setup, ToolData
 from fedwear_client.life.nc.summary import ToolUse, summarise, tool_name
 from fedwear_client.life.stock.shapes import Cutter, ShapeError, Stock
 from fedwear_client.life.vibration.analysis import Analysis, analyse, vibration_of
+from fedwear_client.life.vibration.edges import Detection
 from fedwear_client.life.vibration.stft import HIGHEST_HZ, Array, Stft
 from fedwear_client.life.vibration.volume import volumes_from_positions
 from fedwear_common.cache import cache_key, cached
@@ -22,7 +23,7 @@ from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress, silent
 
-VERSION = 1
+VERSION = 6
 """Part of every cache key: raise it when the same file would give other numbers."""
 
 _BANDS = 24
@@ -32,9 +33,9 @@ _BANDS = 24
 class Evidence:
     """Each value is None where the site lacks the means. `problems` says why a file that is there gave nothing.
 
-    `spectra` holds each sound vibration channel's mean power density per band while the tool cuts, in (m/s²)²/Hz or the
-    square of its own unit; NaN above its Nyquist frequency. `recorded_min` is the cutting time within the recording,
-    which may be only an excerpt of the cut.
+    `spectra` holds each sound vibration channel's mean power density per band while the tool cuts: in (m/s²)²/Hz, or
+    the square of its own unit, and NaN above its Nyquist frequency.
+    `recorded_min` is the cutting time within the recording, which may be only an excerpt of the cut.
     """
 
     spectra: Mapping[str, Array] | None = None
@@ -108,7 +109,8 @@ def _use_in(program: Program, facts: ToolData, number: int | None, *, is_stated:
 
 
 def _evidence(tool: Tool, cut: Cut, edges_hz: tuple[float, ...]) -> Evidence:
-    found, problems = Evidence(), []
+    found = Evidence()
+    problems: list[Problem] = []
     if cut.program:
         try:
             use = programmed_use(cut.program, tool)
@@ -133,7 +135,7 @@ def _cutter(tool: Tool) -> Cutter | None:
 
 def _with_vibration(found: Evidence, source: Source, cutter: Cutter | None, edges_hz: tuple[float, ...]) -> Evidence:
     def compute() -> Array:
-        analysis = analyse(source, with_positions=cutter is not None)
+        analysis = analyse(source, Detection(is_one_cut=True), with_positions=cutter is not None)
         volumes = volumes_from_positions(analysis, cutter) if cutter else None
         return np.array([analysis.cutting_time_min, sum(volumes or [math.nan]), *_bands(analysis, edges_hz).flat])
 
@@ -153,7 +155,7 @@ def _bands(analysis: Analysis, edges_hz: tuple[float, ...]) -> Array:
     """The mean density in each band over all operations, shape (channels, bands)."""
     densities = np.ma.masked_invalid([operation.density for operation in analysis.operations])
     weights = [operation.duration_s for operation in analysis.operations]
-    density = np.ma.average(densities, axis=0, weights=weights).filled(np.nan)
+    density = np.ma.filled(np.ma.average(densities, axis=0, weights=weights), np.nan)
     centres_hz, edges = analysis.frequencies_hz, np.array(edges_hz)
     half_bin_hz = centres_hz[1] / 2
     tops, bottoms = (

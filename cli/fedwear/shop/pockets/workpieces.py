@@ -95,7 +95,7 @@ class ToolPath:
 
 
 def tool_path(workpiece: Workpiece, job: Job) -> ToolPath:
-    """A plunge into the first layer; each later one is entered on the way to its start, so the tool never leaves the cut."""
+    """The tool never leaves the cut: it plunges once, and enters each later layer on the way to its start."""
     layers = math.ceil(workpiece.depth_mm / job.depth_mm - 1e-9)
     points = [
         (point.real, point.imag, -min((number + 1) * job.depth_mm, workpiece.depth_mm))

@@ -24,10 +24,8 @@ def compensate(moves: Sequence[Move]) -> list[Move]:
             path.append(move if centre is None else _straight(move, centre, centre))
             continue
         after = next(following)
-        if move.offset_mm == 0 and centre is None:
-            path.append(move)
-        elif move.offset_mm == 0:
-            path.append(_lead(move, centre, in_plane(move.end)))
+        if move.offset_mm == 0:
+            path.append(move if centre is None else _lead(move, centre, in_plane(move.end)))
             centre = None
         elif centre is None:
             ahead = _heading(after, at_end=False) if after and after.offset_mm else _heading(move, at_end=True)

@@ -39,7 +39,9 @@ class Setup:
     block_delete: bool = False
 
     def tool(self, number: int | None) -> ToolData:
-        return self.every_tool if number not in self.tools else self.tools[number].over(self.every_tool)
+        return (
+            self.every_tool if number is None or number not in self.tools else self.tools[number].over(self.every_tool)
+        )
 
 
 _SIZE = rf"(?>{NUMBER})"

@@ -30,13 +30,14 @@ class Heights:
         """Move the tip along a straight line. Gives the volume removed, and the greatest thickness."""
         window = self._window(start, end, cutter.radius_mm)
         heights = self._z[window]
-        if heights.size == 0 or heights.max() <= min(start[2], end[2]):
-            return 0.0, 0.0
         if end[2] > start[2]:
             start, end = end, start
-        underside = _underside(cutter, self._x[window] - start[0], self._y[window] - start[1], end - start) + start[2]
-        removed = np.maximum(heights - np.maximum(underside, self._low[2]), 0)
-        heights -= removed
+        standing = heights > max(end[2], self._low[2])  # most of what lies under a tool has been cut before
+        if not standing.any():
+            return 0.0, 0.0
+        x, y, before = self._x[window][standing] - start[0], self._y[window][standing] - start[1], heights[standing]
+        after = np.clip(start[2] + _underside(cutter, x, y, end - start), self._low[2], before)
+        heights[standing], removed = after, before - after
         return float(removed.sum() * self._cell[0] * self._cell[1]), float(removed.max())
 
     def _window(self, start: Array, end: Array, radius_mm: float) -> tuple[slice, slice]:

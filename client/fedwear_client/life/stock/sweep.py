@@ -9,7 +9,7 @@ import numpy as np
 from fedwear_client.life.stock.heights import Array, Heights
 from fedwear_client.life.stock.shapes import Cutter, ShapeError, Stock
 
-MAX_CELLS = 4_000_000
+MAX_CELLS = 2_000_000
 MAX_LINES = 2_000_000
 MAX_CELL_VISITS = 5_000_000_000
 _CELLS_ACROSS_TOOL = 32

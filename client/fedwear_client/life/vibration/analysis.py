@@ -1,4 +1,4 @@
-"""A recording's cutting operations, their spectra and the path of the spindle, in two streamed passes over the file."""
+"""A recording's cutting operations, their spectra and the path of the spindle, in one streamed pass over the file."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedwear_client.life.vibration.edges import Detection, Span, coarse_bands, find_cutting
+from fedwear_client.life.vibration.edges import Detection, Edges, coarse_bands, find_cutting
+from fedwear_client.life.vibration.frames import FrameStore
 from fedwear_client.life.vibration.positions import LOWEST_RATE_HZ, Drives, Positions
 from fedwear_client.life.vibration.stft import Array, Spectrogram, Stft
 from fedwear_common.data.recordings import read_blocks
@@ -16,7 +17,7 @@ from fedwear_common.errors import Problem, UserError
 from fedwear_common.signals.faults import LARGEST_VALUE, Fault, find_fault
 
 _BLOCK = 2**18
-_LEAST_SOUND_SHARE = 0.5
+_FAULT_SAMPLES = 2**15
 _USUAL = Detection()
 
 
@@ -58,7 +59,7 @@ def vibration_of(channels: Sequence[Channel]) -> tuple[Channel, ...]:
 
 
 def axis_rows(channels: Sequence[Channel]) -> list[int] | None:
-    """Which channels are the accelerations in X, Y and Z: those with such a unit, named as `acc_x`, `Ay` or `z axis`."""
+    """The channels of the accelerations in X, Y and Z: by their unit, and names like `acc_x`, `Ay` or `z axis`."""
     rows = []
     for axis in "xyz":
         named = re.compile(rf"{axis}$|(^|[\W_]){axis}[\W_]", re.IGNORECASE)
@@ -78,28 +79,29 @@ def analyse(source: Source, detection: Detection = _USUAL, *, with_positions: bo
     drives = Drives(source.sample_rate_hz) if axes else None
 
     spectrogram, bands, length = Spectrogram(stft, len(channels)), [], 0
-    for samples in _blocks(source):
-        length += samples.shape[1]
-        bands.append(coarse_bands(stft, spectrogram.push(samples)))
-        if axes and drives:
-            drives.push(np.array([samples[row] * (factor(channels[row].unit, "mm/s2") or 1) for row in axes]))
-    frames = sum(map(len, bands))
-    if frames == 0:
-        raise UserError(
-            Problem(str(source.path), f"the recording has under {2 * stft.hop} samples", "Check the export.")
-        )
+    with FrameStore(len(channels), len(stft.frequencies_hz)) as store:
+        for samples in _blocks(source):
+            length += samples.shape[1]
+            density = spectrogram.push(samples)
+            bands.append(coarse_bands(stft, density))
+            density[[_is_faulty(signal) for signal in samples]] = np.nan
+            store.append(density)
+            if axes and drives:
+                drives.push(np.array([samples[row] * (factor(channels[row].unit, "mm/s2") or 1) for row in axes]))
+        frames = sum(map(len, bands))
+        if frames == 0:
+            cause = f"the recording has under {2 * stft.hop} samples"
+            raise UserError(Problem(str(source.path), cause, "Check the export, start_s and end_s."))
+        found = find_cutting(np.concatenate(bands), stft.hop_s, detection)
+        spans = found or [(0, frames)]
+        densities = [store.mean(*_within(span, frames)) for span in spans]
 
-    found = find_cutting(np.concatenate(bands), stft.hop_s, detection)
-    spans = found or [(0, frames)]
-
-    def time_s(frame: int) -> float:
-        """An edge lies midway between the centres of two frames, unless it is the recording's own."""
+    def time_s(frame: float) -> float:
         samples = 0 if frame == 0 else length if frame == frames else (frame + 0.5) * stft.hop
         return start_s + samples / source.sample_rate_hz
 
     operations = (
-        Operation(time_s(first), time_s(last), density)
-        for (first, last), density in zip(spans, _welch(source, stft, spans, frames), strict=True)
+        Operation(time_s(first), time_s(last), density) for (first, last), density in zip(spans, densities, strict=True)
     )
     positions = drives.positions() if drives else None
     if positions:
@@ -117,24 +119,15 @@ def _blocks(source: Source) -> Iterator[Array]:
             yield samples
 
 
-def _welch(source: Source, stft: Stft, spans: Sequence[Span], frames: int) -> Array:
-    """The mean of the frames within each span, shape (spans, channels, bins)."""
-    inner = np.array(spans)
-    long_enough = inner[:, 1] - inner[:, 0] > 2
-    inner[:, 0] += long_enough & (inner[:, 0] > 0)  # the frame on an edge is partly air
-    inner[:, 1] -= long_enough & (inner[:, 1] < frames)
-    channels = len(vibration_of(source.channels))
-    sums, counts = np.zeros((len(spans), channels, len(stft.frequencies_hz))), np.zeros((len(spans), channels, 1))
-    spectrogram, done = Spectrogram(stft, channels), 0
-    for samples in _blocks(source):
-        for signal in samples:
-            if find_fault(signal) in (Fault.ABSURD, Fault.FLAT, Fault.CLIPPED):
-                signal[:] = np.nan
-        density = spectrogram.push(samples)
-        for index in np.flatnonzero((inner[:, 0] < done + density.shape[1]) & (inner[:, 1] > done)):
-            part = density[:, max(inner[index, 0] - done, 0) : inner[index, 1] - done]
-            sums[index] += np.nansum(part, axis=1)
-            counts[index] += np.isfinite(part[:, :, :1]).sum(axis=1)
-        done += density.shape[1]
-    is_sound = counts >= _LEAST_SOUND_SHARE * np.diff(inner)[:, :, None]
-    return np.where(is_sound, sums / np.maximum(counts, 1), np.nan)
+def _is_faulty(signal: Array) -> bool:
+    """Judged from a sample of the block and its extremes, which takes a fraction of the time."""
+    sample = np.append(signal[:: len(signal) // _FAULT_SAMPLES | 1], [np.fmin.reduce(signal), np.fmax.reduce(signal)])
+    return find_fault(sample) in (Fault.ABSURD, Fault.FLAT, Fault.CLIPPED)
+
+
+def _within(span: Edges, frames: int) -> tuple[int, int]:
+    """Without the frames on the edges, which are partly air."""
+    first, last = round(span[0]), round(span[1])
+    if last - first <= 2:
+        return first, last
+    return first + (first > 0), last - (last < frames)

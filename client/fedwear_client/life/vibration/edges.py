@@ -11,21 +11,30 @@ from fedwear_client.life.vibration.stft import Array, Stft
 Span = tuple[int, int]
 """The first frame of a run, and the one after its last."""
 
+Edges = tuple[float, float]
+"""A span to fractions of a frame. The edge `k` lies midway between the centres of frames `k - 1` and `k`."""
+
 _BANDS = 16
 _DRIVES_BELOW_HZ = 75.0  # the accelerations of the axes are no sign of cutting
 _RANGE = 1e-12  # digital silence is taken as 120 dB under the loudest frame
 _STEADY_S = 0.3
 _FLICKER_FRAMES = 3  # between the teeth of a slow cutter
-_PLATEAU_FRAMES = 5
+_PLATEAU_FRAMES = 8
+_FIRST_SHARE = 0.04
+_CLEAR_RISE = 100.0
 
 
 @dataclass(frozen=True)
 class Detection:
-    """Cutting is a rise in power of `rise_db` over air cutting, lasting `shortest_s`, through pauses under `pause_s`."""
+    """Cutting is a rise in power of `rise_db` over air, lasting `shortest_s`, through pauses under `pause_s`.
+
+    A recording that `is_one_cut` may hold no air at all, and then a brief and modest rise is only a rougher stretch.
+    """
 
     rise_db: float = 10.0
     shortest_s: float = 0.2
     pause_s: float = 0.25
+    is_one_cut: bool = False
 
 
 def coarse_bands(stft: Stft, density: Array) -> NDArray[np.float32]:
@@ -36,7 +45,7 @@ def coarse_bands(stft: Stft, density: Array) -> NDArray[np.float32]:
     return np.add.reduceat(np.nansum(density, axis=0), starts, axis=1).astype(np.float32)
 
 
-def find_cutting(bands: NDArray[np.float32], hop_s: float, detection: Detection) -> list[Span]:
+def find_cutting(bands: NDArray[np.float32], hop_s: float, detection: Detection) -> list[Edges]:
     """Nothing where the level never changes: such a recording may be all air, or all cutting."""
     if len(bands) == 0 or bands.max() == 0:
         return []
@@ -50,10 +59,14 @@ def find_cutting(bands: NDArray[np.float32], hop_s: float, detection: Detection)
     if not power.any():
         return []
     level = median_filter(power, steady, mode="reflect")
+    air = _air_level(level)
+    runs = _loud_runs(power, rise * air, hop_s, detection)
+    if detection.is_one_cut and not _stand_out(power, runs, air, share=1 / 2):
+        return []
     found = []
-    for run in _loud_runs(power, rise * _air_level(level), hop_s, detection):
+    for run in runs:
         found += _inside_idling(power, level, run, rise, hop_s, detection) or [run]
-    return [_to_half_power(power, span) for span in found]
+    return [_sharpened(power, span) for span in found]
 
 
 def _frames(duration_s: float, hop_s: float) -> int:
@@ -82,26 +95,48 @@ def _joined(runs: list[Span], gap: float) -> list[Span]:
     return joined
 
 
+def _stand_out(power: Array, runs: list[Span], air: float, share: float) -> bool:
+    """Whether runs fill that share of the time, or rise 20 dB, so that what lies between them can be taken for air."""
+    loud = np.concatenate([power[:0], *(power[first:last] for first, last in runs)])
+    return len(loud) > 0 and bool(len(loud) >= share * len(power) or np.median(loud) >= _CLEAR_RISE * air)
+
+
 def _inside_idling(
     power: Array, level: Array, run: Span, rise: float, hop_s: float, detection: Detection
 ) -> list[Span]:
-    """If the spindle stands still at times, a run may be the spindle turning: it then idles before and after cutting."""
+    """Where the spindle stops at times, a run may be the spindle turning: it idles before and after it cuts."""
     first, last = run
     steady = _frames(_STEADY_S, hop_s)
     inner = level[first + steady // 2 : last - steady // 2]
     if len(inner) < 3 * steady:
         return []
-    runs = _loud_runs(power[first:last], rise * _air_level(inner), hop_s, detection)
-    if not runs or (first > 0 and runs[0][0] < steady) or (last < len(power) and runs[-1][1] > last - first - steady):
+    idling = _air_level(inner)
+    runs = _loud_runs(power[first:last], rise * idling, hop_s, detection)
+    if not _stand_out(power[first:last], runs, idling, share=1 / 2 if detection.is_one_cut else 1 / 4):
+        return []
+    if (first > 0 and runs[0][0] < steady) or (last < len(power) and runs[-1][1] > last - first - steady):
         return []
     return [(first + start, first + end) for start, end in runs]
 
 
-def _to_half_power(power: Array, span: Span) -> Span:
-    """A loud cut passes the threshold while it fills little of a window. At half its power, it fills half."""
+def _sharpened(power: Array, span: Span) -> Edges:
+    """How much of a window a cut fills shows in the power of that frame, which places an edge within the hop."""
     first, last = span
-    if last - first < 2 * _PLATEAU_FRAMES:
+    if last - first < _PLATEAU_FRAMES:
         return span
-    entry, exit_ = power[first : first + _PLATEAU_FRAMES], power[last - _PLATEAU_FRAMES : last][::-1]
-    late, early = (int(np.argmax(edge >= np.median(edge[2:]) / 2)) for edge in (entry, exit_))
-    return first + (late if first > 0 else 0), last - (early if last < len(power) else 0)
+    late = _delay(power[first - 2 : first + _PLATEAU_FRAMES]) if first >= 2 else 0.0
+    early = _delay(power[last - _PLATEAU_FRAMES : last + 2][::-1]) if last + 2 <= len(power) else 0.0
+    return first + late, last - early
+
+
+def _delay(rising: Array) -> float:
+    """From two quiet frames and some loud ones: by how many hops the edge comes later than between the two kinds."""
+    plateau = np.median(rising[4:]) - rising[0]
+    if plateau <= 0:
+        return 0.0
+    shares = (rising - rising[0]) / plateau
+    frame = int(np.argmax(shares >= _FIRST_SHARE))
+    # The share of a Hann window's energy in its last part. Near 1, chance decides more than the edge does.
+    hops = np.linspace(0, 1.4, 29)
+    energy = hops / 2 - 2 * np.sin(np.pi * hops) / (3 * np.pi) + np.sin(2 * np.pi * hops) / (12 * np.pi)
+    return frame - 0.5 - float(np.interp(shares[frame], energy, hops))

@@ -7,51 +7,58 @@ from pathlib import Path
 from fedwear_client.life.vibration.analysis import analyse
 from fedwear_client.life.vibration.edges import Detection
 from fedwear_common.data.export import write_csv
-from fedwear_common.data.site import Site, Source
+from fedwear_common.data.layout import describe
+from fedwear_common.data.site import Source
+from fedwear_common.data.site_file import SITE_FILE, Machine, read_site_file
 from fedwear_common.errors import Problem, UserError
-
-COLUMNS = ("tool", "cut", "cutting_time_min", "recording", "start_s", "end_s")
 
 
 @dataclass(frozen=True)
 class Row:
-    """`cutting_time_min` is the tool's total; None if the time of its earlier cuts is unknown."""
+    """`cutting_time_min` is the tool's total after the cut."""
 
-    tool: str
     cut: int
-    cutting_time_min: float | None
-    recording: str
+    cutting_time_min: float
     start_s: float
     end_s: float
 
 
-def split_recording(site: Site, folder: Path, source: Source, tool_name: str, detection: Detection) -> list[Row]:
-    """One row per operation, which carry on from the cuts that the tool has in the site outside this recording."""
+def source_in(folder: Path, recording: Path, machine_name: str | None) -> Source:
+    """A recording as site.toml describes it. The site needs no cuts.csv yet."""
+    place = folder / SITE_FILE
+    settings, problems = read_site_file(place)
+    if machine_name not in settings.machines and (machine_name is not None or not settings.channels):
+        cause = f"has no machine {machine_name!r}" if machine_name else "names no channels outside [machines]"
+        problems.append(
+            Problem(str(place), cause, "List the channels there, or name one of its machines with --machine.")
+        )
+    if problems:
+        raise UserError(*problems)
+    machine = settings.machines[machine_name] if machine_name else Machine()
+    channels, path = settings.channels_of(machine), recording if recording.exists() else folder / recording
+    rate_hz = machine.sample_rate_hz or settings.sample_rate_hz or describe(path, channels)[1]
+    if not rate_hz:
+        raise UserError(Problem(str(place), "gives no sample_rate_hz, nor does the recording", "Add it."))
+    return Source(path, channels, rate_hz)
+
+
+def split_recording(source: Source, detection: Detection, *, first_cut: int = 1, prior_min: float = 0.0) -> list[Row]:
     analysis = analyse(source, detection)
     if not analysis.has_edges:
-        raise UserError(
-            Problem(
-                str(source.path),
-                f"the vibration never rises {detection.rise_db:g} dB above its quietest stretch, or a channel is dead",
-                "The recording may be all cutting or all air. If not, lower --rise-db.",
-            )
-        )
-    tool = next((tool for tool in site.tools if tool.name == tool_name), None)
-    number, time_min = 0, (tool.prior_time_min or 0.0) if tool else 0.0
-    total_min: float | None = time_min
-    for cut in tool.cuts if tool else ():
-        if cut.recording and cut.recording.path.resolve() == source.path.resolve():
-            break
-        number, total_min = cut.number, cut.cutting_time_min
-    relative = Path(os.path.relpath(source.path, folder)).as_posix()
-    rows = []
-    for count, operation in enumerate(analysis.operations, start=1):
-        total_min = None if total_min is None else total_min + operation.duration_s / 60
-        shown_min = None if total_min is None else round(total_min, 4)
-        times_s = round(operation.start_s, 3), round(operation.end_s, 3)
-        rows.append(Row(tool_name, number + count, shown_min, relative, *times_s))
+        cause = f"the vibration never rises {detection.rise_db:g} dB above its quietest stretch"
+        raise UserError(Problem(str(source.path), cause, "It may be all cutting, or all air. If not, lower --rise-db."))
+    rows, total_min = [], prior_min
+    for number, operation in enumerate(analysis.operations, start=first_cut):
+        total_min += operation.duration_s / 60
+        rows.append(Row(number, round(total_min, 4), round(operation.start_s, 3), round(operation.end_s, 3)))
     return rows
 
 
-def write_rows(path: Path, rows: list[Row]) -> None:
-    write_csv(path, COLUMNS, ([getattr(row, column) for column in COLUMNS] for row in rows))
+def write_rows(out: Path, rows: list[Row], *, tool: str, folder: Path, source: Source, machine: str | None) -> None:
+    """The recording is named from the site folder, and `wear_um` is left for the readings."""
+    recording = Path(os.path.relpath(source.path, folder))
+    columns = ["tool", "cut", "cutting_time_min", "wear_um", "recording", "start_s", "end_s"]
+    cells = [[tool, row.cut, row.cutting_time_min, None, recording, row.start_s, row.end_s] for row in rows]
+    if machine:
+        columns, cells = [*columns, "machine"], [[*row, machine] for row in cells]
+    write_csv(out, columns, cells)

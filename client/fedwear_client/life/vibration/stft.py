@@ -39,8 +39,9 @@ class Spectrogram:
 
     def __init__(self, stft: Stft, channels: int) -> None:
         self._hop, self._bins = stft.hop, len(stft.frequencies_hz)
-        self._window = np.hanning(2 * stft.hop + 1)[:-1]
-        self._scale = np.full(stft.hop + 1, 2 / (stft.sample_rate_hz * np.sum(self._window**2)))
+        self._window = np.hanning(2 * stft.hop + 1)[:-1].astype(np.float32)
+        window_energy = 0.75 * stft.hop
+        self._scale = np.full(stft.hop + 1, 2 / (stft.sample_rate_hz * window_energy))
         self._scale[[0, -1]] /= 2  # these two bins have no negative twin
         self._waiting = np.empty((channels, 0))
 
@@ -52,7 +53,8 @@ class Spectrogram:
         if count == 0:
             return np.empty((len(signal), 0, self._bins))
         frames = sliding_window_view(signal, 2 * self._hop, axis=1)[:, :: self._hop]
-        frames = frames - frames.mean(axis=2, keepdims=True)
-        frames *= self._window
-        spectra = scipy.fft.rfft(frames, overwrite_x=True)[:, :, : self._bins]
+        # Once gravity and offsets are gone, single precision is enough, and twice as fast.
+        centred = np.subtract(frames, frames.mean(axis=2, keepdims=True), out=np.empty(frames.shape, np.float32))
+        centred *= self._window
+        spectra = scipy.fft.rfft(centred, overwrite_x=True)[:, :, : self._bins].astype(np.complex128)
         return (spectra.real**2 + spectra.imag**2) * self._scale[: self._bins]
