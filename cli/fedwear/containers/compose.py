@@ -6,10 +6,10 @@ from pathlib import Path
 
 import jinja2
 
-from fedwear.containers.site_folder import files_of
 from fedwear.partition import partition
 from fedwear_common.data.folder import load_site
 from fedwear_common.data.site import Site
+from fedwear_common.data.writing import files_of
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.protocol.task import Task
 from fedwear_common.protocol.task_file import task_toml

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fedwear.containers.compose import PORT, services, split
-from fedwear.containers.site_folder import write_site
 from fedwear.shop import write_shop
 from fedwear_client.node.enrolment import approve, enrol
 from fedwear_client.node.folder import Node
 from fedwear_common.data.folder import load_site
 from fedwear_common.data.site import Site
+from fedwear_common.data.writing import write_site
 from fedwear_server.hosting.folder import Coordinator, create_coordinator
 from fedwear_server.hosting.members import add_sites
 

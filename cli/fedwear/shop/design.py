@@ -16,6 +16,8 @@ class Design:
     sensors: Literal["recordings", "features", "none"] = "recordings"
     sample_rate_hz: float = 2000.0
     recording_s: float = 3.0
+    photo_size: int = 0
+    """The side, in pixels, of the crop in a photo of the edge after each cut. Zero takes no photos."""
     reading_share: float = 0.35
     """The chance that a cut has a reading. A tool's last cut always has one."""
     reading_noise_um: float = 8.0

@@ -14,10 +14,15 @@ PARAMETERS = ("speed_m_min", "fz_mm", "ap_mm", "material")
 def shop_in_memory(design: Design) -> Site:
     """The whole shop as one dataset with a `site` label. Recordings need files, so per-cut features stand in."""
     design = replace(design, sensors="features") if design.sensors == "recordings" else design
+    tools = (as_tool(design, plant, life) for plant in plants(design) for life in plant.lives)
+    return without_tools(design).with_tools(tools)
+
+
+def without_tools(design: Design) -> Site:
     return Site(
         name=NAME,
         wear_limit_um=design.wear_limit_um,
-        tools=tuple(as_tool(design, plant, life) for plant in plants(design) for life in plant.lives),
+        tools=(),
         parameters=PARAMETERS,
         features=FEATURES if design.sensors == "features" else (),
         simulated=True,

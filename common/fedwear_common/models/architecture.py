@@ -9,7 +9,7 @@ from torch import nn
 from fedwear_common.models.history import History
 from fedwear_common.models.root import root_of
 from fedwear_common.models.survey import Survey
-from fedwear_common.protocol.contribution import Array
+from fedwear_common.protocol.contribution import Array, Arrays
 
 
 class Bag(Protocol):
@@ -18,7 +18,7 @@ class Bag(Protocol):
     def __len__(self) -> int: ...
 
     def take(self, parts: Array) -> Sequence[Array]:
-        """The network's float32 inputs, each with a row per part."""
+        """The network's inputs for these parts. The loop joins those of several cuts along their first axis."""
 
 
 class Architecture(Protocol):
@@ -27,13 +27,23 @@ class Architecture(Protocol):
         """Whether a cut's inputs draw on the tool's other cuts. Differential privacy then protects whole tools."""
 
     def build(self) -> nn.Module:
-        """A network from a bag's inputs to (rows, 2): scaled wear from all inputs, and from those besides signals.
+        """A network from a bag's inputs to a row per part: scaled wear from all inputs, and from the context alone.
 
-        Rows must not interact, as they do in BatchNorm, and nothing may work in place: DP-SGD needs both.
+        Further columns are trained towards the wear too, unless the network has a `loss(means, targets)` of its own.
         """
+
+    def pretrained(self) -> Arrays:
+        """The weights that do not start at random. Only the coordinator asks, so sites need no copy of them."""
 
     def bags(self, survey: Survey, history: History) -> Sequence[Bag]:
         """A bag for each cut of a screened history."""
+
+
+def zeroed(layer: nn.Linear) -> nn.Linear:
+    """A last layer that starts by saying nothing, so that training starts from typical wear."""
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
 
 
 def to_target(wear_um: Array, survey: Survey) -> Array:

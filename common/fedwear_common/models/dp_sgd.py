@@ -1,16 +1,14 @@
 """DP-SGD through Opacus, clipping whole units (tools or cuts) rather than the windows that the network reads."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from opacus import GradSampleModule
 from opacus.optimizers import DPOptimizer
-from torch import nn
+from torch import Tensor, nn
 
 from fedwear_common.models.architecture import Bag
-from fedwear_common.models.loop import device, draw, losses
+from fedwear_common.models.loop import draw, losses
 from fedwear_common.models.noise import standard_normal
 from fedwear_common.protocol.rounds import Release
 from fedwear_common.protocol.task import Training
@@ -20,6 +18,8 @@ Unit = Sequence[tuple[Bag, float]]
 
 GRADIENT_BOUND = 1.0
 CUTS_PER_UNIT = 4
+VALUES_AT_ONCE = 2**24
+"""Gradients are clipped and summed once they hold this many values, so that memory does not grow with the units."""
 
 
 class _Optimiser(DPOptimizer):  # type: ignore[misc]
@@ -46,39 +46,27 @@ def fit_privately(
 ) -> None:
     """Take the steps of `release`. Sampling is part of the guarantee, so the run's seed does not decide it either."""
     rng = np.random.default_rng()
-    watched = GradSampleModule(network.train(), loss_reduction="sum")
-    try:
-        for _ in range(release.steps):
-            sampled = [unit for unit in units if rng.random() < release.sample_rate]
+    parameters = optimiser.params
+    at_once = max(VALUES_AT_ONCE // sum(parameter.numel() for parameter in parameters), 1)
+    network.train()
+    for _ in range(release.steps):
+        # An empty unit stands in where none is drawn: the step still takes place, with its noise.
+        sampled = [unit for unit in units if rng.random() < release.sample_rate] or [()]
+        for start in range(0, len(sampled), at_once):
             optimiser.zero_grad(set_to_none=True)
-            _gradients_per_unit(watched, optimiser.params, sampled, training, rng)
+            gradients = [_gradient(network, parameters, unit, training, rng) for unit in sampled[start:][:at_once]]
+            for parameter, rows in zip(parameters, zip(*gradients, strict=True), strict=True):
+                parameter.grad_sample = torch.stack(rows).nan_to_num(0, 0, 0)
+            optimiser.signal_skip_step(start + at_once < len(sampled))
             optimiser.step()
-    finally:
-        watched.to_standard_module()
 
 
-def _gradients_per_unit(
-    network: nn.Module,
-    parameters: Sequence[nn.Parameter],
-    units: Sequence[Unit],
-    training: Training,
-    rng: np.random.Generator,
-) -> None:
-    """Leave in each parameter's `grad_sample` a row per unit, where Opacus would have one per window."""
-    batch, owners = [], []
-    for owner, unit in enumerate(units):
-        for cut in rng.integers(len(unit), size=min(len(unit), CUTS_PER_UNIT)).tolist():
-            bag, target = unit[cut]
-            for example in draw(bag, target, training, rng):
-                batch.append(example)
-                owners += [owner] * len(example.parts)
-    if batch:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Full backward hook is firing")  # as Opacus intends it to
-            losses(network, batch, training).sum().backward()
-    rows = torch.tensor(owners, dtype=torch.long, device=device())
-    for parameter in parameters:
-        per_unit = parameter.new_zeros((max(len(units), 1), *parameter.shape))
-        if batch:
-            per_unit.index_add_(0, rows, parameter.grad_sample)  # type: ignore[attr-defined]
-        parameter.grad_sample = per_unit.nan_to_num(0, 0, 0)  # type: ignore[attr-defined]
+def _gradient(
+    network: nn.Module, parameters: Sequence[nn.Parameter], unit: Unit, training: Training, rng: np.random.Generator
+) -> Sequence[Tensor]:
+    """Each unit has a pass of its own, so that no layer, whatever it does, can mix one unit into another's gradient."""
+    if not unit:
+        return [torch.zeros_like(parameter) for parameter in parameters]
+    cuts = rng.integers(len(unit), size=min(len(unit), CUTS_PER_UNIT)).tolist()
+    batch = [example for cut in cuts for example in draw(*unit[cut], training, rng)]
+    return torch.autograd.grad(losses(network, batch, training).sum(), parameters, materialize_grads=True)

@@ -1,8 +1,9 @@
 """The one training loop of every network, whether centralized, local or federated."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 
 import numpy as np
@@ -15,7 +16,7 @@ from fedwear_common.models.tracker import Curve
 from fedwear_common.protocol.contribution import Array, Arrays
 from fedwear_common.protocol.task import Training
 
-ROWS_AT_ONCE = 128
+ROWS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Example:
     target: float
 
 
+@cache
 def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
@@ -46,11 +48,26 @@ def network_with(architecture: Architecture, weights: Arrays) -> nn.Module:
 
 
 def load_weights(network: nn.Module, weights: Arrays) -> None:
-    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    network.load_state_dict(
+        {name: torch.from_numpy(np.require(array, requirements="W")) for name, array in weights.items()}
+    )
 
 
-def weights_of(network: nn.Module) -> dict[str, Array]:
-    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in network.state_dict().items()}
+def weights_of(network: nn.Module, names: Collection[str] | None = None) -> dict[str, Array]:
+    """A copy of all weights, or of the named ones."""
+    state = network.state_dict()
+    return {name: state[name].cpu().numpy().copy(order="C") for name in (state if names is None else names)}
+
+
+def changing(network: nn.Module) -> tuple[list[str], list[str]]:
+    """The names of the weights that gradients change, and of the statistics that layers gather from the data.
+
+    A layer names its own in `statistics`. They must be such that their weighted mean is that of the pooled data.
+    """
+    return (
+        [name for name, parameter in network.named_parameters() if parameter.requires_grad],
+        [f"{path}.{name}" for path, layer in network.named_modules() for name in getattr(layer, "statistics", ())],
+    )
 
 
 def adam(network: nn.Module, training: Training) -> torch.optim.Optimizer:
@@ -75,10 +92,12 @@ def epoch(cuts: Sequence[tuple[Bag, float]], training: Training, rng: np.random.
 def losses(network: nn.Module, batch: Sequence[Example], training: Training) -> Tensor:
     """Each example's Huber loss. The output without signals is trained too, for cuts whose recording fails."""
     outputs = _forward(network, ((example.bag, example.parts) for example in batch))
-    means = outputs.reshape(len(batch), -1, 2).mean(dim=1)
+    means = outputs.reshape(len(batch), -1, outputs.shape[1]).mean(dim=1)
     targets = torch.tensor([example.target for example in batch], dtype=means.dtype, device=means.device)
-    loss = nn.functional.huber_loss(means, targets[:, None].expand(-1, 2), reduction="none", delta=training.huber_delta)
-    return loss.mean(dim=1)
+    if own_loss := getattr(network, "loss", None):
+        return own_loss(means, targets)
+    each = targets[:, None].expand_as(means)
+    return nn.functional.huber_loss(means, each, reduction="none", delta=training.huber_delta).mean(dim=1)
 
 
 def fit(
@@ -106,7 +125,7 @@ def curve_of(network: nn.Module, bags: Sequence[Bag], survey: Survey, *, most_pa
         with torch.no_grad():
             outputs = _forward(network, ((bags[cut], np.array([part for _, part in same])) for cut, same in by_cut))
         cuts = [cut for cut, _ in chunk]
-        np.add.at(sums, cuts, outputs.cpu().numpy())
+        np.add.at(sums, cuts, outputs[:, :2].cpu().numpy())
         np.add.at(counts, cuts, 1)
     return Curve(*to_root(sums / counts, survey).T)
 

@@ -19,7 +19,7 @@ from fedwear_common.models.model import Model
 from fedwear_common.models.network_learner import WEIGHTS, NetworkLearner
 from fedwear_common.models.optimisers import optimiser_for
 from fedwear_common.models.survey import Survey, survey_shapes
-from fedwear_common.models.trainer import Learner, Predictor
+from fedwear_common.models.trainer import Learner, Predictor, Unit
 from fedwear_common.progress import Progress, silent
 from fedwear_common.protocol.contribution import UPDATE, Array, Arrays, Shapes, prefixed, under
 from fedwear_common.protocol.rounds import Release, Request, State
@@ -37,6 +37,10 @@ class NetworkTrainer:
     @property
     def most_exchanges(self) -> int:
         return self.task.training.rounds + 3
+
+    @property
+    def protected_unit(self) -> Unit:
+        return "tool" if self.architecture.spans_cuts else "cut"
 
     def shapes(self, step: str) -> Shapes:
         return {
@@ -101,7 +105,7 @@ class NetworkTrainer:
         change = {name: summed / total["cuts"][0] for name, summed in under(UPDATE, total).items()}
         parameters, _ = self._changing  # a layer's statistics just take their mean
         step, memory = self.optimiser(
-            {name: change[name] for name in parameters}, under(MEMORY, kept), self.task.strategy
+            {name: change[name] for name in change if name in parameters}, under(MEMORY, kept), self.task.strategy
         )
         moved = {name: (weights[name] + by).astype(weights[name].dtype) for name, by in {**change, **step}.items()}
         return {**weights, **moved}, prefixed(MEMORY, memory)

@@ -67,6 +67,14 @@ def hold_out(task: Task, histories: Sequence[History]) -> tuple[list[History], l
     return [h for h in histories if h.tool.name not in held], [h for h in histories if h.tool.name in held]
 
 
+def freeze_all_but(network: nn.Module, last_layers: int) -> None:
+    """Layers count in the order in which the network defines them."""
+    layers = [own for layer in network.modules() if (own := list(layer.parameters(recurse=False)))]
+    for layer in layers[:-last_layers]:
+        for parameter in layer:
+            parameter.requires_grad = False
+
+
 def local_optimiser(network: nn.Module, task: Task) -> torch.optim.Optimizer:
     """Adam for one round. FedProx adds the gradient of µ/2 times the squared distance from the present weights."""
     optimiser, strength = adam(network, task.training), task.strategy.proximal
@@ -92,13 +100,24 @@ def update(before: Arrays, network: nn.Module, *, cuts: int) -> Arrays:
 class NetworkLearner:
     """Scores the weights that it is sent, then trains on from them: validation costs no exchange of its own.
 
-    A site training `alone` keeps Adam's moments between rounds, which makes them one ordinary training run.
+    A site training `alone` keeps Adam's moments between rounds, which makes them one ordinary training run. It
+    may also train just its `last_layers`.
     """
 
-    def __init__(self, task: Task, architecture: Architecture, histories: Sequence[History], *, alone: bool) -> None:
+    def __init__(
+        self,
+        task: Task,
+        architecture: Architecture,
+        histories: Sequence[History],
+        *,
+        alone: bool,
+        last_layers: int | None = None,
+    ) -> None:
         self.task, self.architecture, self.alone = task, architecture, alone
         self.trained, self.held = hold_out(task, histories)
         self.network = architecture.build().to(device())
+        if last_layers:
+            freeze_all_but(self.network, last_layers)
         self.optimiser = adam(self.network, self.task.training)
         self._prepared: tuple[bytes, list[MeasuredTool], list[MeasuredTool]] | None = None
 

@@ -3,31 +3,26 @@
 The paper does not give the layers. These are few and narrow, since a federation has tens of tools.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import get_args
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedwear_common.data.site import WearType
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.models.architecture import to_target
+from fedwear_common.models.architecture import zeroed
 from fedwear_common.models.catalogue import network_trainer
-from fedwear_common.models.columns import Group, columns, widths
+from fedwear_common.models.context import context_width, contexts
 from fedwear_common.models.history import History
+from fedwear_common.models.stored_windows import StoredWindows
 from fedwear_common.models.survey import Survey
 from fedwear_common.models.trainer import Trainer
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.task import Signals, Task
+from fedwear_common.protocol.contribution import Array, Arrays
+from fedwear_common.protocol.task import Task
 from fedwear_common.signals.faults import is_sound
 from fedwear_common.signals.summary import Reader
-from fedwear_common.signals.windows import windows
-
-_CONDITIONS: tuple[Group, ...] = ("root of age", "age", "conditions", "exposure")
-_WEAR_TYPES = get_args(WearType)
 
 
 class Network(nn.Module):
@@ -36,52 +31,68 @@ class Network(nn.Module):
     def __init__(self, channels: int, context: int) -> None:
         super().__init__()
         self.convolutions = nn.Sequential(
-            *_block(channels, 16, kernel=16, stride=8),
-            *_block(16, 32, kernel=5, stride=4),
-            *_block(32, 32, kernel=5, stride=2),
+            *_block(_FoldedConvolution(channels, 16, kernel_size=16, stride=8, padding=8)),
+            *_block(_Convolution(16, 32, kernel_size=5, stride=4, padding=2)),
+            *_block(_Convolution(32, 32, kernel_size=5, stride=2, padding=2)),
         )
-        self.curve = nn.Linear(context, 1)
-        self.head = nn.Sequential(nn.Linear(32 + 2 * channels + context, 32), nn.GELU(), nn.Linear(32, 1))
-        for layer in (self.curve, self.head[-1]):
-            for parameter in layer.parameters():
-                nn.init.zeros_(parameter)
+        self.curve = zeroed(nn.Linear(context, 1))
+        self.head = nn.Sequential(nn.Linear(32 + 2 * channels + context, 32), nn.GELU(), zeroed(nn.Linear(32, 1)))
 
-    def forward(self, window: Tensor, sound: Tensor, context: Tensor) -> Tensor:
-        deviation, mean = torch.std_mean(window, dim=2)
+    def forward(self, raw: Tensor, scaling: Tensor, context: Tensor) -> Tensor:
+        (sound, per_deviation, per_rms), mean = scaling.unbind(dim=1), raw.mean(dim=2)
+        window = (raw - mean[..., None]).mul_(per_deviation[..., None])
+        deviation = torch.linalg.vector_norm(window, dim=2) / (window.shape[2] - 1) ** 0.5
         # GroupNorm removes the amplitude, which says most about wear, so the head is told it directly.
-        levels = [torch.log(deviation + 0.05) * sound, torch.asinh(mean)]
-        shape = self.convolutions(window - mean[..., None]).mean(dim=2)
+        levels = [torch.log(deviation + 0.05) * sound, torch.asinh(mean * per_rms)]
+        shape = self.convolutions(window).mean(dim=(2, 3))
         blind = self.curve(context)
         added = self.head(torch.cat([shape, *levels, context], dim=1)) * sound.amax(dim=1, keepdim=True)
         return torch.cat([blind + added, blind], dim=1)
 
 
-def _block(inputs: int, outputs: int, *, kernel: int, stride: int) -> list[nn.Module]:
-    return [nn.Conv1d(inputs, outputs, kernel, stride, padding=kernel // 2), nn.GroupNorm(4, outputs), nn.GELU()]
+class _FoldedConvolution(nn.Conv1d):
+    """A Conv1d whose kernel is two strides long, giving a channels-last picture one pixel high.
+
+    The samples of each stride are folded into the channels: processors are slow on so few channels.
+    """
+
+    def forward(self, window: Tensor) -> Tensor:
+        stride = self.stride[0]
+        folded = window.unfold(2, stride, stride).transpose(1, 2).flatten(2)[:, None].permute(0, 3, 1, 2)
+        weight = self.weight.unfold(2, stride, stride).transpose(2, 3).flatten(1, 2)[:, :, None]
+        return nn.functional.conv2d(folded, weight, self.bias, padding=(0, 1))
+
+
+class _Convolution(nn.Conv1d):
+    """A Conv1d on such a picture. Conv1d itself would reorder its input and its output in every pass."""
+
+    def forward(self, picture: Tensor) -> Tensor:
+        stride, padding = (1, self.stride[0]), (0, int(self.padding[0]))
+        return nn.functional.conv2d(picture, self.weight[:, :, None], self.bias, stride, padding)
+
+
+def _block(convolution: nn.Conv1d) -> list[nn.Module]:
+    return [convolution, nn.GroupNorm(4, convolution.out_channels), nn.GELU()]
 
 
 @dataclass(frozen=True)
 class Windows:
-    """A cut's windows. Its signals are mapped from the cache for each use, so that no site's data fills memory."""
+    """A cut's windows, read from the cache for each use, so that no site's data fills memory."""
 
-    signals: Callable[[], Array] | None
-    count: int
-    settings: Signals
-    sound: Array  # (channels,)
-    usual: Array  # (2, channels): the usual deviation and rms
-    context: Array
+    signals: StoredWindows | None
+    size: int
+    scaling: Array  # (1, 3, channels): whether each is sound, and one over its usual deviation and rms
+    context: Array  # (1, width)
 
     def __len__(self) -> int:
-        return self.count
+        return len(self.signals) if self.signals else 1
 
     def take(self, parts: Array) -> Sequence[Array]:
-        taken = np.zeros((len(parts), len(self.sound), self.settings.window), np.float32)
-        if self.signals is not None:
-            raw = windows(self.signals(), size=self.settings.window, stride=self.settings.stride)[parts]
-            mean = raw.mean(axis=2, keepdims=True)
-            deviation, rms = self.usual[..., None]
-            np.copyto(taken, (raw - mean) / deviation + mean / rms, where=self.sound[:, None])
-        return taken, *(np.tile(each.astype(np.float32), (len(parts), 1)) for each in (self.sound, self.context))
+        """A faulty channel is all zeros."""
+        taken = np.zeros((len(parts), self.scaling.shape[2], self.size), np.float32)
+        if self.signals:
+            self.signals.read(parts, out=taken)
+        return taken, self.scaling.repeat(len(parts), axis=0), self.context.repeat(len(parts), axis=0)
 
 
 class SensorCnn:
@@ -93,34 +104,24 @@ class SensorCnn:
             remedy = "List recordings in cuts.csv and their channels in site.toml, or use the model features."
             raise UserError(Problem(f"task {task.name}", "sensor-cnn needs recordings", remedy))
 
-    def build(self) -> nn.Module:
-        conditions = sum(widths(self.inputs)[group] for group in _CONDITIONS)
-        context = {"conditions": conditions, "paper": 1 + len(_WEAR_TYPES), "none": 1}[self.task.training.context]
-        return Network(len(self.inputs.channels), context)
+    def build(self) -> Network:
+        return Network(len(self.inputs.channels), context_width(self.task))
+
+    def pretrained(self) -> Arrays:
+        return {}
 
     def bags(self, survey: Survey, history: History) -> Sequence[Windows]:
-        settings, usual = self.task.signals, survey.signals.median[:, :2].T.astype(np.float32)
-        bags = []
-        for cut, faults, context in zip(history.tool.cuts, history.faults, self._context(survey, history), strict=True):
-            sound = is_sound(faults) & ~np.isnan(usual[0])
-            signals = partial(self.reader.signals, cut.recording) if cut.recording and sound.any() else None
-            count = len(windows(signals(), size=settings.window, stride=settings.stride)) if signals else 1
-            bags.append(Windows(signals, count, settings, sound, usual, context))
+        size, stride = self.task.signals.window, self.task.signals.stride
+        usual, bags = survey.signals.median[:, :2].T, []
+        sounds = is_sound(history.faults) & ~np.isnan(usual[0])
+        for cut, sound, context in zip(history.tool.cuts, sounds, contexts(self.task, survey, history), strict=True):
+            signals = None
+            if cut.recording and sound.any():
+                mapped = partial(self.reader.signals, cut.recording)
+                signals = StoredWindows(mapped, np.flatnonzero(sound).tolist(), size=size, stride=stride)
+            scaling = np.array([[sound, *np.nan_to_num(1 / usual)]], np.float32)
+            bags.append(Windows(signals, size, scaling, context))
         return bags
-
-    def _context(self, survey: Survey, history: History) -> Array:
-        """(cuts, width)."""
-        match self.task.training.context:
-            case "conditions":
-                scaled = columns(self.inputs, survey, history)
-                return np.hstack([scaled[group] for group in _CONDITIONS])
-            case "paper":
-                latest = np.maximum.accumulate(np.where(history.measured, np.arange(1, len(history.age) + 1), 0))
-                previous_um = np.append(0.0, history.wear_um)[np.append(0, latest[:-1])]
-                types = [[cut.wear_type == each for each in _WEAR_TYPES] for cut in history.tool.cuts]
-                return np.column_stack([to_target(previous_um, survey), types])
-            case "none":
-                return np.zeros((len(history.age), 1))
 
 
 def trainer(task: Task) -> Trainer:

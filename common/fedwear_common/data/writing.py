@@ -1,7 +1,8 @@
-"""Writing one site's share of a dataset as a site folder of its own."""
+"""Writing a site as a site folder."""
 
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -17,20 +18,36 @@ def files_of(site: Site) -> list[Path]:
     return list(dict.fromkeys(path for path in paths if path))
 
 
-def write_site(site: Site, folder: Path) -> None:
-    """Loading `folder` then gives `site`, less its labels, on copies of its files."""
-    names = {path: Path("files", f"{number}-{path.name}") for number, path in enumerate(files_of(site), start=1)}
-    (folder / "files").mkdir(parents=True, exist_ok=True)
-    for path, name in names.items():
-        if path.is_file():  # a missing recording stays missing, and is worked around
-            shutil.copyfile(path, folder / name)
-    _write_table(folder / "cuts.csv", [_cut_row(tool, cut, names) for tool, cut in site.cuts()])
-    _write_table(folder / "tools.csv", [_tool_row(tool) for tool in site.tools])
+def write_site(site: Site, folder: Path, *, link: bool = False) -> None:
+    """Loading `folder` then gives `site`. Files that lie elsewhere are copied into it, or else linked."""
+    names = {path: _bring(path, folder, number, link=link) for number, path in enumerate(files_of(site), start=1)}
+    cuts = [_cut_row(tool, cut, names) for tool, cut in site.cuts()]
+    _write_table(folder / "cuts.csv", cuts, always=("tool", "cut", "wear_um", *site.parameters, *site.features))
+    _write_table(folder / "tools.csv", [_tool_row(tool) for tool in site.tools], always=("tool",))
     write_atomically(folder / "site.toml", tomli_w.dumps(_settings(site)).encode())
 
 
-def _write_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    columns = list(dict.fromkeys(name for row in rows for name in row))
+def _bring(path: Path, folder: Path, number: int, *, link: bool) -> Path:
+    """The file's name within the folder."""
+    if path.absolute().is_relative_to(folder.absolute()):
+        return path.absolute().relative_to(folder.absolute())
+    name = Path("files", f"{number}-{path.name}")
+    if path.is_file():  # a missing recording stays missing, and is worked around
+        target = folder / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)  # copying onto an earlier link would change the file behind it
+        # A hard link outlives the original's name, but cannot reach another disk.
+        for make_link in (target.hardlink_to, target.symlink_to) if link else ():
+            with suppress(OSError):
+                make_link(path.resolve())
+                return name
+        shutil.copyfile(path, target)
+    return name
+
+
+def _write_table(path: Path, rows: Sequence[Mapping[str, object]], *, always: Sequence[str]) -> None:
+    filled = {name for row in rows for name, value in row.items() if value is not None}.union(always)
+    columns = [name for name in dict.fromkeys([*(name for row in rows for name in row), *always]) if name in filled]
     write_csv(path, columns, ([row.get(name) for name in columns] for row in rows))
 
 
@@ -51,6 +68,7 @@ def _cut_row(tool: Tool, cut: Cut, names: Mapping[Path, Path]) -> dict[str, obje
         "split": tool.split,
         **cut.parameters,
         **cut.features,
+        **tool.labels,
     }
 
 
