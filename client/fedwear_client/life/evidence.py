@@ -47,7 +47,7 @@ class Evidence:
 
 
 def band_edges_for(site: Site) -> tuple[float, ...]:
-    """Equal bands from 0 to 6 kHz, or to the Nyquist frequency of the site's fastest machine; none without vibration."""
+    """Equal bands from 0 to 6 kHz, or to the Nyquist frequency of the fastest machine; none without vibration."""
     sources = (cut.recording for _, cut in site.cuts() if cut.recording)
     rate_hz = max((source.sample_rate_hz for source in sources if vibration_of(source.channels)), default=0)
     if not rate_hz:

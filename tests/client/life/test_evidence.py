@@ -76,12 +76,14 @@ def test_without_programs_the_volume_comes_from_positions(whole):
     assert np.mean(ratios) == pytest.approx(1, abs=0.05)
 
 
-def test_a_quiet_sensor_gives_the_volume_within_two_percent(tmp_path, monkeypatch):
+def test_with_a_quiet_sensor_only_the_moment_of_contact_limits_the_volume(tmp_path, monkeypatch):
     monkeypatch.setattr("fedwear.shop.pockets.sensors._NOISE_M_S2_PER_ROOT_HZ", 1e-5)
     shop = write_pocket_shop(tmp_path, replace(WHOLE, tools=1, programs=False, sample_rate_hz=4000))
     evidence = gather_evidence(load_site(tmp_path))
     for key, cut in truths(shop).items():
-        assert evidence[key].volume_mm3 == pytest.approx(cut.workpiece.volume_mm3, rel=0.02)
+        one_hop_mm = 0.02 * cut.path.feeds_mm_min[0] / 60
+        tolerance = one_hop_mm / cut.workpiece.depth_mm
+        assert evidence[key].volume_mm3 == pytest.approx(cut.workpiece.volume_mm3, rel=tolerance)
 
 
 def test_a_bad_file_is_a_problem_of_its_cut_alone(shop, tmp_path):

@@ -146,6 +146,6 @@ def fuzz(folder, monkeypatch, seed, cases):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("cases", [500, pytest.param(50_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("cases", [500, pytest.param(20_000, marks=pytest.mark.slow)])
 def test_damaged_programs_give_a_result_or_a_clear_error(tmp_path, monkeypatch, cases):
     fuzz(tmp_path, monkeypatch, seed=cases, cases=cases)

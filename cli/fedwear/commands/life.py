@@ -1,0 +1,95 @@
+"""`fedwear life`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedwear.options import ModelFolder, ModelOut, SiteFolder, TaskFile
+from fedwear.terminal import console, progress_bars
+from fedwear_common.errors import Problem, UserError
+
+app = typer.Typer()
+life = typer.Typer(help="Forecast how long tools will last, and see why.", no_args_is_help=True)
+app.add_typer(life, name="life")
+
+Source = Annotated[
+    Path | None, typer.Option("--from", metavar="MODEL", help="A wear model, such as a federated one, to draw on.")
+]
+
+
+@life.command()
+def train(
+    site: SiteFolder,
+    out: ModelOut,
+    budget: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="The most time to train for.")] = 60,
+    source: Source = None,
+    task: TaskFile = None,
+) -> None:
+    """Train the tool-life model of a site."""
+    from fedwear.life import api, summaries
+
+    with progress_bars() as progress:
+        model = api.train_life(site, budget_s=budget, source=source, task=task, progress=progress)
+    model.save(out)
+    console.print(*summaries.card_summary(model.card), f"Saved in {out}", sep="\n")
+
+
+@life.command()
+def predict(
+    model: ModelFolder,
+    site: SiteFolder,
+    out: Annotated[Path, typer.Option(metavar="CSV", help="The file to write the forecasts to.")],
+    limit_um: Annotated[
+        float | None, typer.Option(metavar="X", help="The wear limit, in place of each tool's own.")
+    ] = None,
+    plan: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The operations to come: a table, or an NC program.")
+    ] = None,
+    change: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="NAME=VALUE", help="What if a parameter had this value from here on? Repeatable."
+        ),
+    ] = None,
+) -> None:
+    """Forecast the life left after every cut, with a 90% interval."""
+    from fedwear.api import as_site
+    from fedwear.life import api, summaries
+    from fedwear.summaries import fault_summary
+
+    changes, trained, data = dict(map(_change, change or ())), api.as_life_model(model), as_site(site)
+    with progress_bars() as progress:
+        forecasts = api.predict_life(trained, data, limit_um=limit_um, plan=plan, changes=changes, progress=progress)
+        in_service = data.with_tools(tool for tool in data.tools if not tool.end_reason)
+        latest = api.predict_life(trained, data, limit_um=limit_um, plan=plan, changes=changes, now=True)
+    api.write_forecasts(forecasts, out)
+    names = {tool.name for tool in in_service.tools}
+    for line in (
+        *fault_summary(problem for each in forecasts for problem in each.problems),
+        *summaries.tools_summary([each for each in latest if each.tool in names]),
+    ):
+        console.print(line)
+    statuses = ", ".join(f"{count} {status}" for status, count in Counter(f.status for f in forecasts).most_common())
+    console.print(f"Wrote {len(forecasts)} forecasts to {out}: {statuses}.")
+
+
+@life.command()
+def explain(
+    model: ModelFolder,
+    site: SiteFolder,
+    tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name in cuts.csv.", show_default=False)],
+    cut: Annotated[int | None, typer.Option(metavar="N", help="An earlier cut, in place of the tool now.")] = None,
+) -> None:
+    """Give the reasons for one tool's estimated wear."""
+    from fedwear.life import api, summaries
+
+    console.print(*summaries.explanation_summary(api.explain_life(model, site, tool, cut)), sep="\n")
+
+
+def _change(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not (name.strip() and value.strip()):
+        raise UserError(Problem("--set", f"{text!r} is not NAME=VALUE", "Write it like feed_mm_rev=0.3."))
+    return name.strip(), value.strip()

@@ -1,0 +1,1 @@
+"""Remaining tool life: the commands as functions, their evaluation, and its report."""

@@ -1,0 +1,86 @@
+"""The features that an engineer would name, and a tool as it would look with some of them taken away."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from fedwear_client.life.forecast import Forecaster
+from fedwear_client.life.record import Record
+from fedwear_client.life.wear.table import Group
+from fedwear_common.models.estimate import Estimator
+from fedwear_common.models.history import History
+from fedwear_common.protocol.contribution import Array
+
+Kind = Literal["age", "volume", "rate", "number", "category", "feature", "channel", "spectrum"]
+_ONE_BIN = 0.06  # a survey's range of a constant is no wider than this share of it
+
+
+@dataclass(frozen=True)
+class Factor:
+    kind: Kind
+    name: str
+
+    @property
+    def group(self) -> Group:
+        if self.kind in ("age", "volume", "rate"):
+            return "cumulative"
+        return "parameter" if self.kind in ("number", "category") else "instantaneous"
+
+    @property
+    def label(self) -> str:
+        return f"spectrum of {self.name}" if self.kind == "spectrum" else self.name
+
+
+def factors_of(forecaster: Forecaster) -> list[Factor]:
+    """Whatever a model reads, less the conditions that were the same in all its training."""
+    factors = [Factor("age", "cutting time" if forecaster.inputs.age_unit == "min" else "cuts made")]
+    if forecaster.learned.ensemble.typical.volume_cm3 > 0:
+        factors += [Factor("volume", "removed volume"), Factor("rate", "removal rate")]
+    factors += (factor for estimator in forecaster.estimators for factor in _inputs_of(estimator))
+    factors += (Factor("spectrum", name) for name in forecaster.model.card.spectra.channels)
+    return list(dict.fromkeys(factors))
+
+
+def without(forecaster: Forecaster, record: Record, absent: Collection[Factor]) -> Record:
+    """Totals become the typical ones. All else becomes unknown, which each member reads as typical."""
+    kinds, typical = {factor.kind for factor in absent}, forecaster.learned.ensemble.typical
+    histories = zip(forecaster.estimators, record.histories, strict=True)
+    return replace(
+        record,
+        histories=tuple(_history_without(estimator, history, absent) for estimator, history in histories),
+        spectra=_hidden(record.spectra, "spectrum", forecaster.model.card.spectra.channels, absent),
+        volume_cm3=np.where("volume" in kinds, typical.volume_cm3, record.volume_cm3),
+        removal_rate=np.where("rate" in kinds, typical.removal_rate, record.removal_rate),
+    )
+
+
+def _inputs_of(estimator: Estimator) -> Iterator[Factor]:
+    inputs, numbers = estimator.model.task.given_inputs, estimator.survey.numbers
+    varied = numbers.high - numbers.low > _ONE_BIN * np.abs(numbers.median)
+    yield from (Factor("number", name) for name, has_varied in zip(inputs.numbers, varied, strict=True) if has_varied)
+    yield from (Factor("category", each.name) for each in inputs.categories if len(each.values) > 1)
+    yield from (Factor("feature", name) for name in inputs.features)
+    yield from (Factor("channel", each.name) for each in inputs.channels)
+
+
+def _history_without(estimator: Estimator, history: History, absent: Collection[Factor]) -> History:
+    inputs = estimator.model.task.given_inputs
+    if any(factor.kind == "age" for factor in absent):
+        typical = np.full_like(history.age, np.nan_to_num(estimator.survey.age.median))
+        history = replace(history, age=typical, age_is_known=True)
+    categories = [each.name for each in inputs.categories for _ in each.values]
+    return replace(
+        history,
+        numbers=_hidden(history.numbers, "number", inputs.numbers, absent),
+        categories=_hidden(history.categories, "category", categories, absent),
+        features=_hidden(history.features, "feature", inputs.features, absent),
+        signals=_hidden(history.signals, "channel", [each.name for each in inputs.channels], absent),
+    )
+
+
+def _hidden(values: Array, kind: Kind, names: Collection[str], absent: Collection[Factor]) -> Array:
+    values = values.copy()
+    values[:, [index for index, name in enumerate(names) if Factor(kind, name) in absent]] = np.nan
+    return values

@@ -1,0 +1,52 @@
+"""Lines 3 and 4 of the paper's Algorithm 1: each member's importance of each feature, and their weighted mean."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+import numpy as np
+
+from fedwear_client.life.factors import Factor, factors_of, without
+from fedwear_client.life.forecast import Forecaster
+from fedwear_client.life.model import Importance
+from fedwear_client.life.record import Record
+from fedwear_client.life.wear.table import Group
+from fedwear_common.models.root import wear_of
+from fedwear_common.protocol.contribution import Array
+
+MOST_ESTIMATES = 250
+"""Of whole tools. Where there are many features, fewer tools are asked."""
+Ranking = tuple[Importance, ...]
+
+
+def importance(forecaster: Forecaster, records: Sequence[Record]) -> tuple[Ranking, Ranking]:
+    """Of features and of their groups, the greatest first."""
+    factors = factors_of(forecaster)
+    groups = [members for group in get_args(Group) if (members := [each for each in factors if each.group == group])]
+    asked = records[:: -(-len(records) * len(factors) // MOST_ESTIMATES)]
+    moves_um = np.mean([_moves_um(forecaster, record, [*([each] for each in factors), *groups]) for record in asked], 0)
+    weights = forecaster.learned.ensemble.weights
+    return (
+        _ranking([(each.label, each.group) for each in factors], moves_um[: len(factors)], weights),
+        _ranking([(each[0].group, each[0].group) for each in groups], moves_um[len(factors) :], weights),
+    )
+
+
+def _moves_um(forecaster: Forecaster, record: Record, absences: Sequence[Sequence[Factor]]) -> Array:
+    """(absences, members): how far each member's estimates move, on the cuts up to the limit."""
+
+    def estimates_um(absent: Sequence[Factor]) -> Array:
+        members = forecaster.members(without(forecaster, record, absent))
+        return np.minimum(wear_of(np.array([member.full for member in members])), record.limit_um)
+
+    whole_um = estimates_um(())
+    return np.array([np.abs(estimates_um(absent) - whole_um).mean(axis=1) for absent in absences])
+
+
+def _ranking(names: Sequence[tuple[str, Group]], moves_um: Array, weights: Array) -> Ranking:
+    shares = moves_um / np.maximum(moves_um.sum(axis=0), 1e-9)
+    means = shares @ weights
+    spreads = np.sqrt((shares - means[:, None]) ** 2 @ weights)
+    return tuple(
+        Importance(name=names[row][0], group=names[row][1], share=round(means[row], 4), spread=round(spreads[row], 4))
+        for row in np.argsort(-means, kind="stable")
+    )

@@ -1,0 +1,114 @@
+"""A tool-life model as a value, and as a folder: a JSON card and safetensors arrays. Nothing is unpickled."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import safetensors.numpy
+from pydantic import Field, ValidationError
+from safetensors import SafetensorError
+
+from fedwear_client.life.forecasting.course import Habit
+from fedwear_client.life.forecasting.curve import WearCurve
+from fedwear_client.life.forecasting.lstm import Lstm
+from fedwear_client.life.forecasting.validation import Blend
+from fedwear_client.life.packing import pack, unpack
+from fedwear_client.life.record import Spectra
+from fedwear_client.life.wear.ensemble import Ensemble
+from fedwear_client.life.wear.table import Group
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.calibration import Calibration
+from fedwear_common.models.model import Card, Model
+from fedwear_common.protocol.contribution import prefixed, under
+from fedwear_common.protocol.settings import Settings
+from fedwear_common.storage import write_atomically
+
+CARD = "life.json"
+ARRAYS = "life.safetensors"
+
+
+class Importance(Settings):
+    """How far estimates move without a feature or group, as a share of all such moves.
+
+    `spread` is its standard deviation between the members of the ensemble.
+    """
+
+    name: str
+    group: Group
+    share: float
+    spread: float
+
+
+class LifeCard(Settings):
+    """What a person needs to know about the model. `held_out_mae` is of the life left, in `unit`."""
+
+    format: Literal[1] = 1
+    site: str
+    simulated: bool
+    tools: int
+    readings: int
+    budget_s: float
+    pipelines_tried: int
+    members: tuple[tuple[str, float], ...]
+    held_out_mae: float | None
+    held_out_wear_mae_um: float | None
+    notes: tuple[str, ...]
+    importance: tuple[Importance, ...] = ()
+    group_importance: tuple[Importance, ...] = ()
+    spectra: Spectra
+    wear_models: Annotated[tuple[Card, ...], Field(min_length=1)]
+    data_digest: str | None = None
+    arrays_digest: str | None = None
+
+    @property
+    def unit(self) -> Literal["min", "cuts"]:
+        return self.wear_models[0].task.given_inputs.age_unit
+
+
+@dataclass(frozen=True)
+class Learned:
+    ensemble: Ensemble
+    calibration: Calibration
+    curve: WearCurve
+    habit: Habit
+    blend: Blend
+    lstm: Lstm | None
+
+
+@dataclass(frozen=True)
+class LifeModel:
+    card: LifeCard
+    wear_models: tuple[Model, ...]
+    learned: Learned
+
+    def save(self, folder: Path | str) -> None:
+        arrays = prefixed("learned/", pack(self.learned))
+        for number, model in enumerate(self.wear_models):
+            arrays |= prefixed(f"wear model {number}/", {name: pack(each)[""] for name, each in model.arrays.items()})
+        content = safetensors.numpy.save(arrays)
+        card = self.card.model_copy(update={"arrays_digest": hashlib.sha256(content).hexdigest()})
+        write_atomically(Path(folder, ARRAYS), content)
+        write_atomically(Path(folder, CARD), card.model_dump_json(indent=2).encode())
+
+
+def load_life_model(folder: Path | str) -> LifeModel:
+    """Read the folder that `LifeModel.save` wrote."""
+    if not (Path(folder, CARD).is_file() and Path(folder, ARRAYS).is_file()):
+        remedy = "Name the folder that `fedwear life train` wrote; a wear model goes there with --from."
+        raise UserError(Problem(str(folder), f"not a tool-life model: it needs {CARD} and {ARRAYS}", remedy))
+    remedy = "Copy or train the model again; one from a newer fedwear needs an upgrade."
+    content = Path(folder, ARRAYS).read_bytes()
+    try:
+        card = LifeCard.model_validate_json(Path(folder, CARD).read_bytes())
+        if card.arrays_digest != hashlib.sha256(content).hexdigest():
+            raise UserError(Problem(str(folder), f"{ARRAYS} is damaged, or does not belong to {CARD}", remedy))
+        arrays = safetensors.numpy.load(content)
+        models = (Model(each, under(f"wear model {number}/", arrays)) for number, each in enumerate(card.wear_models))
+        return LifeModel(card, tuple(models), unpack(Learned, under("learned/", arrays)))
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{CARD} cannot be read ({'.'.join(map(str, first['loc']))}: {first['msg']})"
+        raise UserError(Problem(str(folder), cause, remedy)) from error
+    except (SafetensorError, KeyError) as error:
+        raise UserError(Problem(str(folder), f"{ARRAYS} is not what this fedwear writes", remedy)) from error

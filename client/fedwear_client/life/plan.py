@@ -1,0 +1,148 @@
+"""What a tool is to do next: operations from a table or an NC program, and changes to try."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from fedwear_client.life.evidence import programmed_use
+from fedwear_client.life.forecasting.course import Ahead, conditions_of
+from fedwear_client.life.parameters import programmed_values, role_of
+from fedwear_common.data.cells import Notation
+from fedwear_common.data.fields import BadCellError
+from fedwear_common.data.names import did_you_mean, listing, name_key, shown, split_suffix
+from fedwear_common.data.site import Tool
+from fedwear_common.data.tables.table import as_text
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.history import History
+from fedwear_common.models.survey import RANGE_MARGIN, Survey
+from fedwear_common.protocol.contribution import Array
+from fedwear_common.protocol.inputs import Inputs
+
+Values = Mapping[str, float | str]
+_TYPED = Notation(".", groups=False)
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One planned cut, for the named tool or for any. What it leaves out is taken to be as usual for the tool."""
+
+    duration_min: float | None = None
+    parameters: Values = field(default_factory=dict)
+    program: Path | None = None
+    tool: str | None = None
+    ends_at_min: float | None = None  # the tool's total after it, in place of a duration
+    place: str = "plan"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The operations repeat until the tool is worn. `changes` replace parameters in every one of them."""
+
+    operations: tuple[Operation, ...] = ()
+    changes: Values = field(default_factory=dict)
+    notation: Notation = _TYPED
+
+    def changing(self, changes: Values) -> "Plan":
+        return replace(self, changes={**self.changes, **changes})
+
+    def unused(self, inputs: Inputs) -> tuple[str, ...]:
+        """The operations' columns that are no parameter of a model."""
+        known = set(map(name_key, parameters_of(inputs)))
+        names = (name for operation in self.operations for name in operation.parameters)
+        return tuple(dict.fromkeys(name for name in names if name_key(name) not in known))
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A plan for one tool, in a model's terms. NaN is "as usual"."""
+
+    durations: Array  # (operations,)
+    conditions: Array  # (operations, conditions)
+    is_job: bool  # whether it has an end to reach
+    is_unfamiliar: bool
+
+    def over(self, usual: Ahead) -> Ahead:
+        return Ahead(
+            np.where(np.isnan(self.durations), usual.durations, self.durations),
+            np.where(np.isnan(self.conditions), usual.conditions, self.conditions),
+        )
+
+
+def parameters_of(inputs: Inputs) -> tuple[str, ...]:
+    return (*inputs.numbers, *(category.name for category in inputs.categories))
+
+
+def schedule(plan: Plan, inputs: Inputs, survey: Survey, history: History) -> Schedule:
+    """Raises UserError for what the model cannot take into account: ignoring it would answer another question."""
+    tool, changes = history.tool, _values(plan.changes, inputs, _TYPED, "--set", strict=True)
+    own = [each for each in plan.operations if each.tool is None or each.tool.casefold() == tool.name.casefold()]
+    operations = [_with_program(each, tool, inputs) for each in _with_durations(own, history)] or [Operation()]
+    rows = [_values(each.parameters, inputs, plan.notation, each.place, strict=False) | changes for each in operations]
+
+    numbers = np.array([[row.get(name) for name in inputs.numbers] for row in rows], dtype=float)
+    values = [(category.name, value) for category in inputs.categories for value in category.values]
+    categories = np.array(
+        [[row[name] == each if name in row else None for name, each in values] for row in rows], float
+    )
+    durations = [each.duration_min if inputs.age_unit == "min" else 1.0 for each in operations]
+    is_unseen = ((categories == 1) & (survey.categories < 1e-9)).any()
+    return Schedule(
+        durations=np.array(durations, dtype=float),
+        conditions=conditions_of(survey, numbers, categories),
+        is_job=bool(own),
+        is_unfamiliar=bool(is_unseen or survey.numbers.beyond(numbers, margin=RANGE_MARGIN).any()),
+    )
+
+
+def _with_durations(operations: list[Operation], history: History) -> list[Operation]:
+    """Totals carry on from the tool's age if they name it and lie beyond that; otherwise they count from 0."""
+    totals = [each.ends_at_min for each in operations if each.ends_at_min is not None]
+    if not totals:
+        return operations
+    carries_on = operations[0].tool is not None and totals[0] > history.age[-1]
+    durations = (end - start for start, end in pairwise([history.age[-1] if carries_on else 0.0, *totals]))
+    return [each if each.ends_at_min is None else replace(each, duration_min=next(durations)) for each in operations]
+
+
+def _with_program(operation: Operation, tool: Tool, inputs: Inputs) -> Operation:
+    if operation.program is None:
+        return operation
+    use = programmed_use(operation.program, tool)
+    return replace(
+        operation,
+        duration_min=operation.duration_min or use.cutting_time_min,
+        parameters=programmed_values(use, inputs.numbers) | dict(operation.parameters),
+    )
+
+
+def _values(given: Values, inputs: Inputs, notation: Notation, place: str, *, strict: bool) -> dict[str, float | str]:
+    """Under the model's names. Unless `strict`, a name that resembles no parameter is passed over."""
+    known = {name_key(name): name for name in parameters_of(inputs)}
+    values: dict[str, float | str] = {}
+    for name, cell in given.items():
+        if (parameter := known.get(name_key(name))) is not None:
+            try:
+                values[parameter] = _value(parameter, cell, inputs, notation)
+            except BadCellError as error:
+                raise UserError(Problem(f"{place}, {name}", *error.args)) from error
+        elif (hint := did_you_mean(name, known.values())) or strict or role_of(name):
+            remedy = f"{hint}It knows {listing(known.values()) or 'none'}."
+            raise UserError(Problem(place, f"the model has no parameter {shown(name)}", remedy))
+    return values
+
+
+def _value(parameter: str, cell: float | str, inputs: Inputs, notation: Notation) -> float | str:
+    for category in inputs.categories:
+        if category.name == parameter:
+            for value in category.values:
+                if value.casefold() == as_text(cell).casefold():
+                    return value
+            raise BadCellError(f"the model has never seen {shown(cell)}", f"It knows {listing(category.values)}.")
+    number = notation.quantity(cell, split_suffix(parameter)[1], 1.0)
+    if not math.isfinite(number) or (role_of(parameter) and number <= 0):
+        raise BadCellError(f"{shown(cell)} is not possible", "Give a number above zero.")
+    return number

@@ -1,0 +1,1 @@
+"""The wear ensemble: a search over pipelines, and a vote among the best."""
