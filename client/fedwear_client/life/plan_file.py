@@ -22,10 +22,11 @@ DURATION, TOTAL = "duration_min", "cutting_time_min"
 _OWN_COLUMNS = (DURATION, TOTAL, "tool", "cut", "program")
 
 
-def read_plan(path: Path | str, parameters: Collection[str] = ()) -> Plan:
+def read_plan(path: Path | str, parameters: Collection[str] = (), *, with_programs: bool = True) -> Plan:
     """A CSV file or workbook has a row for each operation; any other file is the NC program of one.
 
-    `parameters` are a model's, and help to find the header of a table that has no other column.
+    `parameters` are a model's, and help to find the header of a table that has no other column. A table from
+    someone who may not read this machine's files is read without `with_programs`.
     """
     path = Path(path)
     if not path.is_file():
@@ -37,6 +38,9 @@ def read_plan(path: Path | str, parameters: Collection[str] = ()) -> Plan:
         remedy = f"Give it a row for each operation, with columns among {', '.join((DURATION, *parameters))}."
         raise UserError(Problem(str(path), "it holds no table of operations", remedy))
     limits.refuse_above(MOST_OPERATIONS, len(table.rows), "operations", path)
+    if not with_programs and _column(table, "program"):
+        remedy = "Remove that column and give each operation's time and parameters, or send one program by itself."
+        raise UserError(Problem(table.sheet.place(), "a column `program` names files that were not sent", remedy))
     return _plan_of(table)
 
 
