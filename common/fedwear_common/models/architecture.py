@@ -46,6 +46,11 @@ def zeroed(layer: nn.Linear) -> nn.Linear:
     return layer
 
 
+def head(width: int) -> nn.Sequential:
+    """From what a network has made of a part to the wear that this adds."""
+    return nn.Sequential(nn.Linear(width, 32), nn.GELU(), zeroed(nn.Linear(32, 1)))
+
+
 def to_target(wear_um: Array, survey: Survey) -> Array:
     """Wear as networks learn it: its root, about zero for typical wear, and about one in spread."""
     return 3 * (root_of(wear_um) / survey.typical_root - 1)

@@ -59,7 +59,7 @@ def lot(task: Task, history: History) -> float:
 
 def hold_out(task: Task, histories: Sequence[History]) -> tuple[list[History], list[History]]:
     """The tools to train on, and those that decide when to stop: the `validation` split, or else a fifth."""
-    if any(history.tool.split for history in histories):
+    if any(history.tool.split == "validation" for history in histories):
         held = {history.tool.name for history in histories if history.tool.split == "validation"}
     else:
         drawn = sorted(histories, key=lambda history: lot(task, history))

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.models.architecture import zeroed
+from fedwear_common.models.architecture import head, zeroed
 from fedwear_common.models.catalogue import network_trainer
 from fedwear_common.models.context import context_width, contexts
 from fedwear_common.models.history import History
@@ -24,47 +24,56 @@ from fedwear_common.protocol.task import Task
 from fedwear_common.signals.faults import is_sound
 from fedwear_common.signals.summary import Reader
 
+FOLD = 8
+"""The first stride. So many samples are read as one with more channels, since processors are slow on few."""
+
+
+class SignalEncoder(nn.Module):
+    """From windows to rows of `width`: their shape, and each channel's levels."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.width = 32 + 2 * channels
+        self.convolutions = nn.Sequential(
+            *_block(_Convolution(FOLD * channels, 16, kernel_size=2, padding=1)),
+            *_block(_Convolution(16, 32, kernel_size=5, stride=4, padding=2)),
+            *_block(_Convolution(32, 32, kernel_size=5, stride=2, padding=2)),
+        )
+
+    def forward(self, raw: Tensor, scaling: Tensor) -> Tensor:
+        """`raw` is (windows, samples, channels), and is overwritten."""
+        sound, per_deviation, per_rms = scaling.unbind(dim=1)
+        samples = raw.shape[1] // FOLD * FOLD
+        folded = raw[:, :samples].reshape(len(raw), 1, samples // FOLD, -1)
+
+        def total(values: Tensor) -> Tensor:
+            return values.sum(dim=2).view(len(raw), FOLD, -1).sum(dim=1)
+
+        mean = total(folded) / samples
+        folded.sub_(mean.repeat(1, FOLD)[:, None, None]).mul_(per_deviation.repeat(1, FOLD)[:, None, None])
+        deviation = (total(folded.square()) / (samples - 1)).sqrt()
+        # GroupNorm removes the amplitude, which says most about wear, so it is passed on directly.
+        levels = [torch.log(deviation + 0.05) * sound, torch.asinh(mean * per_rms)]
+        return torch.cat([self.convolutions(folded.permute(0, 3, 1, 2)).mean(dim=(2, 3)), *levels], dim=1)
+
 
 class Network(nn.Module):
     """A curve from the context alone, which is all there is without a recording, plus what the window adds."""
 
     def __init__(self, channels: int, context: int) -> None:
         super().__init__()
-        self.convolutions = nn.Sequential(
-            *_block(_FoldedConvolution(channels, 16, kernel_size=16, stride=8, padding=8)),
-            *_block(_Convolution(16, 32, kernel_size=5, stride=4, padding=2)),
-            *_block(_Convolution(32, 32, kernel_size=5, stride=2, padding=2)),
-        )
+        self.signals = SignalEncoder(channels)
         self.curve = zeroed(nn.Linear(context, 1))
-        self.head = nn.Sequential(nn.Linear(32 + 2 * channels + context, 32), nn.GELU(), zeroed(nn.Linear(32, 1)))
+        self.head = head(self.signals.width + context)
 
     def forward(self, raw: Tensor, scaling: Tensor, context: Tensor) -> Tensor:
-        (sound, per_deviation, per_rms), mean = scaling.unbind(dim=1), raw.mean(dim=2)
-        window = (raw - mean[..., None]).mul_(per_deviation[..., None])
-        deviation = torch.linalg.vector_norm(window, dim=2) / (window.shape[2] - 1) ** 0.5
-        # GroupNorm removes the amplitude, which says most about wear, so the head is told it directly.
-        levels = [torch.log(deviation + 0.05) * sound, torch.asinh(mean * per_rms)]
-        shape = self.convolutions(window).mean(dim=(2, 3))
-        blind = self.curve(context)
-        added = self.head(torch.cat([shape, *levels, context], dim=1)) * sound.amax(dim=1, keepdim=True)
+        blind, heard = self.curve(context), scaling[:, 0].amax(dim=1, keepdim=True)
+        added = self.head(torch.cat([self.signals(raw, scaling), context], dim=1)) * heard
         return torch.cat([blind + added, blind], dim=1)
 
 
-class _FoldedConvolution(nn.Conv1d):
-    """A Conv1d whose kernel is two strides long, giving a channels-last picture one pixel high.
-
-    The samples of each stride are folded into the channels: processors are slow on so few channels.
-    """
-
-    def forward(self, window: Tensor) -> Tensor:
-        stride = self.stride[0]
-        folded = window.unfold(2, stride, stride).transpose(1, 2).flatten(2)[:, None].permute(0, 3, 1, 2)
-        weight = self.weight.unfold(2, stride, stride).transpose(2, 3).flatten(1, 2)[:, :, None]
-        return nn.functional.conv2d(folded, weight, self.bias, padding=(0, 1))
-
-
 class _Convolution(nn.Conv1d):
-    """A Conv1d on such a picture. Conv1d itself would reorder its input and its output in every pass."""
+    """On a channels-last picture one pixel high. Conv1d itself would reorder its input and output in every pass."""
 
     def forward(self, picture: Tensor) -> Tensor:
         stride, padding = (1, self.stride[0]), (0, int(self.padding[0]))
@@ -82,6 +91,7 @@ class Windows:
     signals: StoredWindows | None
     size: int
     scaling: Array  # (1, 3, channels): whether each is sound, and one over its usual deviation and rms
+    faulty: list[int]
     context: Array  # (1, width)
 
     def __len__(self) -> int:
@@ -89,9 +99,14 @@ class Windows:
 
     def take(self, parts: Array) -> Sequence[Array]:
         """A faulty channel is all zeros."""
-        taken = np.zeros((len(parts), self.scaling.shape[2], self.size), np.float32)
-        if self.signals:
-            self.signals.read(parts, out=taken)
+        if self.signals is None:
+            taken = np.zeros((len(parts), self.size, self.scaling.shape[2]), np.float32)
+        else:
+            taken = self.signals.read(parts)
+            for channel in self.faulty:
+                taken[:, :, channel] = 0
+        if len(parts) == 1:
+            return taken, self.scaling, self.context
         return taken, self.scaling.repeat(len(parts), axis=0), self.context.repeat(len(parts), axis=0)
 
 
@@ -117,10 +132,9 @@ class SensorCnn:
         for cut, sound, context in zip(history.tool.cuts, sounds, contexts(self.task, survey, history), strict=True):
             signals = None
             if cut.recording and sound.any():
-                mapped = partial(self.reader.signals, cut.recording)
-                signals = StoredWindows(mapped, np.flatnonzero(sound).tolist(), size=size, stride=stride)
+                signals = StoredWindows(partial(self.reader.signals, cut.recording), size=size, stride=stride)
             scaling = np.array([[sound, *np.nan_to_num(1 / usual)]], np.float32)
-            bags.append(Windows(signals, size, scaling, context))
+            bags.append(Windows(signals, size, scaling, np.flatnonzero(~sound).tolist(), context))
         return bags
 
 

@@ -68,9 +68,9 @@ class Reader:
         return Summaries(values, faults, durations, unreadable)
 
     def signals(self, source: Source) -> Array:
-        """The active cut as float32 (channels, samples), mapped from the cache rather than held in memory."""
-        key = cache_key(source.path, "signals", VERSION, source, self)
-        return cached(key, lambda: self._conform(source).samples.astype(np.float32, order="C"), mapped=True)
+        """The active cut as float32 (channels, samples), mapped from the cache, where a window lies in one piece."""
+        key = cache_key(source.path, "samples", VERSION, source, self)
+        return cached(key, lambda: self._conform(source).samples.astype(np.float32, order="F"), mapped=True)
 
     def _conform(self, source: Source) -> ActiveCut:
         return conform(source, self.inputs, air_cut_removal=self.air_cut_removal)
