@@ -88,6 +88,42 @@ def explain(
     console.print(*summaries.explanation_summary(api.explain_life(model, site, tool, cut)), sep="\n")
 
 
+@life.command()
+def evaluate(
+    site: SiteFolder,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for report.html, predictions.csv and results.json.")
+    ],
+    readings_every: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Reveal a test tool's 1st, (N+1)th, ... reading to its later cuts."),
+    ] = None,
+    budget: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="The most time to train each fold for.")] = 60,
+    seeds: Annotated[
+        int, typer.Option(min=1, max=100, metavar="N", help="How many seeds to repeat the training with.")
+    ] = 1,
+    source: Source = None,
+    task: TaskFile = None,
+) -> None:
+    """Test the forecasts on tools that were left out, against a fixed counter and other rivals."""
+    from fedwear.life.evaluation import evaluate_life
+    from fedwear.life.printing import print_results
+
+    with progress_bars() as progress:
+        done = evaluate_life(
+            site,
+            out=out,
+            readings_every=readings_every,
+            budget_s=budget,
+            seeds=seeds,
+            source=source,
+            task=task,
+            progress=progress,
+        )
+    print_results(done.results)
+    console.print(f"\nReport: {out / 'report.html'}")
+
+
 def _change(text: str) -> tuple[str, str]:
     name, _, value = text.partition("=")
     if not (name.strip() and value.strip()):

@@ -106,41 +106,43 @@ class Forecaster:
 
     def state(self, record: Record, *, now: bool = False) -> State:
         """If `now`, the last cut's own reading counts too."""
+        return self.corrected(record, self.learned.ensemble.blend(self.members(record)), now=now)
+
+    def corrected(self, record: Record, estimates: Curve, *, now: bool = False) -> State:
+        """Any estimates of a tool, corrected by its readings."""
         cuts = np.arange(len(record.history.age))
         # The last cut is repeated, so that there is a row which its reading comes before.
         rows, kept = np.append(cuts, cuts[-1]), np.append(cuts[:-1], cuts[-1] + now)
-        curve = self.learned.ensemble.blend(self.members(record)).at(rows)
-        wear_um = self.learned.calibration.correct(self.survey, rows_of(record.history, rows), curve)
+        wear_um = self.learned.calibration.correct(self.survey, rows_of(record.history, rows), estimates.at(rows))
         readings_um = np.append(np.nan, flank_wear_um(record))
         latest = np.maximum.accumulate(np.where(np.isnan(readings_um), 0, np.arange(len(readings_um))))
         return State(wear_um[:, kept], readings_um[latest][kept])
 
-    def left(self, course: Course, state: State, ahead: Ahead, limit_um: float) -> Array:
-        """(cuts,): the age left, by the blend of the two forecasters."""
-        learned, wear_um, corrected = self.learned, state.wear_um[0], ~np.isnan(state.reading_um)
-        lstm = learned.lstm if learned.blend.lstm_share.any() else None
-        left = learned.blend.left(
+    def left(self, record: Record, state: State, ahead: Ahead, *, is_strange: bool = False) -> Array:
+        """(3, cuts): the age left until the record's limit, by the blend of both forecasters, and its interval."""
+        learned, history, limit_um = self.learned, record.history, record.limit_um
+        course, wear_um, corrected = Course.of(self.survey, history), state.wear_um[0], ~np.isnan(state.reading_um)
+        blend, lstm = learned.blend, learned.lstm if learned.blend.lstm_share.any() else None
+        left = blend.left(
             physical.remaining(learned.curve, course, ahead, wear_um, limit_um),
             lstm.remaining(course, ahead, wear_um, limit_um) if lstm else None,
             corrected,
         )
-        return np.where(state.reading_um >= limit_um, 0.0, left)
+        left = blend.interval(left, history.age, corrected, self.survey.unfamiliar(history) | is_strange)
+        left[:, (state.wear_um[1] >= limit_um) | (state.reading_um >= limit_um)] = 0
+        return np.where(left[0] >= blend.horizon, np.minimum(left, blend.horizon), left)
 
     def _forecast(
         self, record: Record, state: State, limit_um: float | None, plan: Plan | None
     ) -> tuple[list[Forecast], Ahead]:
-        limit_um, history, blend = checked_limit(limit_um) or record.limit_um, record.history, self.learned.blend
-        course, planned = Course.of(self.survey, history), schedule(plan or Plan(), self.inputs, self.survey, history)
-        ahead = planned.over(self.learned.habit.ahead(course))
-        is_strange = planned.is_unfamiliar or limit_um > self.survey.wear_um.high * (1 + RANGE_MARGIN)
+        limit_um, history = checked_limit(limit_um) or record.limit_um, record.history
+        planned = schedule(plan or Plan(), self.inputs, self.survey, history)
+        ahead = planned.over(self.learned.habit.ahead(Course.of(self.survey, history)))
+        is_strange = planned.is_unfamiliar or bool(limit_um > self.survey.wear_um.high * (1 + RANGE_MARGIN))
         strange = self.survey.unfamiliar(history) | is_strange
 
-        left = blend.interval(
-            self.left(course, state, ahead, limit_um), history.age, ~np.isnan(state.reading_um), strange
-        )
-        left[:, (state.wear_um[1] >= limit_um) | (state.reading_um >= limit_um)] = 0
-        beyond = left[0] > blend.horizon
-        left = np.where(beyond, np.minimum(left, blend.horizon), left)
+        left = self.left(replace(record, limit_um=limit_um), state, ahead, is_strange=is_strange)
+        beyond = left[0] >= self.learned.blend.horizon
         verdicts = (left >= ahead.durations.sum(axis=1)).sum(axis=0)
         verdicts = np.where(beyond, np.maximum(verdicts, 1), verdicts)
 
@@ -161,11 +163,6 @@ class Forecaster:
                 )
             )
         return forecasts, ahead
-
-    def with_lstm_share(self, share: float) -> "Forecaster":
-        """One forecaster alone, for comparisons: 0 is the physical one, and 1 the LSTM."""
-        learned = replace(self.learned, blend=replace(self.learned.blend, lstm_share=np.full(2, share)))
-        return Forecaster(replace(self.model, learned=learned))
 
 
 def checked_limit(limit_um: float | None) -> float | None:

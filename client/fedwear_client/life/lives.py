@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedwear_client.life.record import Record
+from fedwear_common.data.site import Tool
 from fedwear_common.protocol.contribution import Array
 
 
@@ -22,6 +23,10 @@ def flank_wear_um(record: Record) -> Array:
     """The readings, less those of built-up material alone: it breaks off again, and ends no tool's life."""
     is_adhesion = [cut.wear_type == "adhesion" for cut in record.tool.cuts]
     return np.where(is_adhesion, np.nan, record.history.wear_um)
+
+
+def reaches_limit(tool: Tool, limit_um: float) -> bool:
+    return any(cut.wear_type != "adhesion" and (cut.wear_um or 0) >= limit_um for cut in tool.cuts)
 
 
 def life_of(record: Record, limit_um: float | None = None) -> float | None:

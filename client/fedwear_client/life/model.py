@@ -53,6 +53,7 @@ class LifeCard(Settings):
     members: tuple[tuple[str, float], ...]
     held_out_mae: float | None
     held_out_wear_mae_um: float | None
+    no_lstm: str | None  # why there is none
     notes: tuple[str, ...]
     importance: tuple[Importance, ...] = ()
     group_importance: tuple[Importance, ...] = ()

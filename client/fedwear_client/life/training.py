@@ -106,6 +106,7 @@ def train_life(
         ),
         held_out_mae=held_out_error(trials, blend),
         held_out_wear_mae_um=mean_error_um(records, wear.held_out) if wear.held_out else None,
+        no_lstm=no_lstm or None,
         notes=tuple(_notes(start, no_lstm, blend.lstm_share, budget)),
         spectra=start.spectra,
         wear_models=tuple(each.model.card for each in start.estimators),
@@ -118,9 +119,13 @@ def train_life(
     return replace(model, card=card.model_copy(update={"importance": features, "group_importance": groups}))
 
 
+def teaching_site(site: Site) -> Site:
+    """The tools to learn from. Each takes its turn at validating, whatever its split."""
+    return site.with_tools(replace(tool, split=None) for tool in site.tools if _teaches(tool))
+
+
 def _start(site: Site, task: Task, given: Model | None, budget: Budget, progress: Progress) -> _Start:
-    # Every tool takes its turn at validating, whatever its split.
-    site = site.with_tools(replace(tool, split=None) for tool in site.tools if _teaches(tool))
+    site = teaching_site(site)
     trains_own = given is None or (budget.seconds > 0 and len(site.tools) >= FEWEST_TOOLS)
     spectra = Spectra.of(site) if trains_own and budget.seconds > 0 else Spectra()
     evidence, models, own_s = spectra.evidence(site, progress), [given] if given else [], None
