@@ -17,7 +17,7 @@ from fedwear_common.data.tables.workbooks import Cell
 from fedwear_common.errors import Problem, UserError
 
 _MOST_PER_COLUMN = 20
-_TOTALS = frozenset({"total", "totals", "sum", "average", "mean", "summe", "gesamt", "mittelwert"})
+TOTALS = frozenset({"total", "totals", "sum", "average", "mean", "summe", "gesamt", "mittelwert"})
 _UNREADABLE = object()
 
 
@@ -107,7 +107,7 @@ def _data_rows(
         cells = table.sheet.rows[row]
         empty = [key for key in keys if found[key][0].cells[position] == ""]
         first = as_text(next(cell for cell in cells if cell != ""))
-        if first.rstrip(":").casefold() in _TOTALS or (empty and _is_remark(cells, columns, position)):
+        if first.rstrip(":").casefold() in TOTALS or (empty and _is_remark(cells, columns, position)):
             continue
         if table.sheet.separator == "," and any(cells[width:]):
             remedy = "A decimal comma may have split a number: use a point, or put the cell in quotes."
