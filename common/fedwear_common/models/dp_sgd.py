@@ -27,7 +27,8 @@ class _Optimiser(DPOptimizer):  # type: ignore[misc]
         """From the operating system: torch's generator keeps only 32 bits of its seed on a CPU."""
         for parameter in self.params:
             noise = self.noise_multiplier * self.max_grad_norm * standard_normal(parameter.shape)
-            parameter.grad = parameter.summed_grad + torch.from_numpy(noise).to(parameter.summed_grad)
+            noisy = parameter.summed_grad + torch.from_numpy(noise).to(parameter.summed_grad)
+            parameter.grad = noisy.contiguous()  # fused Adam takes it to be laid out like its parameter
 
 
 def private_optimiser(inner: torch.optim.Optimizer, release: Release) -> DPOptimizer:

@@ -15,6 +15,7 @@ from fedwear_common.models.model import Model
 from fedwear_common.models.survey import Survey
 from fedwear_common.progress import Progress, silent
 from fedwear_common.protocol.contribution import Array
+from fedwear_common.signals.crops import has_sound_photo, photo_problems
 from fedwear_common.signals.inspection import describe
 
 Status = Literal["ok", "unfamiliar", "too-few-readings", "no-signal"]
@@ -23,7 +24,7 @@ FEWEST_TOOLS = 3
 
 @dataclass(frozen=True)
 class Estimate:
-    """A cut's wear and its 90% interval. `problems` names what is wrong with its recording."""
+    """A cut's wear and its 90% interval. `problems` names what is wrong with its recording or its photo."""
 
     tool: str
     cut: int
@@ -59,21 +60,25 @@ class Estimator:
         ]
 
     def _statuses(self, history: History) -> Array:
-        inputs, tools = self.model.task.given_inputs, self.model.card.tools
+        task, tools = self.model.task, self.model.card.tools
         deaf = np.isnan(history.signals).all(axis=(1, 2)) & np.isnan(history.features).all(axis=1)
+        deaf |= not task.reads_signals
+        if task.reads_photos:
+            deaf &= [not has_sound_photo(history.tool, cut, task.photos.size) for cut in history.tool.cuts]
         reasons = {
             "too-few-readings": np.full(len(history.age), tools is not None and tools < FEWEST_TOOLS),
             "unfamiliar": self.survey.unfamiliar(history),
-            "no-signal": deaf & bool(inputs.channels or inputs.features),
+            "no-signal": deaf & (task.reads_signals or task.reads_photos),
         }
         return np.select(list(reasons.values()), list(reasons), default="ok")
 
     def _problems(self, history: History, row: int) -> tuple[Problem, ...]:
-        if (source := history.tool.cuts[row].recording) is None:
-            return ()
-        return history.unreadable.get(row) or describe(
-            source, self.model.task.given_inputs.channels, history.faults[row]
-        )
+        task, cut = self.model.task, history.tool.cuts[row]
+        problems = photo_problems(history.tool, cut, task.photos.size) if task.reads_photos else ()
+        if cut.recording is None:
+            return problems
+        channels = task.given_inputs.channels
+        return (history.unreadable.get(row) or describe(cut.recording, channels, history.faults[row])) + problems
 
 
 def estimate(model: Model, site: Site, *, progress: Progress = silent) -> list[Estimate]:

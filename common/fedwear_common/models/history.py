@@ -45,7 +45,7 @@ def histories(task: Task, site: Site, progress: Progress = silent) -> list[Histo
     inputs = task.given_inputs
     cuts = [cut for _, cut in site.cuts()]
     reader = Reader.of(inputs, air_cut_removal=task.signals.air_cut_removal)
-    summaries = reader.summarise([cut.recording for cut in cuts], progress)
+    summaries = reader.summarise([cut.recording if task.reads_signals else None for cut in cuts], progress)
     untimed = [cut.recording if cut.cutting_time_min is None and inputs.age_unit == "min" else None for cut in cuts]
     durations_s = Reader.of(own_signals(site), air_cut_removal=True).summarise(untimed, progress).duration_s
 

@@ -9,7 +9,7 @@ from fedwear_common.data.timing import RATE_TOLERANCE
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.bounds import bound_names, draft_bounds
 from fedwear_common.models.history import conditions, spelled_as
-from fedwear_common.protocol.inputs import CategoryInput, Inputs
+from fedwear_common.protocol.inputs import PHOTOS, CategoryInput, Inputs
 from fedwear_common.protocol.task import Privacy, Task
 from fedwear_common.signals.conform import unit_factor
 from fedwear_common.signals.inspection import own_signals
@@ -41,6 +41,7 @@ def _inputs_of(site: Site) -> Inputs:
             numbers=tuple(name for name, values in texts.items() if not values),
             categories=tuple(CategoryInput(name=name, values=values) for name, values in texts.items() if values),
             features=site.features,
+            photos=any(cut.photo for _, cut in site.cuts()),
         )
     except ValidationError as error:
         first = error.errors()[0]
@@ -56,6 +57,7 @@ def held_inputs(inputs: Inputs, site: Site) -> frozenset[str]:
             continue
         held.update(f"channel {channel.name}" for channel in (cut.recording.channels if cut.recording else ()))
         held.update(f"feature {name}" for name in cut.features)
+        held.update([PHOTOS] if cut.photo else [])
         for name, value in spelled_as(inputs, conditions(tool, cut)).items():
             held.add(f"{name} = {value}" if isinstance(value, str) else f"number {name}")
     return frozenset(held.intersection(inputs.keys()))

@@ -63,6 +63,7 @@ class NetworkTrainer:
         return None
 
     def start(self) -> State:
+        self.architecture.pretrained()  # if they are missing, say so before any site has sent anything
         return State(Request("survey"))
 
     def start_from(self, model: Model) -> State:

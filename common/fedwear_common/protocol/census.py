@@ -27,7 +27,9 @@ class Count:
 
 def counted_inputs(task: Task) -> Inputs:
     """Under noise none: what a site holds follows from its data, and the noise protects a rare input anyway."""
-    return Inputs() if task.privacy.noise else task.given_inputs
+    if task.privacy.noise:
+        return Inputs()
+    return task.given_inputs.model_copy(update={"photos": task.reads_photos})
 
 
 def census_shapes(task: Task) -> Shapes:

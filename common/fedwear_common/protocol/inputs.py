@@ -8,6 +8,9 @@ from pydantic import Field, model_validator
 from fedwear_common.data.site import ChannelKind
 from fedwear_common.protocol.settings import Label, Settings
 
+PHOTOS = "photos"
+"""Their key among the inputs."""
+
 
 class ChannelInput(Settings):
     name: Label
@@ -30,6 +33,7 @@ class Inputs(Settings):
     numbers: Annotated[tuple[Label, ...], Field(max_length=64)] = ()
     categories: Annotated[tuple[CategoryInput, ...], Field(max_length=16)] = ()
     features: Annotated[tuple[Label, ...], Field(max_length=256)] = ()
+    photos: bool = False
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -48,6 +52,7 @@ class Inputs(Settings):
             *(f"number {name}" for name in self.numbers),
             *(f"{category.name} = {value}" for category in self.categories for value in category.values),
             *(f"feature {name}" for name in self.features),
+            *((PHOTOS,) if self.photos else ()),
         )
 
     def keeping(self, keys: frozenset[str]) -> "Inputs":
@@ -62,5 +67,6 @@ class Inputs(Settings):
                 "numbers": tuple(name for name in self.numbers if f"number {name}" in keys),
                 "categories": tuple(category for category in categories if category.values),
                 "features": tuple(name for name in self.features if f"feature {name}" in keys),
+                "photos": self.photos and PHOTOS in keys,
             }
         )

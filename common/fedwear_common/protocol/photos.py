@@ -1,8 +1,8 @@
 """The part of a task that says how photos are read, and by which network."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from fedwear_common.protocol.settings import Settings
 
@@ -16,11 +16,3 @@ class Photos(Settings):
     size: Annotated[int, Field(ge=32, le=512)] = 224
     frozen: bool = True
     """Whether a ResNet stays as it came, so that each photo passes through it once. `small` is always trained."""
-    batch_statistics: bool = False
-    """Whether a ResNet's BatchNorm learns the photos' statistics, as in the paper, or keeps ImageNet's."""
-
-    @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
-        if self.batch_statistics and (self.frozen or self.backbone == "small"):
-            raise ValueError("batch_statistics needs a ResNet with frozen = false")
-        return self

@@ -116,11 +116,24 @@ class Task(Settings):
         noise = (self.privacy.noise or Noise(epsilon=epsilon)).model_copy(update={"epsilon": epsilon})
         return self.model_copy(update={"privacy": Privacy(masked=self.privacy.masked, noise=noise)})
 
+    def for_one_site(self) -> "Task":
+        """Without what only matters where contributions leave a site."""
+        return self.model_copy(update={"privacy": Privacy(), "strategy": Strategy()})
+
     @property
     def given_inputs(self) -> Inputs:
         if self.inputs is None:
             raise ValueError("the task has no inputs yet")
         return self.inputs
+
+    @property
+    def reads_photos(self) -> bool:
+        return self.given_inputs.photos and self.model in ("image", "fusion")
+
+    @property
+    def reads_signals(self) -> bool:
+        """Recordings, or a site's own features of them."""
+        return bool(self.given_inputs.channels or self.given_inputs.features) and self.model != "image"
 
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()

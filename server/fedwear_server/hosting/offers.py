@@ -48,6 +48,7 @@ def merge(offers: Sequence[Inputs]) -> Inputs:
             CategoryInput(name=name, values=tuple(sorted(categories[name]))) for name in sorted(categories)
         ),
         features=tuple(dict.fromkeys(name for offer in offers for name in offer.features)),
+        photos=any(offer.photos for offer in offers),
     )
 
 
