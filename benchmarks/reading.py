@@ -2,21 +2,22 @@
 
     python benchmarks/reading.py
 
-Recordings have PHM 2010's shape: seven channels without a header, about 220,000 rows. Times are the least CPU time
-of several runs on one thread. Memory is the growth of the peak in a process of its own.
+Recordings have PHM 2010's shape: seven channels without a header, about 220,000 rows. Times are the least of several
+runs. Memory is the growth of the peak in a process of its own.
 """
 
 import multiprocessing
 import re
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fedwear_common.data.folder import load_site
 from fedwear_common.data.recordings import read_blocks, read_recording
@@ -27,13 +28,15 @@ RATE_HZ = 50_000
 CHANNELS = tuple(Channel(name, "other") for name in ("Fx", "Fy", "Fz", "ax", "ay", "az", "ae"))
 
 
-def cpu_s(work: Callable[[], object], runs: int = 5) -> float:
-    times = []
-    for _ in range(runs):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
+def least_s(works: Sequence[Callable[[], object]], runs: int) -> NDArray[np.float64]:
+    """For each work, its least elapsed and least CPU time. They take turns, so that other load hits them alike."""
+    times = np.empty((runs, len(works), 2))
+    for run in times:
+        for own, work in zip(run, works, strict=True):
+            own[:] = -time.perf_counter(), -time.process_time()
+            work()
+            own += time.perf_counter(), time.process_time()
+    return times.min(axis=0)
 
 
 def peak_mb() -> float:
@@ -79,7 +82,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         tiny = write_recording(folder / "tiny.csv", 10)
-        print("| Recording | fedwear | pandas | Ratio | Memory, whole | Memory, in blocks |\n|---|---|---|---|---|---|")
+        print("| Recording | CPU | pandas | Ratio | Ratio, elapsed | Memory, whole | Memory, in blocks |")
+        print("|---" * 7 + "|")
         for title, rows, copies, german in (
             ("9,000 rows", 9000, 1, False),
             ("PHM 2010's size", PHM_ROWS, 1, False),
@@ -89,15 +93,16 @@ def main() -> None:
             source = write_recording(folder / "cut.csv", rows, copies, german=german)
             theirs = partial(pd.read_csv, source.path, header=None, sep=",;"[german], decimal=".,"[german])
             np.testing.assert_allclose(read_recording(source).samples.T, theirs())
-            own_s, pandas_s = cpu_s(partial(read_recording, source)), cpu_s(theirs)
+            own_s, pandas_s = least_s([partial(read_recording, source), theirs], runs=20 // copies + 3)
             whole, blocks = (growth_mb(partial(read, source), tiny) for read in (read_recording, in_blocks))
-            times = f"{1000 * own_s:.1f} ms | {1000 * pandas_s:.1f} ms | {own_s / pandas_s:.2f}"
+            elapsed, cpu = own_s / pandas_s
+            times = f"{1000 * own_s[1]:.1f} ms | {1000 * pandas_s[1]:.1f} ms | {cpu:.2f} | {elapsed:.2f}"
             print(f"| {title} | {times} | {whole:.0f} MB | {blocks:.0f} MB |")
 
-        print("\n| Cuts in a site folder | load_site | Memory |\n|---|---|---|")
+        print("\n| Cuts in a site folder | CPU | Memory |\n|---|---|---|")
         for cuts in (10_000, 100_000):
             load = partial(load_site, write_site(folder / str(cuts), cuts))
-            print(f"| {cuts:,} | {cpu_s(load, runs=2):.2f} s | {growth_mb(load, tiny):.0f} MB |")
+            print(f"| {cuts:,} | {least_s([load], runs=2)[0, 1]:.2f} s | {growth_mb(load, tiny):.0f} MB |")
 
 
 if __name__ == "__main__":

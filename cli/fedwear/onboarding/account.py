@@ -69,7 +69,9 @@ def table_facts(origins: Iterable[Origin]) -> Iterator[tuple[str, str]]:
 
 def tool_rows(site: Site) -> list[tuple[str, ...]]:
     """With a header."""
-    rows = [("tool", "type", "cuts", "recordings", "readings", "last reading", "when first seen")]
+    rows: list[tuple[str, ...]] = [
+        ("tool", "type", "cuts", "recordings", "readings", "last reading", "when first seen")
+    ]
     for tool in site.tools[:_MOST_TOOLS]:
         readings = [cut.wear_um for cut in tool.cuts if cut.wear_um is not None]
         counts = (len(tool.cuts), sum(cut.recording is not None for cut in tool.cuts), len(readings))

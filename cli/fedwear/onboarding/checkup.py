@@ -11,9 +11,11 @@ from fedwear_common.data.folder import Findings, read_folder
 from fedwear_common.data.names import did_you_mean
 from fedwear_common.data.recordings import ConflictError, verified_layout
 from fedwear_common.data.site import Site, Source
+from fedwear_common.data.site_file import SITE_FILE
 from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress, silent
+from fedwear_common.signals.crops import inspect_photos
 from fedwear_common.signals.inspection import inspect
 
 
@@ -29,35 +31,38 @@ class Checkup:
 
 def check_folder(folder: Path, *, progress: Progress = silent) -> Checkup:
     findings = read_folder(folder)
-    conflicts, refused = _conflicts(findings.site, progress)
-    faults = [*inspect(_without(findings.site, refused), progress=progress), *_absent_files(findings.site)]
+    conflicts, units = _open_recordings(findings.site, progress)
+    mistakes = [*findings.mistakes, *capped([problem for problems in conflicts.values() for problem in problems])]
+    faults = [*inspect(_without(findings.site, set(conflicts)), progress=progress)]
+    faults += [*inspect_photos(findings.site, progress=progress), *_absent_programs(findings.site)]
     notes = [*findings.notes, *_misspelt_columns(findings), *capped(list(_doubts(findings.site)))]
-    return Checkup(findings, (*findings.mistakes, *capped(conflicts)), tuple(faults), tuple(notes))
+    for channel, files in units.items():
+        stated = " and ".join(f"in {unit} in {path.name}" for unit, path in files.items())
+        problem = Problem(str(folder / SITE_FILE), f"channel {channel} has no unit, but is {stated}", "Give its unit.")
+        (notes if all(factor(unit, min(files)) == 1 for unit in files) else mistakes).append(problem)
+    return Checkup(findings, tuple(mistakes), tuple(faults), tuple(notes))
 
 
-def _conflicts(site: Site, progress: Progress) -> tuple[list[Problem], set[Path]]:
-    """Files that contradict site.toml or, where it gives no unit, each other."""
+def _open_recordings(
+    site: Site, progress: Progress
+) -> tuple[dict[Path, tuple[Problem, ...]], dict[str, dict[str, Path]]]:
+    """The files that contradict site.toml; and for each channel without a unit, a file for each unit that is stated."""
     sources = {replace(cut.recording, start_s=None, end_s=None): None for _, cut in site.cuts() if cut.recording}
-    first_units: dict[str, tuple[str, Source]] = {}
-    problems: list[Problem] = []
-    refused = set()
+    conflicts = {}
+    units: dict[str, dict[str, Path]] = defaultdict(dict)
     for done, source in enumerate(sources, 1):
         progress("Opening recordings", done, len(sources))
         try:
-            layout = verified_layout(source)
+            stated = verified_layout(source).with_units(source.channels)
         except ConflictError as conflict:
-            problems += conflict.problems
-            refused.add(source.path)
+            conflicts[source.path] = conflict.problems
             continue
         except UserError:
             continue  # a fault, which the inspection names
-        for channel, index in zip(source.channels, layout.locate(source.channels), strict=True):
-            if channel.unit is None and index is not None and (unit := layout.signals[index].unit):
-                first, other = first_units.setdefault(channel.name, (unit, source))
-                if factor(unit, first) != 1:
-                    cause = f"channel {channel.name} is in {unit}, but in {first} in {other.path.name}"
-                    problems.append(Problem(str(source.path), cause, "Describe each set-up under [machines]."))
-    return problems, refused
+        for channel, in_file in zip(source.channels, stated, strict=True):
+            if in_file.unit and not channel.unit:
+                units[channel.name].setdefault(in_file.unit, source.path)
+    return conflicts, units
 
 
 def _without(site: Site, paths: set[Path]) -> Site:
@@ -67,11 +72,10 @@ def _without(site: Site, paths: set[Path]) -> Site:
     )
 
 
-def _absent_files(site: Site) -> Iterator[Problem]:
-    named = {path: kind for _, cut in site.cuts() for path, kind in ((cut.photo, "photo"), (cut.program, "program"))}
-    for path, kind in named.items():
+def _absent_programs(site: Site) -> Iterator[Problem]:
+    for path in dict.fromkeys(cut.program for _, cut in site.cuts()):
         if path and not path.is_file():
-            yield Problem(str(path), f"there is no such {kind}", "Correct its path in the list of cuts.")
+            yield Problem(str(path), "there is no such program", "Correct its path in the list of cuts.")
 
 
 def _misspelt_columns(findings: Findings) -> Iterator[Problem]:

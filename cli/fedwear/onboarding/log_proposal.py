@@ -52,7 +52,9 @@ def propose_log(path: Path, file: str, tables: Sequence[Table], answers: Answers
     if found.get("cutting_time_min"):
         columns["cutting_time_min"] = _time(table, found, decimal, answers, interview)
     order = ["tool", "cut", "wear_um", *columns]
-    return WearLog(file=file, decimal=decimal, columns={name: columns[name] for name in order if name in columns})
+    return WearLog.model_construct(
+        file=file, decimal=decimal, columns={name: columns[name] for name in order if name in columns}
+    )
 
 
 def _recognise(table: Table) -> dict[str, list[Heading]]:

@@ -22,7 +22,7 @@ from fedwear_common.data.export import csv_bytes
 from fedwear_common.data.fields import STANDARD_NAMES
 from fedwear_common.data.folder import Findings, read_with
 from fedwear_common.data.names import listing, natural_key
-from fedwear_common.data.site_file import DEFAULT_WEAR_LIMIT_UM, SITE_FILE, Column, SiteFile, WearLog
+from fedwear_common.data.site_file import DEFAULT_WEAR_LIMIT_UM, SITE_FILE, Column, SiteFile, WearLog, parse_site_file
 from fedwear_common.data.tables.sheets import text_sheet
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress, silent
@@ -68,7 +68,9 @@ def propose(folder: Path, out: Path, survey: Survey, answers: Answers, interview
     notes = list(survey.left_out)
     logs = [propose_log(path, _from(out, path), tables, answers, interview) for path, tables in survey.logs.items()]
     parameters = dict.fromkeys(name for log in logs for name in log.columns if name not in STANDARD_NAMES)
-    settings = SiteFile(name=answers.name or folder.resolve().name, parameters=tuple(parameters), wear_logs=tuple(logs))
+    # Unchecked for now: the text of site.toml is checked as a whole at the end, as if a person had written it.
+    name = answers.name or folder.resolve().name
+    settings = SiteFile.model_construct(name=name, parameters=tuple(parameters), wear_logs=tuple(logs))
 
     recordings = _usual_recordings(survey, notes)
     if recordings:
@@ -89,9 +91,10 @@ def propose(folder: Path, out: Path, survey: Survey, answers: Answers, interview
         settings = settings.model_copy(update={"wear_logs": (*[WearLog(file=name)] * is_taken, *logs)})
         files[out / name] = csv_bytes(rows[0], rows[1:])
     drafts = [text_sheet(path, content.decode()) for path, content in files.items()]
-    files[out / SITE_FILE] = site_toml(settings).encode()
+    text = site_toml(settings)
+    files[out / SITE_FILE] = text.encode()
     _refuse_existing(*files)
-    return Proposal(files, read_with(out, settings, drafts=drafts), tuple(notes))
+    return Proposal(files, read_with(out, *parse_site_file(text, out / SITE_FILE), drafts=drafts), tuple(notes))
 
 
 def _from(out: Path, path: Path) -> str:

@@ -1,5 +1,6 @@
 """What `fedwear init` cannot know, and the flags that say it beforehand."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -77,6 +78,8 @@ def one_of(*choices: str) -> Callable[[str], str]:
 
 def pairs(flag: str, texts: list[str]) -> list[tuple[str, str]]:
     """Flags of the form `LEFT=RIGHT`."""
-    if bad := [text for text in texts if "=" not in text]:
-        raise UserError(*(Problem(flag, f"{text!r} has no =", "See `fedwear init --help`.") for text in bad))
+    if bad := [text for text in texts if not re.fullmatch(r"\s*[^=\s][^=]*=.*", text) or not text.isprintable()]:
+        raise UserError(
+            *(Problem(flag, f"{text!r} is not of the form NAME=VALUE", "See `fedwear init --help`.") for text in bad)
+        )
     return [(left.strip(), right.strip()) for left, _, right in (text.partition("=") for text in texts)]

@@ -10,7 +10,7 @@ from fedwear.onboarding.vocabulary import is_wear, known_names, rank
 from fedwear_common.data import limits
 from fedwear_common.data.books import TOOLS_FILE
 from fedwear_common.data.formats.catalogue import SUFFIXES
-from fedwear_common.data.formats.delimited import read_head
+from fedwear_common.data.formats.text_chunks import read_head
 from fedwear_common.data.layout import Layout, describe
 from fedwear_common.data.names import natural_key
 from fedwear_common.data.tables.sheets import Sheet, read_sheets, text_sheet
@@ -47,7 +47,9 @@ def survey_folder(folder: Path, answers: Answers, progress: Progress) -> Survey:
         progress("Looking at files", done, len(paths))
         suffix = path.suffix.lower()
         try:
-            if suffix in _PHOTO_SUFFIXES:
+            if not str(path.relative_to(folder)).replace("\N{NO-BREAK SPACE}", " ").isprintable():
+                survey.left_out.append(Problem(ascii(str(path)), "has a name that is not plain text", "Rename it."))
+            elif suffix in _PHOTO_SUFFIXES:
                 survey.photos.append(path)
             elif not answers.logs and (tables := _as_log(path, names)):
                 survey.logs[path] = tables

@@ -1,6 +1,7 @@
 """The tables of a site folder: cuts.csv, the shop's own wear logs, and tools.csv."""
 
 import glob
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -75,10 +76,10 @@ def _read_sheets(
         return []
     path = sheets[0].path
     if isinstance(table_settings, WearLog) and (wanted := table_settings.sheet) and sheets[0].name is not None:
-        names = [sheet.name or "" for sheet in sheets]
+        titles = [sheet.name or "" for sheet in sheets]
         sheets = [sheet for sheet in sheets if (sheet.name or "").strip().casefold() == wanted.casefold()]
         if not sheets:
-            raise UserError(Problem(str(path), f"has no sheet {wanted!r}", f"Its sheets are {listing(names)}."))
+            raise UserError(Problem(str(path), f"has no sheet {wanted!r}", f"Its sheets are {listing(titles)}."))
     fields = fields_of(settings)
     key_names = names_in_header([each for each in fields if each.name in keys], table_settings.columns)
     names = names_in_header(fields, table_settings.columns)
@@ -99,7 +100,7 @@ def _read_sheets(
 
 def _misnamed(settings: SiteFile, path: Path) -> Iterator[Problem]:
     own = [*settings.parameters, *settings.features]
-    for name in sorted({name for name in own if own.count(name) > 1}):
+    for name in (name for name, count in Counter(own).items() if count > 1):
         yield Problem(str(path), f"{name!r} is listed twice among parameters and features", "Remove one.")
     for name in sorted(STANDARD_NAMES & ({*own} - PLANNED_NAMES | {*settings.features})):
         yield Problem(str(path), f"{name!r} has its own meaning, and is no parameter or feature", "Remove it there.")

@@ -13,7 +13,7 @@ from fedwear_common.data.paths import FileFinder
 from fedwear_common.data.plausibility import add_up_times, implausible
 from fedwear_common.data.site import Cut, Site, Source, Tool
 from fedwear_common.data.site_file import SITE_FILE, SiteFile, read_site_file
-from fedwear_common.data.sources import find_sources, site_channels
+from fedwear_common.data.sources import find_sources, site_channels, with_stated_units
 from fedwear_common.data.tables.sheets import Sheet
 from fedwear_common.data.tables.table import Heading, as_text, cell_at
 from fedwear_common.errors import Problem, UserError
@@ -75,6 +75,7 @@ def read_with(
     follow_ups = [] if earlier else mistakes
     channels = site_channels(settings, place, follow_ups)
     sources = find_sources((cut for own in cuts.values() for cut in own), settings, finder, place, follow_ups)
+    channels = with_stated_units(channels, sources.values())
 
     unused = {origin: origin.unused() for origin in origins}
     tools = tuple(

@@ -1,11 +1,14 @@
 """What a recording says about itself, and where a site's channels are in it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from fedwear_common.data.formats.catalogue import open_recording
-from fedwear_common.data.formats.reader import Contents, Signal, UnreadableError
+from fedwear_common.data.formats.reader import Contents, Samples, Signal, UnreadableError
 from fedwear_common.data.names import listing, name_key, split_unit
 from fedwear_common.data.site import Channel, Source
 from fedwear_common.data.timing import RATE_TOLERANCE, is_even_ramp, is_time, timing_of
@@ -66,6 +69,11 @@ class Layout:
                 return found[0]
         return int(column) - 1 if column.isdecimal() and 0 < int(column) <= len(self.signals) else None
 
+    def with_units(self, channels: tuple[Channel, ...]) -> tuple[Channel, ...]:
+        """The channels, with this file's unit for those that have none."""
+        units = (None if index is None else self.signals[index].unit for index in self.locate(channels))
+        return tuple(replace(each, unit=each.unit or unit) for each, unit in zip(channels, units, strict=True))
+
     def check(self, source: Source, indices: list[int | None]) -> None:
         """Raise where the file states another unit or sample rate than site.toml does."""
         problems = []
@@ -86,11 +94,17 @@ def rate_conflict(source: Source, found: str) -> Problem:
     return Problem(str(source.path), f"{found}, but the site's rate is {source.sample_rate_hz:g} Hz", remedy)
 
 
+def start_of(contents: Contents, index: int) -> Samples:
+    """Enough of one signal to judge its timing by, of the shape (samples,)."""
+    return np.concatenate([np.empty(0), *(block[0] for block in islice(contents.blocks([index], 0), 2))])
+
+
 def layout_of(path: Path, contents: Contents) -> Layout:
     time = next((index for index, each in enumerate(contents.signals) if is_time(each)), None)
     if time is None and contents.signals[0].name is None and len(contents.signals) > 1:
+        # A smooth signal may rise evenly for a while, so a first block that does is not proof enough.
         first = next(contents.blocks([0], 0), None)
-        time = 0 if first is not None and is_even_ramp(first[0]) else None
+        time = 0 if first is not None and is_even_ramp(first[0]) and is_even_ramp(start_of(contents, 0)) else None
     return Layout(path, contents.signals, time)
 
 
@@ -102,7 +116,7 @@ def describe(path: Path, channels: tuple[Channel, ...] = ()) -> tuple[Layout, fl
         stated = Counter(layout.signals[index].sample_rate_hz for index in indices if index is not None)
         if rates := [rate for rate, _ in stated.most_common() if rate]:
             return layout, float(f"{rates[0]:.9g}")
-        if layout.time is None or (times := next(contents.blocks([layout.time], 0), None)) is None:
+        if layout.time is None:
             return layout, None
-        timing = timing_of(layout.signals[layout.time], times[0])
+        timing = timing_of(layout.signals[layout.time], start_of(contents, layout.time))
         return layout, timing.sample_rate_hz if timing else None

@@ -55,13 +55,17 @@ def find_cells(table: Table, field: Field, column: Column, tools: Sequence[Cell]
     for heading in headings:
         cells = table.cells(heading)
         if column.fill_down:
-            cells = list(accumulate(cells, lambda above, cell: above if cell == "" else cell))
+            cells = list(accumulate(cells, _or_above))
         if column.folder:
             cells = [
                 f"{column.folder}/{PureWindowsPath(str(cell)).name}" if not is_missing(cell) else "" for cell in cells
             ]
         found.append(Cells(heading, cells, _to_unit(table, heading, field, column)))
     return found
+
+
+def _or_above(above: Cell, cell: Cell) -> Cell:
+    return above if cell == "" else cell
 
 
 def _holds(heading: Heading, field: Field) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from fedwear_common.data import limits
 from fedwear_common.data.formats.catalogue import open_recording
 from fedwear_common.data.formats.reader import Samples, Signal, UnreadableError
-from fedwear_common.data.layout import ConflictError, Layout, layout_of, rate_conflict
+from fedwear_common.data.layout import ConflictError, Layout, layout_of, rate_conflict, start_of
 from fedwear_common.data.site import Source
 from fedwear_common.data.timing import timing_of
 
@@ -61,8 +61,8 @@ def verified_layout(source: Source) -> Layout:
     with open_recording(source.path) as contents:
         layout = layout_of(source.path, contents)
         layout.check(source, layout.locate(source.channels))
-        if layout.time is not None and (times := next(contents.blocks([layout.time], 0), None)) is not None:
-            _check_times(source, layout.signals[layout.time], times[0])
+        if layout.time is not None:
+            _check_times(source, layout.signals[layout.time], start_of(contents, layout.time))
         return layout
 
 
@@ -87,10 +87,7 @@ def _pieces(source: Source) -> Iterator[Recording]:
             if layout.time is not None:
                 _check_times(source, layout.signals[layout.time], block[wanted.index(layout.time)])
             block = block if end is None else block[:, : max(0, end - position)]
-            samples = np.empty((len(indices), block.shape[1]))
-            for row, index in zip(samples, indices, strict=True):
-                row[:] = np.nan if index is None else block[wanted.index(index)]
-            yield Recording(samples, rate_hz, missing)
+            yield Recording(block if indices == wanted else _arranged(block, wanted, indices), rate_hz, missing)
             position += block.shape[1]
             if end is not None and position >= end:
                 return
@@ -98,6 +95,13 @@ def _pieces(source: Source) -> Iterator[Recording]:
             raise UnreadableError(f"ends before start_s, {source.start_s:g} s", "Count start_s from its first sample.")
         if position == start:
             raise UnreadableError("has no samples")
+
+
+def _arranged(block: Samples, signals: list[int], indices: list[int | None]) -> Samples:
+    samples = np.empty((len(indices), block.shape[1]))
+    for row, index in zip(samples, indices, strict=True):
+        row[:] = np.nan if index is None else block[signals.index(index)]
+    return samples
 
 
 def _check_times(source: Source, signal: Signal, times: Samples) -> None:

@@ -27,6 +27,7 @@ from fedwear_common.errors import Problem, UserError
 
 SITE_FILE = "site.toml"
 DEFAULT_WEAR_LIMIT_UM = 300.0  # ISO 3685 and ISO 8688, for even flank wear
+_MOST_PROBLEMS = 30
 
 
 def _number(value: object) -> object:
@@ -64,7 +65,7 @@ def _as_list(value: object) -> object:
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_printable)]
 Name = Annotated[Text, Field(max_length=120)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+Names = Annotated[tuple[Name, ...], Field(max_length=limits.TABLE_COLUMNS), BeforeValidator(_as_list)]
 Position = Annotated[StrictInt, Field(ge=1, le=limits.TABLE_COLUMNS)]
 Number = Annotated[float, BeforeValidator(_number)]
 Rate = Annotated[Number, Field(ge=1, le=1e7)]
@@ -158,7 +159,10 @@ def read_site_file(path: Path) -> tuple[SiteFile, list[Problem]]:
     if not path.is_file():
         raise UserError(Problem(str(path.parent), f"has no {SITE_FILE}", "`fedwear init` on the folder writes one."))
     limits.refuse_above(limits.SITE_FILE_BYTES, path.stat().st_size, "bytes", path)
-    text = read_text(path)
+    return parse_site_file(read_text(path), path)
+
+
+def parse_site_file(text: str, path: Path) -> tuple[SiteFile, list[Problem]]:
     try:
         content = tomllib.loads("\n".join(text.replace("\N{NO-BREAK SPACE}", " ").splitlines()))
     except (ValueError, RecursionError) as error:
@@ -167,7 +171,7 @@ def read_site_file(path: Path) -> tuple[SiteFile, list[Problem]]:
     try:
         return SiteFile.model_validate(content), []
     except ValidationError as error:
-        problems = list(dict.fromkeys(_problem(path, text, each) for each in error.errors()))
+        problems = list(dict.fromkeys(_problem(path, text, each) for each in error.errors()[:_MOST_PROBLEMS]))
         unsound = {each["loc"][0] for each in error.errors()}
     if unsound & {"format", "columns", "wear_logs", "tools", "separator", "encoding"}:
         raise UserError(*problems)

@@ -78,19 +78,28 @@ def _without_channels(cuts: list[Merged], settings: SiteFile, place: Path) -> li
 def _as_files_say(
     paths: dict[str, Path], channels: tuple[Channel, ...], place: Path, problems: list[Problem]
 ) -> dict[str, Source]:
-    """Each file's own rate. One that states none, or cannot be read, gets the most usual."""
+    """Each file's own rate, and its units where site.toml has none. One that states no rate gets the most usual."""
     from fedwear_common.data.layout import describe  # NumPy and the readers, which most sites do not need here
 
     rates_hz: dict[str, float | None] = {}
+    own_channels = dict.fromkeys(paths, channels)
     for text in sorted(paths):
         try:
-            rates_hz[text] = describe(paths[text], channels)[1]
+            layout, rates_hz[text] = describe(paths[text], channels)
         except UserError:
             continue  # it is reported when it is read
+        own_channels[text] = layout.with_units(channels)
     stated = Counter(rate_hz for rate_hz in rates_hz.values() if rate_hz and 1 <= rate_hz <= 1e7)
     if rates_hz and not stated:
         cause = "gives no sample_rate_hz, and the recordings do not state theirs"
         problems.append(Problem(str(place), cause, "Add it above the first [section], like sample_rate_hz = 1000."))
     usual_hz = stated.most_common(1)[0][0] if stated else _RATE_OF_NOTHING_HZ
     own_hz = {text: rate_hz for text, rate_hz in rates_hz.items() if rate_hz in stated}
-    return {text: Source(path, channels, own_hz.get(text) or usual_hz) for text, path in paths.items()}
+    return {text: Source(path, own_channels[text], own_hz.get(text) or usual_hz) for text, path in paths.items()}
+
+
+def with_stated_units(channels: tuple[Channel, ...], sources: Iterable[Source]) -> tuple[Channel, ...]:
+    """Where site.toml gives a channel no unit, the site's is that of most recordings."""
+    setups = Counter(source.channels for source in sources).most_common()
+    units = {each.name: each.unit for setup, _ in reversed(setups) for each in setup if each.unit}
+    return tuple(replace(each, unit=each.unit or units.get(each.name)) for each in channels)

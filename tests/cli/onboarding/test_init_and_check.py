@@ -154,6 +154,14 @@ def test_check_tells_mistakes_conflicts_and_faults_at_once(fedwear, german_shop)
     assert all(each in done.stderr for each in ("tools.csv, row 2", "Fx is in kN", "gives 250 Hz"))
 
 
+def test_check_refuses_files_in_different_units_where_site_toml_gives_none(tmp_path):
+    record(tmp_path / "a.csv", "Fx [N],Fy\n")
+    record(tmp_path / "b.csv", "Fx [kN],Fy\n")
+    (tmp_path / "site.toml").write_text('sample_rate_hz = 100\nchannels.Fx.kind = "force"')
+    (tmp_path / "cuts.csv").write_text("tool,cut,recording\nA,1,a.csv\nA,2,b.csv\n")
+    assert "in N in a.csv and in kN in b.csv" in str(*check_folder(tmp_path).mistakes)
+
+
 def test_check_doubts_what_may_be_a_slip(tmp_path):
     record(tmp_path / "a.csv", "Fx,Fy\n")
     (tmp_path / "site.toml").write_text('sample_rate_hz = 100\nchannels.Fx.kind = "force"')

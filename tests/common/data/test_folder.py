@@ -99,6 +99,13 @@ def test_each_machine_has_its_own_channels_and_rate(site_of):
     assert first.recording.channels == (Channel("Fx", "force", "kN", "2"),)
 
 
+def test_without_a_rate_or_unit_the_files_give_their_units_too(site_of):
+    cuts, head = "tool,cut,recording\nA,1,a.csv\nA,2,b.csv\nA,3,b.csv\n", "t,Fx [%s]\n0,1\n0.01,2\n"
+    site = site_of(cuts, 'channels.Fx.kind = "force"', a=head % "kN", b=head % "N")
+    assert [cut.recording.channels[0].unit for _, cut in site.cuts()] == ["kN", "N", "N"]
+    assert site.channels == (Channel("Fx", "force", "N"),)
+
+
 def test_without_a_rate_each_file_gives_its_own_and_a_broken_one_stops_nothing(site_of, refusal):
     toml, cuts = SENSORS.partition("\n")[2], "tool,cut,recording\nA,1,a.csv\nA,2,b.csv\nA,3,gone.csv\n"
     site = site_of(cuts, toml, a="t,Fx\n0,1\n0.01,2\n", b="t,Fx\n0,1\n0.005,2\n")

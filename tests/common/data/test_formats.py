@@ -14,7 +14,7 @@ import scipy.io
 import scipy.io.wavfile
 from nptdms import ChannelObject, TdmsWriter
 
-from fedwear_common.data.formats import reader, text_body
+from fedwear_common.data.formats import reader, text_chunks
 from fedwear_common.data.formats.catalogue import SUFFIXES
 from fedwear_common.data.layout import describe
 from fedwear_common.data.recordings import ConflictError, read_blocks, read_recording
@@ -172,7 +172,8 @@ def test_gives_the_samples_that_were_written(source):
 
 
 def test_blocks_and_parts_are_slices_of_the_whole(source, monkeypatch):
-    monkeypatch.setattr(text_body, "CHUNK_CHARACTERS", 1500)
+    monkeypatch.setattr(text_chunks, "FIRST_CHUNK_BYTES", 500)
+    monkeypatch.setattr(text_chunks, "CHUNK_BYTES", 1500)
     monkeypatch.setattr(reader, "BLOCK_VALUES", 130)
     blocks = [block.samples for block in read_blocks(source, 128)]
     assert [block.shape[1] for block in blocks] == [128, 128, 44]
@@ -262,6 +263,16 @@ def test_hdf5_does_not_reach_into_other_files(tmp_path):
         file.create_dataset("Mz", (300,), "f8", external=[(tmp_path / "raw", 0, 2400)])
         file["acc"] = SAMPLES[2]
     assert read_recording(Source(tmp_path / "links.h5", CHANNELS, RATE_HZ)).missing == ("Fx", "Mz")
+
+
+def test_a_damaged_text_heap_does_not_hang_the_hdf5_library(tmp_path):
+    hdf5_matrix(path := tmp_path / "cut.h5")
+    content = bytearray(path.read_bytes())
+    first_object = content.index(b"GCOL") + 16
+    content[first_object : first_object + 16] = bytes(16)
+    path.write_bytes(content)
+    with pytest.raises(UserError, match="damaged"):
+        read_recording(Source(path, CHANNELS, RATE_HZ))
 
 
 def test_a_small_file_that_claims_gigabytes_is_refused(tmp_path):

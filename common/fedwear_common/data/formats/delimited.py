@@ -5,37 +5,30 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from fedwear_common.data import limits
 from fedwear_common.data.formats.reader import Contents, Signal, UnreadableError, signal_named, stated_rate_hz
 from fedwear_common.data.formats.text_body import Body, clock_s, is_sample
+from fedwear_common.data.formats.text_chunks import HEAD_BYTES, read_head
 from fedwear_common.data.names import stated_unit
 from fedwear_common.data.tables.numbers import Mark, is_missing, is_number, proven_marks
-from fedwear_common.data.tables.text import SEPARATORS, encoding_of, separator_of, split_rows
+from fedwear_common.data.tables.text import separator_of, split_rows
 from fedwear_common.data.units import quantity_of
 
-HEAD_BYTES = 2**16
-_TYPICAL_ROWS = 20
+_SEPARATORS = ("\t", ";", "|", " ", ",")
+_TYPICAL_ROWS = 12
 
 Row = list[str]
 
 
-def read_head(path: Path) -> tuple[str, list[str]]:
-    """The encoding, and the whole lines at the top of a file."""
-    with path.open("rb") as file:
-        content = file.read(HEAD_BYTES + 4)
-    encoding = encoding_of(content, path, HEAD_BYTES)
-    lines = re.split(r"\r\n?|\n", content.decode(encoding, "replace"))
-    return encoding, lines if len(content) <= HEAD_BYTES else lines[:-1]
-
-
 @contextmanager
 def open_file(path: Path) -> Iterator[Contents]:
-    encoding, lines = read_head(path)
+    file, lines = read_head(path)
     # The end of the head is the part that is surely data.
-    tail = [line for line in lines if re.search(r"[0-9]", line)][-_TYPICAL_ROWS:]
-    separator = separator_of("\n".join(tail), (*SEPARATORS, " "))
+    tail = list(islice(filter(re.compile("[0-9]").search, reversed(lines)), _TYPICAL_ROWS))[::-1]
+    separator = separator_of("\n".join(tail), _SEPARATORS)
 
     def split(line: str) -> Row:
         return [cell.strip() for cell in next(split_rows(line, separator), [])]
@@ -56,7 +49,7 @@ def open_file(path: Path) -> Iterator[Contents]:
     clocks = frozenset(i for i in columns if any(clock_s(_at(row, i)) is not None for row in typical))
     mark = "." if double_comma else _decimal_mark(separator, typical)
     header = frozenset(tuple(split(line)) for line in lines[:start])
-    body = Body(path, encoding, start, separator, mark, width, tuple(columns), clocks, double_comma, header)
+    body = Body(file, start, separator, mark, width, tuple(columns), clocks, double_comma, header)
 
     rate_hz = stated_rate_hz(dict(map(_property, above)))
     signals = [

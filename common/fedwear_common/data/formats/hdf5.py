@@ -1,5 +1,7 @@
 """HDF5. Units and the sample rate may be attributes of a dataset, or of any group above it."""
 
+import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +14,36 @@ from fedwear_common.data.formats.arrays import Variable, contents_of_arrays
 from fedwear_common.data.formats.reader import Contents, as_string
 
 _NOT_NUMBERS_IN_MATLAB = ("char", "logical", "cell")
+# From the HDF5 file format specification, "Global Heap".
+_HEAP = b"GCOL\x01"
+_HEAP_OBJECT = struct.Struct("<H6xQ")
+
+
+class _CheckedFile(io.FileIO):
+    """The HDF5 library loops for ever over a global heap in which an object has no size, so each is walked first."""
+
+    def readinto(self, buffer: Any, /) -> int:
+        start = self.tell()
+        if self.read(len(_HEAP)) == _HEAP:
+            self._walk_heap(start)
+        self.seek(start)
+        return super().readinto(buffer)
+
+    def _walk_heap(self, start: int) -> None:
+        self.seek(start)
+        at, end = start + _HEAP_OBJECT.size, start + _HEAP_OBJECT.unpack(self.read(_HEAP_OBJECT.size))[1]
+        while at + _HEAP_OBJECT.size <= end:
+            self.seek(at)
+            index, size = _HEAP_OBJECT.unpack(self.read(_HEAP_OBJECT.size))
+            step = size if index == 0 else _HEAP_OBJECT.size + size + -size % 8  # 0 is the free space
+            if step < _HEAP_OBJECT.size or at + step > end:
+                raise ValueError("a heap of texts is damaged")
+            at += step
 
 
 @contextmanager
 def open_file(path: Path) -> Iterator[Contents]:
-    with h5py.File(path, "r", locking=False) as file:
+    with _CheckedFile(path) as stream, h5py.File(stream, "r") as file:
         variables: list[Variable] = []
 
         def collect(name: str, node: h5py.HLObject) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fedwear_common.data.formats.delimited import read_head
 from fedwear_common.data.formats.reader import Contents, UnreadableError, signal_named
 from fedwear_common.data.formats.text_body import Body
+from fedwear_common.data.formats.text_chunks import read_head
 from fedwear_common.data.tables.numbers import Mark
 
 _X, _COMMENT = "X_Value", "Comment"
@@ -14,7 +14,7 @@ _X, _COMMENT = "X_Value", "Comment"
 
 @contextmanager
 def open_file(path: Path) -> Iterator[Contents]:
-    encoding, lines = read_head(path)
+    file, lines = read_head(path)
     names_line = next((number for number, line in enumerate(lines) if line.startswith(_X)), None)
     if names_line is None:
         raise UnreadableError(f"has no row of names that begins with {_X}", "Write it again, with a segment header.")
@@ -42,5 +42,5 @@ def open_file(path: Path) -> Iterator[Contents]:
         columns.append(0)
         signals.append(signal_named("Time"))
     width = max([len(data[-1]) if data else 0, *(column + 1 for column in columns)])
-    body = Body(path, encoding, names_line + 1, separator, mark, width, tuple(columns), remarks=True)
+    body = Body(file, names_line + 1, separator, mark, width, tuple(columns), remarks=True)
     yield Contents(tuple(signals), body.blocks)

@@ -26,16 +26,19 @@ _COMPLEX = 0x800
 
 @contextmanager
 def open_file(path: Path) -> Iterator[Contents]:
-    version = scipy.io.matlab.matfile_version(path)[0]
-    if version == 2:
+    if scipy.io.matlab.matfile_version(path)[0] == 2:
         with hdf5.open_file(path) as contents:
             yield contents
         return
+    yield contents_of_arrays(list(_variables(read_variables(path), "")))
+
+
+def read_variables(path: Path) -> dict[str, Any]:
+    """Of a file from before version 7.3, with each struct as a dictionary."""
     limits.refuse_large_file(path, limits.IN_MEMORY_BYTES)
-    if version == 1:
+    if scipy.io.matlab.matfile_version(path)[0] == 1:
         _verify(path)
-    variables = list(_variables(scipy.io.loadmat(path, simplify_cells=True), ""))
-    yield contents_of_arrays(variables)
+    return scipy.io.loadmat(path, simplify_cells=True)
 
 
 def _variables(fields: Mapping[str, Any], group: str) -> Iterator[Variable]:
@@ -53,7 +56,7 @@ def _variables(fields: Mapping[str, Any], group: str) -> Iterator[Variable]:
 def _verify(path: Path) -> None:
     """SciPy trusts the types and sizes in a file: a wrong one can end the process, or fill the memory."""
     content = memoryview(path.read_bytes())
-    order = "<" if content[_HEADER_BYTES - 2 : _HEADER_BYTES] == b"IM" else ">"
+    order = "<" if bytes(content[_HEADER_BYTES - 2 : _HEADER_BYTES]) == b"IM" else ">"
     unpacked = 0
     for kind, data in _elements(content[_HEADER_BYTES:], order):
         if kind == _COMPRESSED:

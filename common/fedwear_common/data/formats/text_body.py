@@ -1,13 +1,11 @@
 """The rows of numbers in a text file: through Arrow where they are clean, and cell by cell where they are not."""
 
-import bisect
 import csv
 import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +14,12 @@ import pyarrow.csv
 from fedwear_common.data.formats.arrow import floats
 from fedwear_common.data.formats.double_comma import join_decimals
 from fedwear_common.data.formats.reader import Samples, UnreadableError
+from fedwear_common.data.formats.text_chunks import Bookmark, Chunk, TextFile
 from fedwear_common.data.names import shown
 from fedwear_common.data.tables.numbers import MARKS, Mark, is_missing, is_number, parse_number
 from fedwear_common.data.tables.text import split_rows
 
-CHUNK_CHARACTERS = 2**22
-_LONGEST_LINE = 2**16
+_ARROW_BLOCK_BYTES = 2**18  # fits the processor's cache, and gives each thread some
 _CLOCK = re.compile(
     r"(?:[0-9]{1,4}[-./][0-9]{1,2}[-./][0-9]{1,4}[T ]+)?([0-9]{1,2}):([0-9]{2}):([0-9]{2}(?:[.,][0-9]+)?)"
     r" ?(?:Z|[AP]M|[+-][0-9:]{2,5})?"
@@ -36,8 +34,7 @@ class Body:
     with `remarks`, so is every row that begins with text.
     """
 
-    path: Path
-    encoding: str
+    file: TextFile
     header_lines: int
     separator: str
     mark: Mark
@@ -50,66 +47,56 @@ class Body:
 
     def blocks(self, indices: Sequence[int], start: int) -> Iterator[Samples]:
         columns = [self.columns[index] for index in indices]
-        status = self.path.stat()
-        known = _chunk_starts(self, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        with self.path.open(encoding=self.encoding, errors="replace") as file:
-            for _ in range(self.header_lines):
-                file.readline()
-            known.setdefault(0, (file.tell(), self.header_lines))
-            starts = sorted(known)
-            sample = starts[bisect.bisect_right(starts, start) - 1]
-            position, line = known[sample]
-            file.seek(position)
-            while text := file.read(CHUNK_CHARACTERS):
-                rest = file.readline(_LONGEST_LINE)
-                if len(rest) == _LONGEST_LINE:
-                    raise UnreadableError(f"has a line of over {_LONGEST_LINE:,} characters")
-                text += rest
-                block = self._parse_clean(text, columns)
-                if block is None:
-                    block = self._parse_cells(text, columns, line, is_last=len(text) < CHUNK_CHARACTERS or not rest)
-                first, sample, line = sample, sample + block.shape[1], line + text.count("\n")
-                known[sample] = (file.tell(), line)
-                if sample > max(start, first):
-                    yield block[:, max(0, start - first) :]
+        status = self.file.path.stat()
+        bookmarks = _bookmarks(self, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        sample = max((first for first in list(bookmarks) if first <= start), default=0)
+        for chunk in self.file.chunks(self.header_lines, bookmarks.get(sample)):
+            block = self._parse_clean(chunk.content, columns)
+            block = self._parse_cells(chunk, columns) if block is None else block
+            first, sample = sample, sample + block.shape[1]
+            bookmarks[sample] = chunk.next
+            if sample > max(start, first):
+                yield block[:, max(0, start - first) :]
 
-    def _parse_clean(self, text: str, columns: Sequence[int]) -> Samples | None:
-        if self.double_comma:
+    def _parse_clean(self, content: bytes, columns: Sequence[int]) -> Samples | None:
+        has_quotes = b'"' in content
+        if self.double_comma or (has_quotes and content.count(b'"') % 2):  # a stray one would swallow rows
             return None
         if self.separator == " ":
-            text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+            content = b"\n".join(b" ".join(line.split()) for line in content.split(b"\n"))
         names = [str(column) for column in range(self.width)]
         types = {names[column]: pa.string() if column in self.clocks else pa.float64() for column in columns}
         try:
             table = pyarrow.csv.read_csv(
-                pa.py_buffer(text.encode()),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=4 * len(text) + 1),
-                pyarrow.csv.ParseOptions(delimiter=self.separator),
+                pa.py_buffer(content),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=_ARROW_BLOCK_BYTES),
+                pyarrow.csv.ParseOptions(delimiter=self.separator, quote_char=has_quotes and '"'),
                 pyarrow.csv.ConvertOptions(
                     column_types=types, include_columns=list(types), decimal_point=self.mark, null_values=[""]
                 ),
             )
-            block = np.empty((len(columns), table.num_rows))
-            for row, column in zip(block, columns, strict=True):
-                values = table[names[column]]
-                row[:] = [clock_s(each) for each in values.to_pylist()] if column in self.clocks else floats(values)
-        except (pa.ArrowInvalid, TypeError):
+        except pa.ArrowInvalid:
             return None
-        # Arrow takes a row of bare separators for a sample, and a stray quotation mark can swallow rows.
-        blank = re.compile(rf'^[{re.escape(self.separator)}" ]+$', re.MULTILINE)
-        if any(each.null_count for each in table.columns) and blank.search(text):
+        # Arrow takes a row of bare separators for a sample.
+        blank = re.compile(rf'^[{re.escape(self.separator)}" ]+\r?$'.encode(), re.MULTILINE)
+        if any(each.null_count for each in table.columns) and blank.search(content):
             return None
-        return None if '"' in text and text.count('"') % 2 else block
+        block = np.empty((len(columns), table.num_rows))
+        for row, column in zip(block, columns, strict=True):
+            values = table[names[column]]
+            if column in self.clocks:
+                row[:] = [clock_s(each) for each in values.to_pylist()]
+            else:
+                np.concatenate([row[:0], *map(floats, values.chunks)], out=row)
+        return block
 
-    def _parse_cells(self, text: str, columns: Sequence[int], lines_before: int, *, is_last: bool) -> Samples:
-        lines = text.rstrip().split("\n") if is_last else text.split("\n")
-        rows = [[cell.strip() for cell in self._split(line)] for line in lines]
-        if is_last:
-            # Remarks may end a file, and so may a row that was cut short.
-            while rows and (len(rows[-1]) <= max(self.columns) or not self._is_data(rows[-1])):
-                rows.pop()
+    def _parse_cells(self, chunk: Chunk, columns: Sequence[int]) -> Samples:
+        rows = [[cell.strip() for cell in self._split(line)] for line in chunk.lines()]
+        # Remarks may end a file, and so may a row that was cut short.
+        while chunk.is_last and rows and not self._is_data(rows[-1]):
+            rows.pop()
         samples = []
-        for line, row in enumerate(rows, lines_before + 1):
+        for line, row in enumerate(rows, chunk.lines_before + 1):
             if not any(row) or row[0].startswith("#") or tuple(row) in self.header:
                 continue
             if self.remarks and row[0] and not is_number(row[0]):
@@ -129,7 +116,9 @@ class Body:
         return line.split(None if self.separator == " " else self.separator)
 
     def _is_data(self, row: Sequence[str]) -> bool:
-        first = next((row[column] for column in self.columns if row[column]), None)
+        if len(row) <= max(self.columns) and not self.remarks:
+            return False
+        first = next((row[column] for column in self.columns if column < len(row) and row[column]), None)
         return first is not None and (is_sample(first) or is_missing(first))
 
     def _values(self, row: list[str], columns: Sequence[int]) -> list[float]:
@@ -158,8 +147,8 @@ class Body:
 
 
 @lru_cache(maxsize=16)
-def _chunk_starts(body: Body, *stamp: int) -> dict[int, tuple[int, int]]:
-    """Position and line of each chunk seen so far, by its first sample, so that many cuts in one file cost one pass."""
+def _bookmarks(body: Body, *stamp: int) -> dict[int, Bookmark]:
+    """Each chunk seen so far, by its first sample, so that many cuts in one long file cost one pass."""
     return {}
 
 

@@ -69,6 +69,7 @@ def text_sheet(path: Path, text: str, separator: str | None = None) -> Sheet:
     except csv.Error as error:
         cause = "a cell runs on over the next rows, or is far too long"
         raise UserError(Problem(sheet.place(len(sheet.rows)), cause, 'Look for a " that is not closed.')) from error
+    limits.refuse_above(limits.TABLE_CELLS, len(sheet.rows) * max(map(len, sheet.rows), default=0), "cells", path)
     return sheet
 
 

@@ -11,6 +11,7 @@ from fedwear_common.data.units import quantity_of
 
 HEADER_SEARCH_ROWS = 100
 _MOST_HEADER_ROWS = 6
+_LONGEST_HEADING = 300
 _LEVELS = " / "
 
 
@@ -145,7 +146,7 @@ def _as_unit(text: str) -> str | None:
 def _parts(texts: Sequence[str]) -> tuple[tuple[str, ...], str | None]:
     parts: list[str] = []
     unit = None
-    for text in texts:
+    for text in (each[:_LONGEST_HEADING] for each in texts):
         # A single capital below a name is an edge (A, B) or a quantity (S) more often than a unit.
         is_unit = parts and _as_unit(text) and not (len(text) == 1 and text.isupper())
         name, own_unit = ("", _as_unit(text)) if is_unit else split_unit(text)

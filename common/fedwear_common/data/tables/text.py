@@ -11,7 +11,7 @@ from fedwear_common.data import limits
 from fedwear_common.data.tables.numbers import is_number
 from fedwear_common.errors import Problem, UserError
 
-SEPARATORS = ("\t", ";", "|", ",")
+_SEPARATORS = ("\t", ";", "|", ",")
 # Left to choose among all code pages, a detector reads a short German file as Icelandic or Thai.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
@@ -39,12 +39,13 @@ def split_rows(text: str, separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def separator_of(sample: str, candidates: Iterable[str] = SEPARATORS) -> str:
+def separator_of(sample: str, candidates: Iterable[str] = _SEPARATORS) -> str:
     """The separator that uncovers the most numbers; on a tie the earlier one, so that `1,5;2,5` is two numbers."""
 
     def merit(separator: str) -> tuple[int, int]:
         rows = [row for row in split_rows(sample, separator) if len(row) > 1]
-        # Blanks may group thousands, but not here: `1,500 200,5` would gain the number `500 200`.
-        return sum(is_number(cell) and len(cell.split()) == 1 for row in rows for cell in row), len(rows)
+        # `500 200` and `1,` are numbers too, but here they are what a wrong separator leaves.
+        cells = (cell for row in rows for cell in row if len(cell.split()) == 1 and not cell.endswith(","))
+        return sum(map(is_number, cells)), len(rows)
 
     return max((each for each in candidates if each in sample), key=merit, default=",")
