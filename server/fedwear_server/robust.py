@@ -23,7 +23,7 @@ def robust_total(shapes: Shapes, contributions: Sequence[Arrays], trim: float) -
     updates = [name for name in shapes if name.startswith(UPDATE)]
     statistics = {name: shape for name, shape in shapes.items() if name not in updates}
     cuts = np.array([each[CUTS].item() if updates else 0.0 for each in contributions])
-    voters = np.flatnonzero(cuts > 0)
+    voters = np.flatnonzero(cuts > 0).tolist()
 
     changes, distances = {}, np.zeros(len(contributions))
     for name in updates if len(voters) else ():

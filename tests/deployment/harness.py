@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fedwear.containers.site_folder import write_site
 from fedwear_client.node import enrolment
 from fedwear_client.node.folder import Node
+from fedwear_common.data.writing import write_site
 from fedwear_common.deployment.service import Service, wait_until
 from fedwear_common.models.estimate import estimate
 from fedwear_common.protocol.task_file import task_toml

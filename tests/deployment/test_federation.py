@@ -143,6 +143,8 @@ def test_a_site_dials_through_an_https_proxy(federation, https_proxy, stranger, 
     assert "the HTTPS proxy refused the connection (407" in stranger()
     monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{free_port()}")
     assert "no connection through the HTTPS proxy" in stranger()
+    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:port")
+    assert "not the address of an HTTP proxy" in stranger()
 
 
 def test_the_superlink_is_on_loopback_and_a_site_opens_no_port(federation):

@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 from fedwear import api
 from fedwear.containers.compose import render, write_compose
 from fedwear.containers.provision import provision
-from fedwear.containers.site_folder import write_site
 from fedwear.partition import partition
 from fedwear.shop import Design, shop_in_memory
 from fedwear_client.node.enrolment import approve, enrol, review
 from fedwear_client.node.folder import Node
 from fedwear_common.data.digest import digest
+from fedwear_common.data.writing import write_site
 from fedwear_common.deployment.children import Child
 from fedwear_common.deployment.documents import Address, Invitation, JoinRequest
 from fedwear_common.errors import UserError
@@ -199,6 +199,16 @@ def test_a_folder_has_one_service_at_a_time(coordinator):
         coordinator.service.start(["false"], ready=lambda: True)
     with pytest.raises(UserError, match=r"did not start \(no licence\)"):
         coordinator.service.start([sys.executable, "-c", "exit('no licence')"], ready=lambda: False)
+
+
+def test_a_long_log_is_set_aside_while_its_writers_go_on(coordinator):
+    service = coordinator.service
+    with service.log.open("ab", buffering=0) as log:
+        log.write(bytes(10_000_001))
+        service.trim_log()
+        log.write(b"next")
+    assert service.log.read_bytes() == b"next"
+    assert (coordinator.folder / "log.old.txt").stat().st_size == 10_000_001
 
 
 def test_a_child_that_ignores_the_request_to_end_is_killed_with_its_own_children(tmp_path):

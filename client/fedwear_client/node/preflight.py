@@ -40,9 +40,14 @@ def _check_coordinator(invitation: Invitation) -> None:
     """There is no such page, but the answer that says so tells the coordinator's version and time."""
     place = str(invitation.address)
     trust = ssl.create_default_context(cadata=invitation.authority)
-    before_s = time.time()
-    answer = httpx.head(f"https://{place}/", verify=trust, timeout=TIMEOUT_S)
-    after_s = time.time()
+    try:
+        client = httpx.Client(verify=trust, timeout=TIMEOUT_S)
+    except (httpx.InvalidURL, ValueError, ImportError):  # not chained: the message would quote the password
+        raise UserError(Problem("HTTPS_PROXY", "not the address of an HTTP proxy", "Write http://host:port.")) from None
+    with client:
+        before_s = time.time()
+        answer = client.head(f"https://{place}/")
+        after_s = time.time()
     if (theirs := answer.headers.get("Fedwear-Version", "unknown")) != VERSION:
         cause = f"the coordinator runs fedwear {theirs[:20]}, and this site {VERSION}"
         raise UserError(Problem(place, cause, "Install the same version on both."))

@@ -1,15 +1,16 @@
 """Keeps a site's SuperNode running."""
 
 import logging
+import os
 import time
 from collections.abc import Sequence
 from contextlib import closing
 
 from fedwear_client.federation.state import open_state
 from fedwear_client.node.folder import Node
-from fedwear_client.node.status import connection, connection_file
+from fedwear_client.node.status import Connection, connection, connection_file
 from fedwear_common.deployment.children import Child, flower_environment, python
-from fedwear_common.errors import UserError
+from fedwear_common.errors import Problem, UserError
 
 log = logging.getLogger(__name__)
 
@@ -20,17 +21,23 @@ SHORTEST_LIFE_S = 5.0
 def supervise(node: Node) -> None:
     """Serve until told to end, whether or not the coordinator is there."""
     _check_folder(node)
-    command = python("fedwear_client.node.worker", node.folder)
     with node.service.claimed():
         while True:
-            connection_file(node).unlink(missing_ok=True)
             earliest_restart_s = time.monotonic() + SHORTEST_LIFE_S
-            with closing(Child(command, flower_environment(node.folder))) as supernode:
-                while supernode.exit_code is None:
-                    time.sleep(0.1)
-            connection_file(node).unlink(missing_ok=True)
-            log.warning("The SuperNode ended with code %s; connecting again", supernode.exit_code)
-            time.sleep(max(0.0, earliest_restart_s - time.monotonic()))
+            _run_once(node)
+            time.sleep(max(0.5, earliest_restart_s - time.monotonic()))
+
+
+def _run_once(node: Node) -> None:
+    connection_file(node).unlink(missing_ok=True)
+    with closing(Child(python("fedwear_client.node.worker", node.folder), flower_environment(node.folder))) as child:
+        while child.exit_code is None:
+            node.service.trim_log()
+            time.sleep(0.2)
+    cause = f"ended with code {child.exit_code}" if child.exit_code else "lost its connection"
+    problem = Problem("the SuperNode", cause, f"See {node.service.log}, or the service's log.")
+    Connection(supervisor_id=os.getpid(), problem=problem).save(connection_file(node))
+    log.warning("The SuperNode %s; starting it again", cause)
 
 
 def launch(node: Node, command: Sequence[str]) -> None:

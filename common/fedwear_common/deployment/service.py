@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import logging
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -42,7 +43,8 @@ class Service:
 
     @property
     def process_id(self) -> int | None:
-        return int(self._lock.read_text() or 0) or None if self.running else None
+        text = self._lock.read_text() if self.running else ""
+        return int(text) if text else None
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
@@ -60,8 +62,6 @@ class Service:
         """Run `command` in the background until it is `ready`, which may raise. A failure ends it."""
         if self.running:
             raise self._already_running()
-        if self.log.exists() and self.log.stat().st_size > LOG_LIMIT_BYTES:
-            self.log.replace(self.log.with_suffix(".old.txt"))
         with self.log.open("ab") as log:
             earlier = log.tell()
             process = subprocess.Popen(
@@ -88,6 +88,12 @@ class Service:
             if wait_until(lambda: not self.running, STOP_LIMIT_S):
                 break
         return True
+
+    def trim_log(self) -> None:
+        """Keep the log bounded. It is emptied in place, since every process holds it open."""
+        if self.log.exists() and self.log.stat().st_size > LOG_LIMIT_BYTES:
+            shutil.copyfile(self.log, self.log.with_suffix(".old.txt"))
+            os.truncate(self.log, 0)
 
     def _already_running(self) -> UserError:
         return UserError(Problem(str(self.folder), "is already running", "Stop it first, or leave it as it is."))

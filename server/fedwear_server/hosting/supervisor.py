@@ -57,6 +57,7 @@ def _serve(coordinator: Coordinator, tend_proxy: Callable[[], None]) -> None:
             while link.exit_code is None:
                 session.tend()
                 tend_proxy()
+                coordinator.service.trim_log()
                 time.sleep(TICK_S)
         except httpx.HTTPError as error:  # it hangs, or was asked to admit a key that it once revoked
             log.warning("The SuperLink failed: %s", error)
