@@ -4,11 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fedwear.api import adapt as adapt
     from fedwear.api import predict as predict
     from fedwear.api import simulate as simulate
+    from fedwear.api import suggest as suggest
     from fedwear.api import train as train
     from fedwear.api import write_estimates as write_estimates
     from fedwear.benchmark import run_benchmark as run_benchmark
+    from fedwear.papers import reproduce as reproduce
+    from fedwear_client.learning.strategy import LocalStrategy as LocalStrategy
     from fedwear_common.data.folder import load_site as load_site
     from fedwear_common.errors import UserError as UserError
     from fedwear_common.models.model import load_model as load_model
@@ -16,14 +20,18 @@ if TYPE_CHECKING:
     from fedwear_common.protocol.task_file import load_task as load_task
 
 _HOMES = {
+    "LocalStrategy": "fedwear_client.learning.strategy",
     "Task": "fedwear_common.protocol.task",
     "UserError": "fedwear_common.errors",
+    "adapt": "fedwear.api",
     "load_model": "fedwear_common.models.model",
     "load_site": "fedwear_common.data.folder",
     "load_task": "fedwear_common.protocol.task_file",
     "predict": "fedwear.api",
+    "reproduce": "fedwear.papers",
     "run_benchmark": "fedwear.benchmark",
     "simulate": "fedwear.api",
+    "suggest": "fedwear.api",
     "train": "fedwear.api",
     "write_estimates": "fedwear.api",
 }

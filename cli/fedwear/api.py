@@ -4,12 +4,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from fedwear_client.learning import suggestions
+from fedwear_client.learning.personalisation import Choice, Kind
+from fedwear_client.learning.strategy import PLAIN, TRANSFER, LocalStrategy
+from fedwear_client.learning.suggestions import Suggestion
+from fedwear_client.learning.training import train_locally
 from fedwear_common.data.digest import digest
 from fedwear_common.data.export import write_csv
 from fedwear_common.data.folder import load_site
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.models.alone import train_alone
 from fedwear_common.models.catalogue import model_names
 from fedwear_common.models.estimate import Estimate, estimate
 from fedwear_common.models.inputs import with_inputs
@@ -22,11 +26,41 @@ Location = Path | str
 
 
 def train(
-    site: Site | Location, *, model: str | None = None, task: Task | Location | None = None, progress: Progress = silent
+    site: Site | Location,
+    *,
+    model: str | None = None,
+    task: Task | Location | None = None,
+    strategy: LocalStrategy = PLAIN,
+    progress: Progress = silent,
 ) -> Model:
     """Train on one site's data alone."""
     chosen, site = choose_task(task, model), as_site(site)
-    return _stamped(train_alone(chosen, site, progress=progress), site)
+    return _stamped(train_locally(chosen, site, strategy, progress=progress).model, site)
+
+
+def adapt(
+    source: Model | Location,
+    site: Site | Location,
+    *,
+    model: str | None = None,
+    task: Task | Location | None = None,
+    strategy: LocalStrategy = TRANSFER,
+    use: Kind | None = None,
+    progress: Progress = silent,
+) -> Choice:
+    """Adapt a model to a site, and choose between it as it was, as it is now, and the site's own.
+
+    A `task` may change how a network is trained, but not what it is.
+    """
+    source = as_model(source)
+    retuned = _retuned(source.task, choose_task(task, model))
+    source = replace(source, card=source.card.model_copy(update={"task": retuned}))
+    return train_locally(retuned, as_site(site), strategy.transferring(), source=source, use=use, progress=progress)
+
+
+def suggest(model: Model | Location, site: Site | Location, *, progress: Progress = silent) -> list[Suggestion]:
+    """The tools in service, the one most worth measuring first."""
+    return suggestions.suggest(as_model(model), as_site(site), progress=progress)
 
 
 def simulate(
@@ -82,6 +116,22 @@ def as_site(site: Site | Location) -> Site:
 
 def as_model(model: Model | Location) -> Model:
     return model if isinstance(model, Model) else load_model(model)
+
+
+def _retuned(own: Task, given: Task) -> Task:
+    """A trained model's task, with the seed and the training settings that `given` names."""
+    if given.privacy.noise:
+        raise UserError(Problem("--task", "it has noise, but adapting a model adds none", "Leave [privacy.noise] out."))
+    training = given.training.model_dump(exclude_unset=True)
+    fixed = given.model_fields_set - {"name", "seed", "training", "strategy", "privacy"}
+    changed = [name for name in sorted(fixed) if getattr(given, name) != getattr(own, name)]
+    if training.get("context", own.training.context) != own.training.context:
+        changed.append("training.context")
+    if changed:
+        cause = f"the {own.model} model was trained with another {' and '.join(changed)}"
+        raise UserError(Problem("--from", cause, "Leave --model out, and give a task only [training] and seed."))
+    seed = given.seed if "seed" in given.model_fields_set else own.seed
+    return own.model_copy(update={"seed": seed, "training": own.training.model_copy(update=training)})
 
 
 def _stamped(model: Model, site: Site) -> Model:

@@ -13,7 +13,10 @@ Dataset = Annotated[
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A trained model's folder.", show_default=False)]
 ModelOut = Annotated[Path, typer.Option("--out", metavar="MODEL", help="The folder to save the model in.")]
 ModelName = Annotated[
-    str | None, typer.Option("--model", metavar="NAME", help="features (the default), sensor-cnn, or one of your own.")
+    str | None,
+    typer.Option(
+        "--model", metavar="NAME", help="features (the default), sensor-cnn, image, fusion, force-mlp, or your own."
+    ),
 ]
 TaskFile = Annotated[str | None, typer.Option("--task", metavar="FILE", help="A task file, or the name of a preset.")]
 Partition = Annotated[

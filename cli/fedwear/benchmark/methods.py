@@ -27,6 +27,12 @@ def _federated(trial: Trial, task: Task) -> Iterator[Attempt]:
     yield trial.attempt(outcome.model, traffic=traffic)
 
 
+def _personalised(trial: Trial, task: Task) -> Iterator[Attempt]:
+    fold = trial.fold
+    for site in [fold.home] if fold.home else fold.sites:
+        yield trial.attempt(trial.personalised(task, site), site=None if fold.home else site.name)
+
+
 def _centralized(trial: Trial, task: Task) -> Iterator[Attempt]:
     yield trial.attempt(trial.alone(task, trial.fold.pooled))
 
@@ -57,6 +63,7 @@ def _mean(trial: Trial, task: Task) -> Iterator[Attempt]:
 
 METHODS = {
     "federated": Method("all sites together, the data staying put", _federated),
+    "personalised": Method("federated, then adapted by the site to its own tools", _personalised),
     "centralized": Method("all data pooled, without noise", _centralized),
     "local": Method("one site's data alone", _local),
     "no-sensor": Method("pooled, from tool age and cutting conditions only", _no_sensor, baseline=True),

@@ -9,12 +9,14 @@ from fedwear.benchmark.folds import as_shown
 from fedwear.benchmark.methods import METHODS, family
 from fedwear.benchmark.results import Entrant, Errors, Results, Score
 from fedwear.benchmark.scores import rows_of
+from fedwear.benchmark.verdict import site_gains
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.report import charts
 from fedwear_common.report.page import render
 
 FAMILY_COLOURS = {
     "federated": charts.BLUE,
+    "personalised": charts.SKY,
     "centralized": charts.PURPLE,
     "local": charts.ORANGE,
     "no-sensor": charts.GREEN,
@@ -55,6 +57,8 @@ def report_html(dataset: Site, results: Results, estimates: pd.DataFrame) -> str
         drawn=drawn,
         curves=list(_curves(dataset, results, estimates, drawn)),
         convergence=_convergence(results),
+        site_gains=site_gains(results),
+        readings_chart=_readings(results),
     )
 
 
@@ -106,6 +110,17 @@ def _curve(
     traces.append(charts.dots("revealed reading", ages, shown_um, size=size))
     x_title = "Cutting time (min)" if timed else "Cut"
     return charts.plot(traces, x_title=x_title, y_title="Flank wear (µm)", height=220, legend=False)
+
+
+def _readings(results: Results) -> charts.Figure:
+    traces = []
+    for choice, colour in (("active", charts.BLUE), ("random", charts.ORANGE)):
+        for name, whole in ((choice, "plain"), (f"{choice}-transfer", "transfer")):
+            points = [each for each in results.studies.readings if each.strategy in (name, whole)]
+            counts, errors_um = [each.readings for each in points], [each.mae_um for each in points]
+            trace = charts.line(name, counts, errors_um, colour, dash="solid" if whole == "plain" else "dash")
+            traces.append(trace | {"mode": "lines+markers"})
+    return charts.plot(traces, x_title="Readings trained on", y_title="Mean absolute error (µm)")
 
 
 def _convergence(results: Results) -> dict[str, charts.Figure]:

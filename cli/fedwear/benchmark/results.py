@@ -3,6 +3,7 @@
 from statistics import median
 from typing import Literal
 
+from fedwear_common.models.classes import Metrics
 from fedwear_common.protocol.settings import Settings
 from fedwear_common.protocol.task import Task
 
@@ -89,6 +90,42 @@ class Training(Entrant):
     mean_bytes_to_sites: float | None = None
 
 
+class ClassScore(Entrant, Metrics):
+    """How well the estimates tell the wear classes apart."""
+
+
+class CurvePoint(Settings):
+    """A local strategy at one share. `readings` is the mean number that a run was trained on."""
+
+    strategy: str
+    share: float
+    readings: float
+    mae_um: float
+    by_seed: dict[int, float]
+
+
+class SiteWorth(Settings):
+    """The error on the other sites' tools, with this site in the federation and without it."""
+
+    site: str
+    with_um: float
+    without_um: float
+
+
+class NewSite(Settings):
+    """The errors of a site with one measured tool."""
+
+    alone_um: float
+    shared_um: float
+    transfer_um: float
+
+
+class Studies(Settings):
+    readings: tuple[CurvePoint, ...] = ()
+    sites: tuple[SiteWorth, ...] = ()
+    new_site: NewSite | None = None
+
+
 class Finding(Settings):
     tone: Literal["good", "bad", "neutral"]
     headline: str
@@ -109,6 +146,8 @@ class Results(Settings):
     comparisons: tuple[Comparison, ...]
     training: tuple[Training, ...]
     problems: tuple[str, ...]
+    classes: tuple[ClassScore, ...] = ()
+    studies: Studies = Studies()
 
     def score(self, method: str, task: str | None = None) -> Score:
         """A method's score under the named task, or else under the first."""

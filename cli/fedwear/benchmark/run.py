@@ -17,19 +17,20 @@ from fedwear.benchmark.attempt import Attempt, Guess
 from fedwear.benchmark.plan import Plan, make_plan
 from fedwear.benchmark.report import report_html
 from fedwear.benchmark.results import Dataset, Entrant, Holding, Results, Training
-from fedwear.benchmark.scores import compare_all, score
+from fedwear.benchmark.scores import compare_all, score, score_classes
+from fedwear.benchmark.studies import choose_studies, run_studies
 from fedwear.benchmark.trial import Trial
 from fedwear.benchmark.verdict import notices, verdict
 from fedwear_common.data.digest import digest
 from fedwear_common.data.export import write_csv
 from fedwear_common.data.site import Site
-from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress, silent
 from fedwear_common.protocol.task import Task
-from fedwear_common.storage import write_atomically
+from fedwear_common.report.folder import PREDICTIONS, make_room, write_report
 
 COLUMNS = ["method", "seed", "tool", "cut", "measured_um", "wear_um", "low_um", "high_um"]
 MORE_COLUMNS = ["task", "site", "wear_type", "status"]
+MARK = "comparisons"
 LIBRARIES = ("fedwear", "flwr", "numpy", "scipy", "pywavelets", "torch")
 
 Attempts = Mapping[Entrant, Sequence[tuple[int, Attempt]]]
@@ -52,10 +53,9 @@ class Benchmark:
     def save(self, folder: Location) -> None:
         """Write results.json, predictions.csv and report.html."""
         folder = Path(folder)
-        _make_room(folder)
-        write_atomically(folder / "results.json", self.results.model_dump_json(indent=2).encode())
-        write_csv(folder / "predictions.csv", COLUMNS + MORE_COLUMNS, self.predictions.itertuples(index=False))
-        write_atomically(folder / "report.html", report_html(self.dataset, self.results, self.estimates).encode())
+        make_room(folder, MARK)
+        write_report(folder, self.results, report_html(self.dataset, self.results, self.estimates))
+        write_csv(folder / PREDICTIONS, COLUMNS + MORE_COLUMNS, self.predictions.itertuples(index=False))
 
 
 def run_benchmark(
@@ -68,6 +68,7 @@ def run_benchmark(
     partition: str = "site",
     readings_every: int | None = None,
     seeds: int = 1,
+    studies: Sequence[str] = (),
     progress: Progress = silent,
 ) -> Benchmark:
     """Score each method under each task, on the same folds and seeds; the seeds count up from the first task's.
@@ -77,26 +78,18 @@ def run_benchmark(
     """
     chosen, dataset = [choose_task(task, model) for task in tasks or [Task()]], as_site(dataset)
     plan = make_plan(dataset, chosen, methods=methods, column=partition, readings_every=readings_every, seeds=seeds)
+    asked = choose_studies(studies)
     if out is not None:
-        _make_room(Path(out))  # a wrong path should not cost hours of training
+        make_room(Path(out), MARK)
     with threadpool_limits(1, "blas"):  # the matrices are small, and on a busy machine more threads only wait
         attempts = _attempt_all(plan, progress)
+        studied = run_studies(plan, asked, progress)
     estimates = _tabulate(plan, attempts)
-    benchmark = Benchmark(dataset, _results(plan, attempts, estimates.dropna(subset="measured_um")), estimates)
+    results = _results(plan, attempts, estimates.dropna(subset="measured_um"))
+    benchmark = Benchmark(dataset, results.model_copy(update={"studies": studied}), estimates)
     if out is not None:
         benchmark.save(out)
     return benchmark
-
-
-def _make_room(folder: Path) -> None:
-    """An earlier benchmark may be replaced, but not other files of the same names."""
-    folder.mkdir(parents=True, exist_ok=True)
-    results = folder / "results.json"
-    if results.is_file() and b'"comparisons"' in results.read_bytes():
-        return
-    if taken := [name for name in ("results.json", "predictions.csv", "report.html") if (folder / name).exists()]:
-        cause = f"it holds {', '.join(taken)}, but no earlier benchmark"
-        raise UserError(Problem(str(folder), cause, "Name another folder with --out."))
 
 
 def _attempt_all(plan: Plan, progress: Progress) -> Attempts:
@@ -153,6 +146,7 @@ def _results(plan: Plan, attempts: Attempts, predictions: pd.DataFrame) -> Resul
         versions={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
         scores=tuple(score(predictions, entrant) for entrant in attempts),
         comparisons=tuple(compare_all(predictions, list(attempts))),
+        classes=tuple(score_classes(predictions, list(attempts), plan.tasks)),
         training=tuple(_training(each, [attempt for _, attempt in attempts[each]]) for each in attempts if each.task),
         problems=tuple(dict.fromkeys(str(problem) for attempt in everything for problem in attempt.problems)),
     )

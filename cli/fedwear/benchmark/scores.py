@@ -8,7 +8,9 @@ import pandas as pd
 from fedwear.benchmark.attempt import NO_MODEL
 from fedwear.benchmark.bootstrap import range_of_mean
 from fedwear.benchmark.methods import family
-from fedwear.benchmark.results import Comparison, Entrant, Errors, Score
+from fedwear.benchmark.results import ClassScore, Comparison, Entrant, Errors, Score
+from fedwear_common.models.classes import classes_of, metrics
+from fedwear_common.protocol.task import Task
 
 
 def rows_of(table: pd.DataFrame, entrant: Entrant) -> pd.DataFrame:
@@ -38,6 +40,19 @@ def score(predictions: pd.DataFrame, entrant: Entrant) -> Score:
         by_seed=_errors_by(rows, "seed"),
         statuses={status: errors.cuts for status, errors in _errors_by(rows, "status").items()},
     )
+
+
+def score_classes(predictions: pd.DataFrame, entrants: Sequence[Entrant], tasks: Sequence[Task]) -> list[ClassScore]:
+    """If a task trains a classifier: every entrant's estimates, in that task's classes."""
+    task = next((task for task in tasks if task.model == "force-mlp"), None)
+    if task is None:
+        return []
+    scores = []
+    for entrant in entrants:
+        pairs = rows_of(predictions, entrant)[["measured_um", "wear_um"]].to_numpy().T
+        found = metrics(*classes_of(pairs, task.classes.thresholds_um))
+        scores.append(ClassScore(**entrant.model_dump(), **found.model_dump()))
+    return scores
 
 
 def compare_all(predictions: pd.DataFrame, entrants: Sequence[Entrant]) -> list[Comparison]:

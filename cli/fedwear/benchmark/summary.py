@@ -1,9 +1,11 @@
 """A benchmark's results on the terminal."""
 
+from collections.abc import Iterator
+
 from rich import box
 from rich.table import Table
 
-from fedwear.benchmark.results import Results
+from fedwear.benchmark.results import Results, Studies
 from fedwear.terminal import console
 
 
@@ -23,7 +25,23 @@ def print_summary(results: Results) -> None:
         table.add_row(results.label(score), error, spread, f"{score.coverage:.0%}", str(score.cuts))
     console.print(table)
 
+    for line in _study_lines(results.studies):
+        console.print(line)
     for finding in results.verdict:
         console.print(finding.headline, style={"good": "green", "bad": "red", "neutral": None}[finding.tone])
     if results.problems:
         console.print(f"Faults in the recordings, worked around and named in the report: {len(results.problems)}.")
+
+
+def _study_lines(studies: Studies) -> Iterator[str]:
+    for share in sorted({point.share for point in studies.readings}):
+        points = [point for point in studies.readings if point.share == share]
+        errors = ", ".join(f"{point.strategy} {point.mae_um:.1f}" for point in points)
+        yield f"With {share:.0%} of the readings ({points[0].readings:.0f}): {errors} µm."
+    for worth in studies.sites:
+        yield f"The other sites' error: {worth.with_um:.1f} µm with {worth.site}, {worth.without_um:.1f} µm without."
+    if new := studies.new_site:
+        yield (
+            f"A new site with one measured tool: {new.alone_um:.1f} µm alone, {new.shared_um:.1f} µm with the others' "
+            f"model, {new.transfer_um:.1f} µm once adapted."
+        )

@@ -1,5 +1,6 @@
 """The figures in plain words. A difference is called real only where its range over resampled tools excludes zero."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,6 +11,8 @@ from fedwear.benchmark.trial import CLOSED_FORM
 
 SAME_UM = 0.1
 """Far below what a microscope resolves."""
+SAME_SHARE = 0.02
+"""Of the rival's error: a difference that no shop would notice, however sure it is."""
 FAIR_COVERAGE = (0.82, 0.97)
 
 
@@ -41,6 +44,12 @@ SENSORS = Wording(
     "The sensors made no difference.",
     "These tools do not show that the sensors helped.",
 )
+PERSONALISING = Wording(
+    "Personalising helped.",
+    "Personalising made the shared model worse.",
+    "Personalising made no difference.",
+    "These tools show no clear effect of personalising.",
+)
 RULES = Wording(
     "The model beat the trivial rules.",
     "A trivial rule beat the model.",
@@ -56,6 +65,8 @@ def verdict(results: Results) -> Iterator[Finding]:
     own = {each.rival.method: each for each in results.comparisons if each.entrant.task == lead.task}
     if "local" in own:
         yield _judge(results, own["local"], FEDERATION, _sites_better_alone(results, lead))
+    if "personalised" in own:
+        yield _judge(results, _reversed(own["personalised"]), PERSONALISING)
     if "centralized" in own:
         yield _judge(results, own["centralized"], POOLING)
     # no-sensor has all sites' data and no noise, so only a model that has both differs from it by its sensors.
@@ -89,6 +100,37 @@ def notices(results: Results) -> Iterator[str]:
             )
 
 
+def site_gains(results: Results) -> dict[str, tuple[float, float]]:
+    """Each site's error alone, and after joining: personalised if that was run, or else federated."""
+    errors_um: dict[str, dict[str, float]] = defaultdict(dict)
+    for score in results.scores:
+        method, _, owner = score.method.partition(":")
+        if score.task == results.tasks[0].name:
+            for site in results.dataset.sites:
+                if results.evaluation.split == "fixed" and owner in ("", site.name):
+                    errors_um[site.name][method] = score.mae_um
+                elif not owner and site.name in score.by_site:
+                    errors_um[site.name][method] = score.by_site[site.name].mae_um
+    return {
+        site: (own["local"], own["personalised" if "personalised" in own else "federated"])
+        for site, own in errors_um.items()
+        if "local" in own and own.keys() & {"personalised", "federated"}
+    }
+
+
+def _reversed(comparison: Comparison) -> Comparison:
+    gain_range_um = comparison.gain_range_um
+    return Comparison(
+        entrant=comparison.rival,
+        rival=comparison.entrant,
+        mae_um=comparison.rival_mae_um,
+        rival_mae_um=comparison.mae_um,
+        gain_range_um=gain_range_um and (-gain_range_um[1], -gain_range_um[0]),
+        tools=comparison.tools,
+        tools_better=comparison.tools - comparison.tools_better,
+    )
+
+
 def _accuracy(results: Results, lead: Score) -> Finding:
     headline = f"On tools it never saw, {results.label(lead)} was off by {lead.mae_um:.1f} µm on average."
     limit_um = results.dataset.wear_limit_um
@@ -111,7 +153,7 @@ def _judge(results: Results, comparison: Comparison, wording: Wording, remark: s
     if comparison.rival.method == "local" and results.evaluation.split == "fixed":
         detail += ", averaged over the sites"
     gain_um = comparison.rival_mae_um - comparison.mae_um
-    if max(map(abs, (gain_um, *(comparison.gain_range_um or ())))) < SAME_UM:
+    if max(map(abs, (gain_um, *(comparison.gain_range_um or ())))) < max(SAME_UM, SAME_SHARE * comparison.rival_mae_um):
         return Finding(tone="good" if wording is POOLING else "neutral", headline=wording.same, detail=f"{detail}.")
 
     detail += (

@@ -23,7 +23,9 @@ def benchmark(
     ] = None,
     method: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Run only federated, centralized, local or no-sensor. Repeatable."),
+        typer.Option(
+            metavar="NAME", help="Run only federated, personalised, centralized, local or no-sensor. Repeatable."
+        ),
     ] = None,
     partition: Partition = "site",
     readings_every: Annotated[
@@ -33,6 +35,12 @@ def benchmark(
     seeds: Annotated[
         int, typer.Option(min=1, max=100, metavar="N", help="How many seeds to repeat the training with.")
     ] = 1,
+    study: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Also study fewer readings, what sites add, or a new site: readings, sites, new-site."
+        ),
+    ] = None,
 ) -> None:
     """Show whether federation is worth it: against pooling, each site alone, and trivial rules."""
     from fedwear.benchmark import run_benchmark
@@ -48,6 +56,7 @@ def benchmark(
             partition=partition,
             readings_every=readings_every,
             seeds=seeds,
+            studies=study or (),
             progress=progress,
         )
     print_summary(done.results)

@@ -15,6 +15,8 @@ from fedwear_client.federation.policy import Policy
 from fedwear_client.federation.refusal import RefusalError
 from fedwear_client.federation.replies import Replies
 from fedwear_client.federation.state import new_database
+from fedwear_client.learning.selection import select
+from fedwear_client.learning.strategy import PLAIN, LocalStrategy
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.inputs import obstacles, with_inputs
@@ -63,6 +65,9 @@ class _SimulatedSite:
     def take(self, run: str, policy: Policy) -> Site:
         return self.site
 
+    def take_selected(self, run: str, policy: Policy) -> Site:
+        return select(self.site, policy.learning)
+
     def freeze(self, run: str) -> None:
         """A `Site` cannot change."""
 
@@ -71,8 +76,13 @@ class _SimulatedSite:
         return app_behind(Door(self, self, replies=replies, on_failure=on_failure, progress=progress))
 
 
-def federate(task: Task, sites: Sequence[Site], *, progress: Progress = silent) -> Outcome:
-    """Train across `sites` as a deployment would, with masks, but under a policy that refuses nothing."""
+def federate(
+    task: Task, sites: Sequence[Site], *, strategy: LocalStrategy = PLAIN, progress: Progress = silent
+) -> Outcome:
+    """Train across `sites` as a deployment would, with masks, but under a policy that refuses nothing.
+
+    Each site chooses its readings by `strategy`. Transfer comes after a run, and is left to the caller.
+    """
     if not 1 <= len(sites) <= MOST_SITES:
         raise UserError(Problem("simulation", f"it has {len(sites)} sites", f"Give it 1 to {MOST_SITES}."))
     task = with_inputs(task, _pooled(sites))
@@ -81,7 +91,7 @@ def federate(task: Task, sites: Sequence[Site], *, progress: Progress = silent) 
 
     keys = {f"site {number:04}": PrivateKeys.generate() for number in range(1, len(sites) + 1)}
     members = tuple(Member(name=name, keys=own.public) for name, own in keys.items())
-    roster, policy = Roster(federation="simulation", members=members), _refusing_nothing(task)
+    roster, policy = Roster(federation="simulation", members=members), _refusing_nothing(task, strategy)
     run = create_run(None, task, roster)
     with ExitStack() as stack:
         apps = {
@@ -98,9 +108,15 @@ def federate(task: Task, sites: Sequence[Site], *, progress: Progress = silent) 
     return Outcome(model, status.exchanges, status.bytes_from_sites, status.bytes_to_sites)
 
 
-def _refusing_nothing(task: Task) -> Policy:
+def _refusing_nothing(task: Task, strategy: LocalStrategy) -> Policy:
     return Policy(
-        models=(task.model,), allow_unmasked=True, budget_epsilon=1e9, min_sites=1, min_tools=0, min_sites_per_input=1
+        models=(task.model,),
+        allow_unmasked=True,
+        budget_epsilon=1e9,
+        min_sites=1,
+        min_tools=0,
+        min_sites_per_input=1,
+        learning=strategy,
     )
 
 

@@ -5,13 +5,16 @@ import numpy as np
 from fedwear_client.federation.policy import Policy, learned_tools
 from fedwear_client.federation.refusal import RefusalError
 from fedwear_common.data.site import Site
+from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.history import conditions, spelled_as, training_histories
 from fedwear_common.models.inputs import held_inputs, obstacles
 from fedwear_common.protocol.census import Count, count, counted_inputs
 from fedwear_common.protocol.contribution import Arrays
+from fedwear_common.protocol.inputs import PHOTOS
 from fedwear_common.protocol.roster import Member, Roster
 from fedwear_common.protocol.task import Task
 from fedwear_common.protocol.wire import VERSION, Exchange, Group, Terms, WireError
+from fedwear_common.signals.crops import has_sound_photo
 from fedwear_common.signals.faults import is_sound
 
 
@@ -50,6 +53,16 @@ def check_data(task: Task, site: Site) -> None:
         raise RefusalError("data", reason, detail)
 
 
+def check_strategy(task: Task, policy: Policy) -> None:
+    """For a task with noise."""
+    if policy.learning.readings != "all" and trainer_for(task).protected_unit != "tool":
+        reason = (
+            "The task's noise protects single cuts, and its strategy would let one cut change the use of others. "
+            'It needs `learning.strategy = "plain"` or "transfer" in its policy.toml.'
+        )
+        raise RefusalError("strategy", reason)
+
+
 def check_census(exchange: Exchange, roster: Roster, policy: Policy) -> Count:
     if policy.needs_census and not exchange.census:
         raise RefusalError("min-sites", "The request lacks the census that shows how many sites contribute.")
@@ -69,6 +82,9 @@ def holdings(task: Task, site: Site) -> Arrays:
     inputs, learned = counted_inputs(task), learned_tools(site)
     site = site.with_tools(tool for tool in site.tools if tool.name in learned)
     held, keys = held_inputs(inputs, site) - _silent_channels(task, site), inputs.keys()
+    photographed = (has_sound_photo(t, cut, task.photos.size) for t, cut in site.cuts() if cut.wear_um is not None)
+    if inputs.photos and not any(photographed):
+        held -= {PHOTOS}
     facts = [spelled_as(inputs, conditions(tool, cut)) for tool, cut in site.cuts() if cut.wear_um is not None]
     unlisted = [any(each.get(kind.name) not in kind.values for each in facts) for kind in inputs.categories]
     return {

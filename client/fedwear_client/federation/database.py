@@ -17,7 +17,7 @@ CREATE TRIGGER audit_is_not_deleted BEFORE DELETE ON audit BEGIN SELECT RAISE(AB
 CREATE TABLE charges (noise_multiplier REAL NOT NULL, sample_rate REAL NOT NULL, steps INTEGER NOT NULL);
 CREATE TABLE answered (run TEXT, exchange INTEGER, request TEXT NOT NULL, PRIMARY KEY (run, exchange));
 CREATE TABLE replies (number INTEGER PRIMARY KEY, request TEXT NOT NULL UNIQUE, frame BLOB NOT NULL);
-CREATE TABLE snapshot (digest TEXT NOT NULL, stage TEXT NOT NULL, site BLOB NOT NULL);
+CREATE TABLE snapshot (digest TEXT NOT NULL, stage TEXT NOT NULL, site BLOB NOT NULL, chosen BLOB NOT NULL);
 CREATE TABLE runs (run TEXT PRIMARY KEY, snapshot TEXT NOT NULL, min_tools INTEGER NOT NULL);
 PRAGMA user_version = {FORMAT};
 COMMIT;

@@ -14,6 +14,7 @@ from fedwear_client.federation.refusal import RefusalError
 from fedwear_client.federation.replies import Replies
 from fedwear_client.federation.state import own_member
 from fedwear_client.federation.work import Work
+from fedwear_client.learning.selection import select
 from fedwear_common.data.site import Site
 from fedwear_common.errors import UserError
 from fedwear_common.models.model import Model
@@ -26,7 +27,17 @@ from fedwear_common.protocol.keys import PrivateKeys
 from fedwear_common.protocol.roster import Member, Roster
 from fedwear_common.protocol.rounds import Release
 from fedwear_common.protocol.secure_sum import mask
-from fedwear_common.protocol.wire import Census, Delivery, Exchange, Group, Invitation, Question, Reply, WireError
+from fedwear_common.protocol.wire import (
+    Census,
+    Delivery,
+    Exchange,
+    Group,
+    Invitation,
+    Question,
+    Reply,
+    Terms,
+    WireError,
+)
 
 log = logging.getLogger("fedwear.site")
 
@@ -51,7 +62,10 @@ class Data(Protocol):
         """What a run that began now would learn from."""
 
     def take(self, run: str, policy: Policy) -> Site:
-        """What this run learns from; the same at each call."""
+        """The data of this run; the same at each call."""
+
+    def take_selected(self, run: str, policy: Policy) -> Site:
+        """The same, less the readings that the site's strategy leaves out."""
 
     def freeze(self, run: str) -> str | None:
         """Note, inside the reply's transaction, that the run's data has been contributed. Returns its digest."""
@@ -85,9 +99,10 @@ class Door:
         *,
         replies: Replies | None = None,
         on_failure: Callable[[Exception], None] = log_failure,
+        on_delivery: Callable[[], None] = lambda: None,
         progress: Progress = silent,
     ) -> None:
-        self.on_failure = on_failure
+        self.on_failure, self._on_delivery = on_failure, on_delivery
         self._owner, self._data, self._progress = owner, data, progress
         self._replies = replies or Replies(owner.database)
         self._ledger = Ledger(owner.database)
@@ -130,6 +145,7 @@ class Door:
         policy.check_count(len(visit.roster.contributors))
         admission.check_data(task, self._data.preview(policy))
         if task.privacy.noise:
+            admission.check_strategy(task, policy)
             self._ledger.check_run(task.privacy.noise, policy)
         reply = Reply(request=visit.request, needs_census=policy.needs_census)
         return self._send(visit.entry.but(outcome="accepted"), reply)
@@ -139,7 +155,7 @@ class Door:
         admission.check_group(group, visit.roster, visit.member, visit.policy)
         if stored := self._replies.stored(terms.run, _CENSUS, visit.request):
             return self._log(visit.entry.but(outcome="sent again"), stored)
-        site = visit.policy.share_of(self._data.take(terms.run, visit.policy))
+        site = visit.policy.share_of(self._selected(terms, visit.policy))
         encoding = Encoding(census_shapes(terms.task), len(group.participants))
         return self._release(visit, group, _CENSUS, encoding, admission.holdings(terms.task, site))
 
@@ -152,7 +168,7 @@ class Door:
         if self._work is None or self._work.basis != basis:
             self._work = None  # frees the last run's data first
             task = admission.check_census(exchange, visit.roster, policy).task
-            site = self._data.take(run, policy)
+            site = self._selected(group.terms, policy)
             admission.check_data(task, site)
             self._work = Work(basis, task, policy.share_of(site), self._progress)
         encoding, release = self._work.price(exchange)
@@ -165,7 +181,15 @@ class Door:
         visit.policy.check_model(model.task.model)
         self._owner.keep(delivery.run, model)
         log.info("Received the model of run %s.", delivery.run)
+        self._on_delivery()
         return self._send(visit.entry.but(outcome="received"), Reply(request=visit.request))
+
+    def _selected(self, terms: Terms, policy: Policy) -> Site:
+        """Under noise each tool's readings are chosen by themselves, so that no tool has a say in another's share."""
+        if terms.task.privacy.noise is None:
+            return self._data.take_selected(terms.run, policy)
+        admission.check_strategy(terms.task, policy)
+        return select(self._data.take(terms.run, policy), policy.learning, within_tools=True)
 
     def _release(
         self,

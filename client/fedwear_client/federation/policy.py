@@ -3,12 +3,14 @@
 import json
 import textwrap
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
 from fedwear_client.federation.refusal import RefusalError
+from fedwear_client.learning.strategy import PLAIN, LocalStrategy
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.catalogue import model_names
@@ -54,6 +56,7 @@ class Policy(Settings):
     renew_after_tools: int = Field(
         default=3, ge=0, description="Contribute the same frozen data until this many new tools have readings."
     )
+    learning: LocalStrategy = PLAIN
 
     @property
     def needs_census(self) -> bool:
@@ -101,10 +104,18 @@ class Policy(Settings):
     def to_toml(self) -> str:
         """The file, with each rule explained."""
         lines = ["# What may leave this site. A change applies from the next request on."]
-        for name, field in Policy.model_fields.items():
-            comment = textwrap.wrap(field.description or "", 100, initial_indent="# ", subsequent_indent="# ")
-            lines += ["", *comment, f"{name} = {json.dumps(getattr(self, name))}"]
+        lines += _explained(self)
         return "\n".join(lines) + "\n"
+
+
+def _explained(settings: Settings, prefix: str = "") -> Iterator[str]:
+    """With dotted keys: under a table's heading, a rule added at the end of the file would belong to that table."""
+    for name, field in type(settings).model_fields.items():
+        if isinstance(value := getattr(settings, name), Settings):
+            yield from _explained(value, f"{name}.")
+        else:
+            comment = textwrap.wrap(field.description or "", 100, initial_indent="# ", subsequent_indent="# ")
+            yield from ["", *comment, f"{prefix}{name} = {json.dumps(value)}"]
 
 
 def learned_tools(site: Site) -> frozenset[str]:
@@ -122,5 +133,5 @@ def load_policy(path: Path) -> Policy:
         raise UserError(Problem(str(path), f"not TOML in UTF-8 ({error})", "Correct the file.")) from error
     except ValidationError as error:
         remedy = f"The rules are: {', '.join(name for name in Policy.model_fields if name != 'format')}."
-        problems = (Problem(f"{path}, {each['loc'][0]}", each["msg"], remedy) for each in error.errors())
+        problems = (Problem(f"{path}, {'.'.join(map(str, e['loc']))}", e["msg"], remedy) for e in error.errors())
         raise UserError(*problems) from error

@@ -1,14 +1,18 @@
 """The frozen snapshot. Two sums reveal their difference, so a site's data must not change by one cut between them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
+
+import numpy as np
 
 from fedwear_client.federation.audit import Entry
 from fedwear_client.federation.database import Database, transaction
 from fedwear_client.federation.policy import Policy, learned_tools
 from fedwear_client.federation.refusal import RefusalError
 from fedwear_client.federation.state import SiteState
+from fedwear_client.learning.pool import Pool
+from fedwear_client.learning.selection import choose
 from fedwear_common.data.digest import digest
 from fedwear_common.data.folder import load_site
 from fedwear_common.data.site import Site
@@ -21,9 +25,16 @@ Stage = Literal["draft", "frozen", "released"]
 
 @dataclass(frozen=True)
 class Snapshot:
+    """`chosen` has a byte for each reading: whether the site's strategy uses it. That is frozen with the data."""
+
     site: Site
     digest: str
     stage: Stage
+    chosen: bytes = b""
+
+    @property
+    def selected(self) -> Site:
+        return Pool(self.site).keeping(np.frombuffer(self.chosen, bool))
 
 
 @dataclass(frozen=True)
@@ -34,13 +45,24 @@ class Snapshots:
     folder: Path | None
 
     def stored(self) -> Snapshot | None:
-        row = self.database.execute("SELECT site, digest, stage FROM snapshot").fetchone()
-        return Snapshot(site_from_json(row[0]), row[1], row[2]) if row else None
+        row = self.database.execute("SELECT site, digest, stage, chosen FROM snapshot").fetchone()
+        return Snapshot(site_from_json(row[0]), *row[1:]) if row else None
 
     def preview(self, policy: Policy) -> Site:
         return self._next(policy).site
 
     def take(self, run: str, policy: Policy) -> Site:
+        return self._take(run, policy).site
+
+    def take_selected(self, run: str, policy: Policy) -> Site:
+        return self._take(run, policy).selected
+
+    def freeze(self, run: str) -> str | None:
+        self._check_current(run)
+        self.database.execute("UPDATE snapshot SET stage = 'frozen' WHERE stage = 'draft'")
+        return self._digest_of(run)
+
+    def _take(self, run: str, policy: Policy) -> Snapshot:
         if self._digest_of(run) is not None:
             self._check_current(run)
             # Peers rely on what the census said of this site.
@@ -49,19 +71,15 @@ class Snapshots:
                 != policy.min_tools
             ):
                 raise RefusalError("min-tools", "It has changed `min_tools` since this run began. Start a new run.")
-            return self._intact(self.stored()).site
+            return self._intact(self.stored())
         snapshot = self._next(policy)
+        snapshot = replace(snapshot, chosen=snapshot.chosen or choose(Pool(snapshot.site), policy.learning).tobytes())
         with transaction(self.database):
             self.database.execute("DELETE FROM snapshot")
-            row = (snapshot.digest, snapshot.stage, site_to_json(snapshot.site))
-            self.database.execute("INSERT INTO snapshot VALUES (?, ?, ?)", row)
+            row = (snapshot.digest, snapshot.stage, site_to_json(snapshot.site), snapshot.chosen)
+            self.database.execute("INSERT INTO snapshot VALUES (?, ?, ?, ?)", row)
             self.database.execute("INSERT INTO runs VALUES (?, ?, ?)", (run, snapshot.digest, policy.min_tools))
-        return snapshot.site
-
-    def freeze(self, run: str) -> str | None:
-        self._check_current(run)
-        self.database.execute("UPDATE snapshot SET stage = 'frozen' WHERE stage = 'draft'")
-        return self._digest_of(run)
+        return snapshot
 
     def _next(self, policy: Policy) -> Snapshot:
         stored, now = self.stored(), self._load()
@@ -75,7 +93,7 @@ class Snapshots:
         if stored and digest(stored.site) == stored.digest:
             return stored
         if stored and digest(moved := self._load()) == stored.digest:
-            return Snapshot(moved, stored.digest, stored.stage)
+            return replace(stored, site=moved)
         raise RefusalError(
             "snapshot",
             "Files of its frozen snapshot have changed.",

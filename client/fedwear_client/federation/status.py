@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from fedwear_client.federation.adaptation import current_model, current_reason
 from fedwear_client.federation.audit import Entry
 from fedwear_client.federation.ledger import Ledger
 from fedwear_client.federation.policy import Policy, learned_tools
@@ -36,6 +37,7 @@ def site_status(state_folder: Path, site_folder: Path | None) -> SiteStatus:
     try:
         policy = state.policy()
         facts |= _privacy(state, policy)
+        facts["Strategy"] = _strategy(state, policy)
         if roster and member and member.role == "contributor":
             facts["Data"] = _data(Snapshots(state.database, site_folder), roster, policy)
     except UserError as error:
@@ -44,6 +46,8 @@ def site_status(state_folder: Path, site_folder: Path | None) -> SiteStatus:
         problems.append(Problem(f"rule {refusal.rule}", refusal.reason, refusal.detail))
     models = state.models()
     facts["Models"] = f"{len(models)}, the latest in {models[-1]}" if models else "none received yet"
+    if reason := current_reason(state):
+        facts["Model to use"] = f"{current_model(state)}. {reason}"
     return SiteStatus(facts, tuple(problems))
 
 
@@ -64,6 +68,13 @@ def _privacy(state: SiteState, policy: Policy) -> dict[str, str]:
         + (f"; it does not cover the {without_noise} contributions without noise" if without_noise else ""),
         "Last request": str(last).strip() if last else "none yet",
     }
+
+
+def _strategy(state: SiteState, policy: Policy) -> str:
+    stored = Snapshots(state.database, None).stored()
+    if stored is None or stored.stage != "frozen":
+        return policy.learning.strategy
+    return f"{policy.learning.strategy}; the frozen snapshot uses {sum(stored.chosen)} of {len(stored.chosen)} readings"
 
 
 def _data(snapshots: Snapshots, roster: Roster, policy: Policy) -> str:

@@ -5,7 +5,9 @@ from fedwear_common.errors import UserError
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.inputs import obstacles, with_inputs
 from fedwear_common.models.model import Model
+from fedwear_common.models.trainer import Learner, Trainer
 from fedwear_common.progress import Progress, silent
+from fedwear_common.protocol.rounds import State
 from fedwear_common.protocol.task import Task
 
 
@@ -15,8 +17,11 @@ def train_alone(task: Task, site: Site, *, progress: Progress = silent) -> Model
     if problems := obstacles(task, site):
         raise UserError(*problems)
     trainer = trainer_for(task)
-    learner = trainer.learner(site, alone=True, progress=progress)
-    state, exchanges = trainer.start(), 0
+    return run_alone(trainer, trainer.learner(site, alone=True, progress=progress), trainer.start(), progress)
+
+
+def run_alone(trainer: Trainer, learner: Learner, state: State, progress: Progress) -> Model:
+    exchanges = 0
     while state.request is not None:
         state = trainer.advance(state, learner.contribute(state.request))
         progress("Training", exchanges := exchanges + 1, trainer.most_exchanges)

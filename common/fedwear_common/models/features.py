@@ -22,13 +22,15 @@ from fedwear_common.models.model import Model
 from fedwear_common.models.root import root_of, wear_of
 from fedwear_common.models.survey import Survey, survey, survey_shapes
 from fedwear_common.models.tracker import Curve
-from fedwear_common.models.trainer import Learner, Predictor
+from fedwear_common.models.trainer import Learner, Predictor, Unit
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.contribution import Array, Arrays, Shapes, add_up
+from fedwear_common.protocol.contribution import Array, Arrays, Shapes, add_up, under
 from fedwear_common.protocol.inputs import Inputs
 from fedwear_common.protocol.rounds import Request, State
 from fedwear_common.protocol.task import Task
 
+COEFFICIENTS = "coefficients/"
+"""Stored only by a site that has adapted the model. Elsewhere they follow from the Gram matrices."""
 PRIOR_SHARPNESS = 1.0
 MEMBER_SHARPNESS = 1.5
 """Both times the root of the number of held-out tools: the more evidence, the more it decides."""
@@ -36,6 +38,7 @@ MEMBER_SHARPNESS = 1.5
 
 class FeaturesTrainer:
     most_exchanges = 4
+    protected_unit: Unit = "tool"
 
     def __init__(self, task: Task) -> None:
         self.task, self.inputs = task, task.given_inputs
@@ -80,7 +83,8 @@ class FeaturesTrainer:
 
     def predictor(self, model: Model) -> Predictor:
         surveyed = Survey.from_arrays(model.arrays)
-        coefficients = self.coefficients(model.arrays)
+        adapted = under(COEFFICIENTS, model.arrays)
+        coefficients = [adapted[name] for name in self.penalties] if adapted else self.coefficients(model.arrays)
         return lambda history: Rows.of(self.inputs, surveyed, history, self.members).curve(
             coefficients, model.arrays["members"]
         )

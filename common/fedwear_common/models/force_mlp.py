@@ -17,6 +17,7 @@ from fedwear_common.models.architecture import to_target
 from fedwear_common.models.catalogue import network_trainer
 from fedwear_common.models.classes import classes_of
 from fedwear_common.models.history import History
+from fedwear_common.models.loop import device
 from fedwear_common.models.survey import Survey
 from fedwear_common.models.trainer import Trainer
 from fedwear_common.protocol.contribution import Array, Arrays
@@ -55,6 +56,11 @@ class Network(nn.Module):
         logits = self.layers(forces)
         wear = (logits.softmax(dim=1) * typical).sum(dim=1, keepdim=True)
         return torch.cat([wear, wear, logits], dim=1)
+
+    def probabilities(self, forces: Array) -> Array:
+        """(cuts, classes), from scaled forces."""
+        with torch.no_grad():
+            return self.layers(torch.from_numpy(forces).to(device())).softmax(dim=1).cpu().numpy()
 
     def loss(self, means: Tensor, targets: Tensor) -> Tensor:
         return nn.functional.cross_entropy(means[:, 2:], targets.long(), reduction="none")

@@ -19,7 +19,7 @@ from fedwear_common.models.model import Model
 from fedwear_common.models.noise import calibrated, noisy_sum
 from fedwear_common.models.root import root_of
 from fedwear_common.models.tracker import Curve
-from fedwear_common.models.trainer import Learner, Predictor
+from fedwear_common.models.trainer import Learner, Predictor, Unit
 from fedwear_common.progress import Progress, silent
 from fedwear_common.protocol.contribution import Array, Arrays, Shapes
 from fedwear_common.protocol.rounds import Release, Request, State
@@ -36,6 +36,7 @@ _TARGET_STRETCH = 2.0
 
 class PrivateFeaturesTrainer:
     most_exchanges = 2
+    protected_unit: Unit = "tool"
 
     def __init__(self, task: Task) -> None:
         self.task, self.inputs, self.survey = task, task.given_inputs, public_survey(task)

@@ -1,7 +1,7 @@
 """What every model implements. Training alone and in a federation both drive these two protocols."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Literal, Protocol
 
 from fedwear_common.data.site import Site
 from fedwear_common.models.history import History
@@ -11,6 +11,7 @@ from fedwear_common.progress import Progress, silent
 from fedwear_common.protocol.contribution import Arrays, Shapes
 from fedwear_common.protocol.rounds import Release, Request, State
 
+Unit = Literal["tool", "cut"]
 Predictor = Callable[[History], Curve]
 """A model's wear curve for one tool. Each cut's value may rest on that cut and earlier ones only."""
 
@@ -28,6 +29,10 @@ class Trainer(Protocol):
     @property
     def most_exchanges(self) -> int:
         """How many exchanges a run takes at most."""
+
+    @property
+    def protected_unit(self) -> Unit:
+        """What the task's noise hides, if it has any."""
 
     def shapes(self, step: str) -> Shapes:
         """The arrays of a contribution to `step`. Raises KeyError for a step that this model does not have."""

@@ -16,7 +16,7 @@ from fedwear_common.progress import silent
 from fedwear_common.protocol.task import Noise, Privacy, Task, Training
 
 SHOP = shop_in_memory(replace(TINY, sites=2))
-METHODS = ["federated", "centralized", "local", "no-sensor", "last-reading", "mean"]
+METHODS = ["federated", "personalised", "centralized", "local", "no-sensor", "last-reading", "mean"]
 ESTIMATE = ["wear_um", "low_um", "high_um"]
 
 

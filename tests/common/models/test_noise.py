@@ -8,7 +8,7 @@ from scipy import stats
 
 from fedwear.shop import Design, shop_in_memory
 from fedwear_common.errors import UserError
-from fedwear_common.models import noise, noisy_scatter
+from fedwear_common.models import dp_sgd, noise, noisy_scatter
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.dp_sgd import GRADIENT_BOUND, fit_privately, private_optimiser
@@ -16,6 +16,7 @@ from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.loop import device
 from fedwear_common.models.private_features import GRAM_BOUND
+from fedwear_common.models.sensor_cnn import Windows
 from fedwear_common.protocol.rounds import Release, Request
 from fedwear_common.protocol.task import Task, Training
 
@@ -76,13 +77,23 @@ def test_removing_a_tool_moves_the_statistics_by_at_most_their_bound(tabled, mon
     assert max(moves) == pytest.approx(bound)
 
 
-def test_removing_a_tool_moves_the_gradient_by_at_most_its_bound_however_many_windows_it_has(recorded):
+def test_removing_a_tool_moves_the_gradient_by_at_most_its_bound_however_many_windows_it_has(recorded, monkeypatch):
     trainer = private(NETWORK, recorded)
     units = trainer.learner(recorded.with_tools([wild(recorded.tools[0]), recorded.tools[1]])).units
     # One window repeated takes chance out of which windows are drawn.
-    units = [[(replace(unit[0][0], count=1), unit[0][1])] * 4 for unit in units]
+    monkeypatch.setattr(Windows, "__len__", lambda _: 1)
+    units = [[unit[0]] * 4 for unit in units]
     move = gradient(trainer, units, multiplier=0) - gradient(trainer, units[1:], multiplier=0)
     assert np.linalg.norm(move) == pytest.approx(GRADIENT_BOUND, rel=1e-3)
+
+
+def test_clipping_a_few_units_at_a_time_gives_the_same_sum(recorded, monkeypatch):
+    trainer = private(NETWORK, recorded)
+    monkeypatch.setattr(Windows, "__len__", lambda _: 1)
+    units = [unit[:1] for unit in trainer.learner(recorded).units[:5]]
+    together = gradient(trainer, units, multiplier=0)
+    monkeypatch.setattr(dp_sgd, "VALUES_AT_ONCE", 2 * together.size)
+    np.testing.assert_allclose(gradient(trainer, units, multiplier=0), together, atol=1e-6)
 
 
 @pytest.mark.parametrize(("context", "per_tool"), [("conditions", True), ("paper", True), ("none", False)])

@@ -1,0 +1,94 @@
+"""What a reading would teach, known before it is taken.
+
+Wear is taken for a Gaussian process: linear in age and conditions, plus each tool's own offset, slope and random
+walk. How far a reading lowers its variance depends on where it is taken, and not on what it shows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedwear_client.learning.pool import Pool
+from fedwear_common.models.columns import columns
+from fedwear_common.models.history import History, histories
+from fedwear_common.models.inputs import with_inputs
+from fedwear_common.models.survey import Survey, survey
+from fedwear_common.models.tracker import OFFSET
+from fedwear_common.progress import Progress
+from fedwear_common.protocol.contribution import Array
+from fedwear_common.protocol.inputs import Inputs
+from fedwear_common.protocol.task import Task
+
+NOISE = 0.3
+"""The variance of a reading around its tool's curve. That of each effect is about one."""
+MOST_AT_ONCE = 400
+"""More cuts are taken in blocks of about this size, which keeps time and memory in proportion to their number."""
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """Cuts as the process sees them."""
+
+    design: Array  # (cuts, columns)
+    root_of_age: Array  # (cuts,)
+    owners: Array  # (cuts,), the number of each one's tool
+
+    @classmethod
+    def of(cls, inputs: Inputs, surveyed: Survey, tools: Sequence[History]) -> "Cuts":
+        """All cuts of these screened histories. Each group of columns weighs the same, however wide it is."""
+        groups = (columns(inputs, surveyed, history).values() for history in tools)
+        designs = [np.hstack([group / np.sqrt(max(group.shape[1], 1)) for group in each]) for each in groups]
+        ages = np.concatenate([surveyed.relative_age(history) for history in tools])
+        owners = np.repeat(np.arange(len(tools)), [len(design) for design in designs])
+        return cls(np.nan_to_num(np.vstack(designs)), np.sqrt(ages), owners)
+
+    def covariance(self, rows: Array) -> Array:
+        design, age, owners = self.design[rows], self.root_of_age[rows], self.owners[rows]
+        own = OFFSET + np.outer(age, age) + np.minimum.outer(age, age)
+        return design @ design.T + (owners[:, None] == owners) * own
+
+
+def gains(covariance: Array) -> Array:
+    """For each cut, how much its reading would lower the summed variance of all."""
+    return (covariance**2).sum(axis=0) / (np.diag(covariance) + NOISE)
+
+
+def after_reading(covariance: Array, cut: int) -> Array:
+    return covariance - np.outer(covariance[cut], covariance[cut]) / (covariance[cut, cut] + NOISE)
+
+
+def by_variance(pool: Pool, share: float, progress: Progress) -> Array:
+    """Choose greedily, each time the reading with the highest gain.
+
+    Signals are left out: with them the choice went to odd recordings, and the models came out worse.
+    """
+    site = pool.site.with_tools(pool.tools)
+    own = with_inputs(Task(), site).given_inputs
+    inputs = Inputs(age_unit=own.age_unit, numbers=own.numbers, categories=own.categories)
+    tools = histories(Task(inputs=inputs), site, progress)
+    cuts = Cuts.of(inputs, Survey.of(inputs, survey(inputs, tools)), tools)
+    rows = np.flatnonzero(np.concatenate([history.measured for history in tools]))
+
+    chosen, spare = np.zeros(len(pool), dtype=bool), pool.budget(share) - len(pool.tools)
+    is_first = np.diff(pool.owners, prepend=-1) > 0
+    for block in np.array_split(np.arange(len(pool)), -(-len(pool) // MOST_AT_ONCE)):
+        # One reading for each tool that begins here, and an even share of the rest.
+        count = round(spare * np.sum(~is_first[block]) / max(int(np.sum(~is_first[block[0] :])), 1))
+        spare -= count
+        owners = pool.owners[block]
+        owed = np.isin(owners, owners[is_first[block]])
+        chosen[block] = _greedy(cuts.covariance(rows[block]), owners, owed, count)
+    return chosen
+
+
+def _greedy(covariance: Array, owners: Array, owed: Array, spare: int) -> Array:
+    """`spare` readings, and one more for each tool whose cuts are marked as `owed` one."""
+    chosen = np.zeros(len(owners), dtype=bool)
+    while spare or owed.any():
+        best = int(np.argmax(np.where(~chosen if spare else owed, gains(covariance), -1)))
+        chosen[best] = True
+        spare -= not owed[best]
+        owed = owed & (owners != owners[best])
+        covariance = after_reading(covariance, best)
+    return chosen
