@@ -1,0 +1,59 @@
+"""The experiment of "Learning More with Less Data in Manufacturing": its tables 3 to 5."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from fedwear.papers import Effort
+from fedwear.papers.active_learning.companies import REPEATS, Rows, company_a
+from fedwear.papers.active_learning.protocols import FairProtocol, Outcome, PaperProtocol
+from fedwear.papers.active_learning.results import Company, Protocol, Results, Row
+from fedwear_common.data.digest import digest
+from fedwear_common.data.folder import load_site
+from fedwear_common.data.writing import write_site
+from fedwear_common.progress import Progress
+from fedwear_common.protocol.task import Training
+from fedwear_common.protocol.task_file import load_task
+from fedwear_common.report.folder import make_room, write_report
+from fedwear_common.report.page import render
+
+SEEDS = 10
+PROTOCOLS: dict[Protocol, type[PaperProtocol | FairProtocol]] = {"paper": PaperProtocol, "fair": FairProtocol}
+TITLES = {"paper": "the paper's protocol", "fair": "a fixed test set"}
+
+
+def reproduce(dataset: Path | None, out: Path, effort: Effort, *, progress: Progress) -> list[str]:
+    """`dataset` is company B. Company A is generated anew for each seed, and its first is left in `out`."""
+    site_b = load_site(dataset) if dataset else None
+    rows_b = Rows.of(site_b, REPEATS) if site_b else None
+    make_room(out, "active-learning")
+    training, seeds = load_task("paper-force").training, effort.seeds or SEEDS
+    training = training.model_copy(update={"rounds": effort.epochs or training.rounds})
+    results = Results(
+        seeds=seeds,
+        epochs=training.rounds,
+        data_digest=site_b and digest(site_b),
+        rows=_experiment(rows_b, training, seeds, progress),
+    )
+    write_report(out, results, render(__name__, "active_learning.html", results=results, titles=TITLES))
+    if not (out / "company-a").exists():
+        write_site(company_a(), out / "company-a")
+
+    lines = []
+    for (company, protocol), rows in results.tables().items():
+        lines += [f"Company {company}{' (simulated)' * (company == 'A')}, {TITLES[protocol]}:"]
+        lines += [f"  {row}" for row in rows]
+    return lines if site_b else [*lines, "Company B and transfer need DATASET, from `fedwear import turning`."]
+
+
+def _experiment(rows_b: Rows | None, training: Training, seeds: int, progress: Progress) -> tuple[Row, ...]:
+    found: dict[tuple[Company, Protocol, str], list[Outcome]] = defaultdict(list)
+    for seed in range(seeds):
+        progress("Seeds", seed, seeds)
+        companies: dict[Company, Rows | None] = {"A": Rows.of(company_a(seed)), "B": rows_b}
+        for name, protocol in PROTOCOLS.items():
+            runs = {company: protocol(rows, training, seed) for company, rows in companies.items() if rows}
+            for company, run in runs.items():
+                source = next((other.weights for other in runs.values() if other is not run), None)
+                for outcome in run.outcomes(source):
+                    found[company, name, outcome.method].append(outcome)
+    return tuple(Row.of_seeds(company, name, outcomes) for (company, name, _), outcomes in found.items())
