@@ -1,0 +1,1 @@
+"""Public datasets, from their files as published to site folders."""
