@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fedwear_common.cache import cached
-from fedwear_common.models.batch_norm import BatchNorm, with_mean_squares
+from fedwear_common.models.normalisation import BatchNorm, Centre, with_mean_squares
 from fedwear_common.models.imagenet import imagenet_weights
 from fedwear_common.protocol.contribution import Array, Arrays, prefixed
 from fedwear_common.protocol.photos import Photos
@@ -32,7 +32,8 @@ class Backbone(nn.Module):
         mean, deviation = torch.tensor([IMAGENET_MEAN, IMAGENET_DEVIATION], device=pixels.device)
         channels_last = ((pixels / 255 - mean) / deviation).permute(0, 3, 1, 2)
         kind = pixels.device.type
-        with torch.autocast(kind, torch.bfloat16, enabled=self.training and has_bfloat16(kind)):
+        is_learning = self.training and next(self.layers.parameters()).requires_grad
+        with torch.autocast(kind, torch.bfloat16, enabled=is_learning and has_bfloat16(kind)):
             return self.layers(channels_last).float()
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -42,26 +43,23 @@ class Backbone(nn.Module):
 class FrozenBackbone(Backbone):
     """Its features are cached by pixels and weights, so each photo passes through it once, however many runs follow."""
 
-    def __init__(self, layers: nn.Sequential, width: int) -> None:
+    def __init__(self, layers: nn.Sequential, width: int, *, private: bool) -> None:
         super().__init__(layers.requires_grad_(False), width)
-        self._digest = b""
+        self.centre, self._digest = Centre(width, learns=not private), b""
         self.register_load_state_dict_post_hook(FrozenBackbone._note_weights)
-        self.eval()
-
-    def train(self, mode: bool = True) -> "FrozenBackbone":
-        return super().train(False)
 
     def forward(self, pixels: Tensor) -> Tensor:
         keys = (hashlib.sha256(self._digest + photo.cpu().numpy().tobytes()).hexdigest() for photo in pixels)
         rows = [cached(key, partial(self._features, photo)) for key, photo in zip(keys, pixels, strict=True)]
-        return torch.from_numpy(np.stack(rows)).to(pixels.device)
+        # Adam moves each of the head's many weights about equally far, so a wider row has to be smaller.
+        return self.centre(torch.from_numpy(np.stack(rows)).to(pixels.device)) * (4 / self.width**0.5)
 
     def _features(self, photo: Tensor) -> Array:
         return super().forward(photo[None])[0].cpu().numpy()
 
     def _note_weights(self, _: object) -> None:
         digest = hashlib.sha256(b"features 1")
-        for values in self.state_dict().values():
+        for values in self.layers.state_dict().values():
             digest.update(values.cpu().numpy().data)
         self._digest = digest.digest()
 
@@ -75,7 +73,7 @@ def backbone(photos: Photos, *, private: bool) -> Backbone:
         return Backbone(layers, SMALL_WIDTHS[-1])
     layers = _resnet(photos, learns=not (photos.frozen or private)).to_empty(device="cpu")
     width = [layer for layer in layers.modules() if isinstance(layer, nn.Conv2d)][-1].out_channels
-    return (FrozenBackbone if photos.frozen else Backbone)(layers, width)
+    return FrozenBackbone(layers, width, private=private) if photos.frozen else Backbone(layers, width)
 
 
 def pretrained(photos: Photos) -> Arrays:

@@ -1,4 +1,4 @@
-"""BatchNorm that can be federated."""
+"""Layers that gather statistics from the data, in a form that can be federated."""
 
 import torch
 from torch import Tensor, nn
@@ -6,6 +6,8 @@ from torch import Tensor, nn
 from fedwear_common.protocol.contribution import Array, Arrays
 
 MOMENTUM = 0.1
+CENTRE_MOMENTUM = 0.001
+"""So slow that a round at one site does not pull the centre over to that site's photos."""
 
 
 class BatchNorm(nn.Module):
@@ -35,6 +37,25 @@ class BatchNorm(nn.Module):
             self.running_mean.copy_(mean)
             self.running_square.copy_(variance + self.running_mean**2)
         return normalised
+
+
+class Centre(nn.Module):
+    """Takes away the mean of the rows seen so far. What all photos share is far larger than what wear changes."""
+
+    total: Tensor
+    share: Tensor
+
+    def __init__(self, width: int, *, learns: bool) -> None:
+        super().__init__()
+        self.statistics = ("total", "share") if learns else ()
+        self.register_buffer("total", torch.zeros(width))
+        self.register_buffer("share", torch.zeros(1))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if self.training and self.statistics:
+            self.total.lerp_(rows.mean(dim=0), CENTRE_MOMENTUM)
+            self.share.lerp_(torch.ones_like(self.share), CENTRE_MOMENTUM)
+        return rows - self.total / self.share.clamp(min=1e-9)
 
 
 def with_mean_squares(weights: Arrays) -> dict[str, Array]:
