@@ -4,6 +4,7 @@ import platform
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
@@ -14,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from fedwear.api import Location, as_site, choose_task
 from fedwear.benchmark.attempt import Attempt, Guess
+from fedwear.benchmark.journal import Journal
 from fedwear.benchmark.plan import Plan, make_plan
 from fedwear.benchmark.report import report_html
 from fedwear.benchmark.results import Dataset, Entrant, Holding, Results, Training
@@ -74,25 +76,28 @@ def run_benchmark(
     """Score each method under each task, on the same folds and seeds; the seeds count up from the first task's.
 
     Without `tasks` it runs the default one, and without `methods` all of them. `readings_every=N` reveals a test
-    tool's 1st, (N+1)th, ... reading to its later cuts. The result is also saved in the folder `out`, if given.
+    tool's 1st, (N+1)th, ... reading to its later cuts. The result is also saved in the folder `out`, if given,
+    and an interrupted run then goes on from the last model that it scored.
     """
     chosen, dataset = [choose_task(task, model) for task in tasks or [Task()]], as_site(dataset)
     plan = make_plan(dataset, chosen, methods=methods, column=partition, readings_every=readings_every, seeds=seeds)
     asked = choose_studies(studies)
     if out is not None:
         make_room(Path(out), MARK)
+    journal = Journal(None if out is None else Path(out), digest(dataset), partition, readings_every)
     with threadpool_limits(1, "blas"):  # the matrices are small, and on a busy machine more threads only wait
-        attempts = _attempt_all(plan, progress)
+        attempts = _attempt_all(plan, journal, progress)
         studied = run_studies(plan, asked, progress)
     estimates = _tabulate(plan, attempts)
     results = _results(plan, attempts, estimates.dropna(subset="measured_um"))
     benchmark = Benchmark(dataset, results.model_copy(update={"studies": studied}), estimates)
     if out is not None:
         benchmark.save(out)
+    journal.discard()
     return benchmark
 
 
-def _attempt_all(plan: Plan, progress: Progress) -> Attempts:
+def _attempt_all(plan: Plan, journal: Journal, progress: Progress) -> Attempts:
     turns = list(product(plan.entrants.items(), plan.evaluation.seeds))
     total = len(plan.folds) * len(turns)
     attempts = defaultdict(list)
@@ -100,7 +105,9 @@ def _attempt_all(plan: Plan, progress: Progress) -> Attempts:
         trial = Trial(fold, progress)
         for done, ((entrant, (method, task)), seed) in enumerate(turns, start=number * len(turns)):
             progress("Benchmark", done, total)
-            for attempt in method.attempts(trial, task.model_copy(update={"seed": seed})):
+            seeded = task.model_copy(update={"seed": seed})
+            key = (number, entrant.method, seeded.digest())
+            for attempt in journal.attempts(key, partial(method.attempts, trial, seeded)):
                 name = f"{entrant.method}:{attempt.site}" if attempt.site else entrant.method
                 attempts[Entrant(method=name, task=entrant.task)].append((seed, attempt))
     progress("Benchmark", total, total)

@@ -1,4 +1,4 @@
-"""`fedwear import`."""
+"""`fedwear import` and `fedwear download`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fedwear.terminal import console, progress_bars
+from fedwear_common.errors import Problem, UserError
 
 app = typer.Typer()
 
@@ -17,19 +18,42 @@ def import_dataset(
     site: Annotated[Path, typer.Argument(metavar="SITE", help="The site folder to make.")],
 ) -> None:
     """Turn a public dataset's download into a site folder."""
+    from fedwear.onboarding.account import headline
     from fedwear_common.data.importers import catalogue
 
     with progress_bars() as progress:
         imported = catalogue.import_dataset(kind, source, site, progress=progress)
-    cuts = [cut for _, cut in imported.site.cuts()]
-    counts = {
-        "tools": len(imported.site.tools),
-        "cuts": len(cuts),
-        "readings": sum(cut.wear_um is not None for cut in cuts),
-        "recordings": sum(cut.recording is not None for cut in cuts),
-        "photos": sum(cut.photo is not None for cut in cuts),
-    }
-    console.print(
-        f"Wrote {site}. " + ", ".join(f"{name}: {count}" for name, count in counts.items()).capitalize() + "."
-    )
-    console.print(*imported.notes, f"The data is by {imported.credit}", sep="\n")
+    console.print(headline(imported.site), *imported.notes, sep="\n")
+    console.print(f"The data is by {imported.credit}\nSaved in {site}")
+
+
+@app.command()
+def download(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="matwi, or ImageNet weights: resnet50 or resnet18.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to. Without it, weights go to Hugging Face's cache.")
+    ] = None,
+    sets: Annotated[str, typer.Option(metavar="LIST", help="MATWI's sets, such as 1,4-6, or none.")] = "1-13",
+    server: Annotated[
+        str | None, typer.Option(metavar="URL", help="A Dataverse that mirrors MATWI, instead of KU Leuven's.")
+    ] = None,
+) -> None:
+    """Fetch MATWI from KU Leuven, or a ResNet's weights from Hugging Face. No other command downloads anything."""
+    from fedwear_common.data.importers import matwi
+    from fedwear_common.models import imagenet
+
+    if name in imagenet.REPOSITORIES:
+        console.print(f"Saved in {imagenet.download(name, out)}")
+        if out:
+            console.print(f"To train with them, set {imagenet.FOLDER_VARIABLE} to {out}.")
+        return
+    if name != "matwi":
+        remedy = f"Choose from matwi, {', '.join(imagenet.REPOSITORIES)}. docs/datasets.md says where the others are."
+        raise UserError(Problem("NAME", f"there is no download named {name}", remedy))
+    if out is None:
+        raise UserError(Problem("--out", "it is missing", "Name a folder for the files, which take up to 19 GB."))
+    from fedwear_common.data.importers.dataverse import fetch
+
+    with progress_bars() as progress:
+        fetch(server or matwi.SERVER, matwi.DOI, matwi.published_files(sets), out, progress=progress)
+    console.print(f"The data is by {matwi.CREDIT}\nSaved in {out}. Next: fedwear import matwi {out} SITE")

@@ -16,9 +16,10 @@ from fedwear_common.data.importers.rows import Row, read_rows
 from fedwear_common.data.layout import describe
 from fedwear_common.data.names import name_key, shown
 from fedwear_common.data.site import Channel, Cut, Site, Source, Split, Tool, WearType
-from fedwear_common.errors import UserError
+from fedwear_common.errors import Problem, UserError
 
-CREDIT = "L. De Pauw, T. Jacobs and T. Goedemé, KU Leuven, doi:10.48804/GK6LHH. CC BY-SA 4.0."
+SERVER, DOI = "https://rdr.kuleuven.be", "10.48804/GK6LHH"
+CREDIT = f"L. De Pauw, T. Jacobs and T. Goedemé, KU Leuven, doi:{DOI}. CC BY-SA 4.0."
 CHANNELS = (
     Channel("accelerometer", "vibration"),
     Channel("acoustic", "acoustic"),
@@ -43,6 +44,18 @@ Files = Mapping[tuple[int, str], Path]
 
 def tool_name(number: int) -> str:
     return f"set{number:02}"
+
+
+def published_files(sets: str) -> list[str]:
+    """The names of the two tables, and of the archives of `sets`, which is like `1,4-6` or `none`."""
+    numbers: set[int] = set()
+    for part in sets.replace(" ", "").split(",") if sets != "none" else ():
+        found = re.fullmatch(r"(\d\d?)(?:-(\d\d?))?", part)
+        span = range(int(found[1]), int(found[2] or found[1]) + 1) if found else ()
+        if not span or not set(span) <= set(SETS):
+            raise UserError(Problem("--sets", f"{shown(part)} names no sets", "Give numbers up to 17, like 1,4-6."))
+        numbers.update(span)
+    return ["labels.csv", "sets.csv", *(f"Set{number}.zip" for number in sorted(numbers))]
 
 
 def read(download: Download) -> Site:

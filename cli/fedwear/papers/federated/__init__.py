@@ -1,0 +1,123 @@
+"""The experiment of "Federated Learning for Distributed CNC Tool Wear Prediction": tables 1 and 2, and figure 3."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fedwear.benchmark.attempt import Guess
+from fedwear.benchmark.journal import Journal
+from fedwear.papers import Effort
+from fedwear.papers.federated.experiment import Entry, Experiment, within
+from fedwear.papers.federated.published import ROWS, TEST_TOOLS, TOTAL
+from fedwear.papers.federated.results import Column, Results, Scored, Table
+from fedwear.shop.matwi import write_matwi
+from fedwear_common.data.digest import digest
+from fedwear_common.data.folder import load_site
+from fedwear_common.data.importers.catalogue import import_dataset
+from fedwear_common.data.site import Site
+from fedwear_common.models.catalogue import trainer_for
+from fedwear_common.models.inputs import with_inputs
+from fedwear_common.progress import Progress
+from fedwear_common.protocol.photos import Photos
+from fedwear_common.protocol.task import Task
+from fedwear_common.protocol.task_file import load_task
+from fedwear_common.report.folder import make_room, write_report
+from fedwear_common.report.page import render
+
+SEED = 777
+SIMULATED_EPOCHS = 50
+TITLES = {
+    "sensor": "Table 1: sensors",
+    "image": "Table 2: photos",
+    "air cuts": "Figure 3: air cuts, centralized",
+    "readings": "All test cuts",
+}
+
+
+def reproduce(dataset: Path | None, out: Path, effort: Effort, *, progress: Progress) -> list[str]:
+    make_room(out, "federated-tool-wear")
+    if dataset:
+        return _reproduce(load_site(dataset), out, effort, progress)
+    with tempfile.TemporaryDirectory() as scratch:
+        write_matwi(Path(scratch, "download"))
+        site = import_dataset("matwi", Path(scratch, "download"), Path(scratch, "site"), progress=progress).site
+        effort = replace(effort, epochs=effort.epochs or SIMULATED_EPOCHS)
+        return _reproduce(replace(site, name="simulated-shop", simulated=True), out, effort, progress)
+
+
+def _reproduce(dataset: Site, out: Path, effort: Effort, progress: Progress) -> list[str]:
+    experiment, seeds = Experiment(dataset, progress), range(SEED, SEED + (effort.seeds or 1))
+    dataset, scored = experiment.dataset, _scored(experiment.told.test)
+    default, tasks = with_inputs(Task(), dataset), _tasks(dataset, scored, effort)
+    for task in tasks.values():
+        trainer_for(task).start()  # missing weights are named now, not after hours
+
+    entries: dict[str, list[Entry]] = {}
+    for table, task in tasks.items():
+        seeded = [task.model_copy(update={"seed": seed}) for seed in seeds]
+        entries[table] = [
+            *(entry for each in seeded for entry in experiment.networks(each)),
+            *experiment.rivals(default),
+        ]
+        if table == "sensor":
+            entries["air cuts"] = [entry for each in seeded for entry in experiment.air_cuts(each)]
+    entries = entries or {"readings": list(experiment.rivals(default))}
+
+    journal = Journal(out, data_digest := digest(dataset))
+    guesses = _attempt_all([entry for table in entries.values() for entry in table], journal, progress)
+    results = Results(
+        dataset=dataset.name,
+        data_digest=data_digest,
+        simulated=dataset.simulated,
+        seeds=tuple(seeds),
+        tasks=(*tasks.values(), default),
+        notices=tuple(_notices(experiment, tasks)),
+        tables={name: _table(name, entries[name], guesses, scored[name]) for name in TITLES if name in entries},
+    )
+    write_report(out, results, render(__name__, "federated.html", results=results, rows=ROWS, total=TOTAL))
+    journal.discard()
+    return [*(line for table in results.tables.values() for line in table.lines()), *results.notices]
+
+
+def _scored(test: Site) -> dict[str, Scored]:
+    """For each table, the cuts that have a reading and its input."""
+    measured = {(tool.name, cut.number): cut for tool, cut in test.cuts() if cut.wear_um is not None}
+    recorded = {key: cut for key, cut in measured.items() if cut.recording}
+    photographed = {key: cut for key, cut in measured.items() if cut.photo}
+    return {"sensor": recorded, "image": photographed, "air cuts": recorded, "readings": measured}
+
+
+def _tasks(dataset: Site, scored: Mapping[str, Scored], effort: Effort) -> dict[str, Task]:
+    tasks = {table: load_task(f"paper-{table}") for table in ("sensor", "image") if scored[table]}
+    if dataset.simulated and "image" in tasks:
+        tasks["image"] = tasks["image"].model_copy(update={"photos": Photos(backbone="small", size=64)})
+    return {table: with_inputs(within(task, effort.epochs), dataset) for table, task in tasks.items()}
+
+
+def _attempt_all(entries: Sequence[Entry], journal: Journal, progress: Progress) -> dict[object, Sequence[Guess]]:
+    distinct, guesses = {entry.key: entry for entry in entries}, dict[object, Sequence[Guess]]()
+    for done, entry in enumerate(distinct.values()):
+        progress("Models", done, len(distinct))
+        (attempt,) = journal.attempts(entry.key, entry.attempts)
+        guesses[entry.key] = attempt.guesses
+    return guesses
+
+
+def _table(name: str, entries: Sequence[Entry], guesses: Mapping[object, Sequence[Guess]], scored: Scored) -> Table:
+    by_method: dict[str, list[Guess]] = {}
+    for entry in entries:
+        by_method.setdefault(entry.method, []).extend(guesses[entry.key])
+    return Table(title=TITLES[name], columns=tuple(Column.of(name, *each, scored) for each in by_method.items()))
+
+
+def _notices(experiment: Experiment, tasks: Mapping[str, Task]) -> Iterator[str]:
+    if experiment.dataset.simulated:
+        yield "The data is simulated, and a small network stands in for ResNet50: the published errors do not compare."
+    elif tuple(tool.name for tool in experiment.told.test.tools) != TEST_TOOLS:
+        yield "The test tools are not MATWI's sets 4, 9 and 13, so the published errors do not compare."
+    for table, files in (("sensor", "recordings"), ("image", "photos")):
+        if table not in tasks:
+            yield f"The test tools have no {files}, so the paper's {table} model was not trained."
+        elif (training := tasks[table].training) != load_task(f"paper-{table}").training:
+            yield f"The {table} model had at most {training.rounds * training.epochs} epochs, fewer than in the paper."
