@@ -57,18 +57,17 @@ def predict(
     """Forecast the life left after every cut, with a 90% interval."""
     from fedwear.api import as_site
     from fedwear.life import api, summaries
-    from fedwear.summaries import fault_summary
 
     changes, trained, data = dict(map(_change, change or ())), api.as_life_model(model), as_site(site)
     with progress_bars() as progress:
         forecasts = api.predict_life(trained, data, limit_um=limit_um, plan=plan, changes=changes, progress=progress)
-        in_service = data.with_tools(tool for tool in data.tools if not tool.end_reason)
         latest = api.predict_life(trained, data, limit_um=limit_um, plan=plan, changes=changes, now=True)
     api.write_forecasts(forecasts, out)
-    names = {tool.name for tool in in_service.tools}
+    in_service = {tool.name for tool in data.tools if not tool.end_reason}
     for line in (
-        *fault_summary(problem for each in forecasts for problem in each.problems),
-        *summaries.tools_summary([each for each in latest if each.tool in names]),
+        *summaries.fault_summary(forecasts),
+        *dict.fromkeys(note for each in latest for note in each.notes),
+        *summaries.tools_summary([each for each in latest if each.tool in in_service]),
     ):
         console.print(line)
     statuses = ", ".join(f"{count} {status}" for status, count in Counter(f.status for f in forecasts).most_common())

@@ -13,7 +13,8 @@ from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.forecasting.course import Ahead, Course
 from fedwear_client.life.lives import Interval, fixed_counter, flank_wear_um, life_of
 from fedwear_client.life.record import Record
-from fedwear_client.life.training import teaching_site, train_life
+from fedwear_client.life.start import teaching_site
+from fedwear_client.life.training import train_life
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.models.model import Model
 from fedwear_common.protocol.contribution import Array

@@ -26,7 +26,7 @@ from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.model import Model
 from fedwear_common.progress import Progress, silent
 from fedwear_common.protocol.task import Task
-from fedwear_common.storage import write_atomically
+from fedwear_common.report.folder import PREDICTIONS, make_room, write_report
 
 LIBRARIES = ("fedwear", "numpy", "lightgbm", "optuna", "scikit-learn", "torch")
 _AGES = {"actual": "actual", "left": "remaining", "low": "low", "high": "high"}
@@ -49,9 +49,8 @@ class Evaluation:
         rows, unit = self.forecasts.round(4), self.results.unit
         ages = {each: {f"{name}_{each}": rows[own] for own, name in _AGES.items()} for each in ("min", "cuts")}
         table = rows[["method", "tool", "cut"]].assign(**dict.fromkeys(ages["min"]) | ages[unit], seed=rows["seed"])
-        write_csv(Path(folder, "predictions.csv"), list(table.columns), table.itertuples(index=False))
-        write_atomically(Path(folder, "results.json"), self.results.model_dump_json(indent=2).encode())
-        write_atomically(Path(folder, "report.html"), report_html(self.results, self.forecasts).encode())
+        write_report(Path(folder), self.results, report_html(self.results, self.forecasts))
+        write_csv(Path(folder, PREDICTIONS), list(table.columns), table.itertuples(index=False))
 
 
 def evaluate_life(
@@ -69,7 +68,7 @@ def evaluate_life(
     site, chosen, given = as_site(site), choose_task(task), None if source is None else as_model(source)
     folds, budget_s = folds_of(site), Budget(budget_s).seconds
     if out is not None:
-        Path(out).mkdir(parents=True, exist_ok=True)  # so that a bad path shows before the long work
+        make_room(Path(out), "alpha_lambda")
     (evaluation,) = evaluations(
         site, folds, [readings_every], budget_s=budget_s, seeds=seeds, task=chosen, source=given, progress=progress
     )

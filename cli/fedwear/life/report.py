@@ -17,7 +17,14 @@ from fedwear_common.report.page import render
 
 MOST_CURVES = 120
 MOST_FEATURES = 25
-COLOURS = {"default": charts.BLUE, "taylor": charts.GREEN, "counter": charts.ORANGE, "spectra-forest": charts.PURPLE}
+COLOURS = dict.fromkeys(METHODS, charts.SKY) | {
+    "default": charts.BLUE,
+    "lstm": charts.PURPLE,
+    "lstm-future": charts.VERMILION,
+    "spectra-forest": charts.GREY,
+    "taylor": charts.GREEN,
+    "counter": charts.ORANGE,
+}
 GROUP_COLOURS = {"cumulative": charts.BLUE, "parameter": charts.GREEN, "instantaneous": charts.ORANGE}
 _RIVALS = {"counter": "a fixed counter", "taylor": "Taylor's equation", "spectra-forest": "a forest on spectra alone"}
 
@@ -85,11 +92,11 @@ def life_chart(rows: pd.DataFrame, unit: str, methods: Sequence[str]) -> charts.
     traces.append(charts.line("true", [*ages, life], [*own["actual"], 0], charts.INK, dash="dot"))
     for method in methods:
         if left := rows.loc[rows["method"] == method, "left"].round(2).tolist():
-            traces.append(charts.line(method, ages, left, COLOURS.get(method, charts.SKY)))
+            traces.append(charts.line(method, ages, left, COLOURS[method]))
     x_title = "Cutting time (min)" if unit == "min" else "Cuts made"
     return charts.plot(traces, x_title=x_title, y_title=f"Life left ({unit})", height=220, legend=False)
 
 
 def _bar(score: Score) -> charts.Bar:
     tools = [(tool, errors.mae) for tool, errors in score.by_tool.items()]
-    return charts.Bar(score.method, score.mae, tools, COLOURS.get(score.method, charts.SKY))
+    return charts.Bar(score.method, score.mae, tools, COLOURS[score.method])

@@ -8,6 +8,7 @@ from fedwear_client.life.model import Importance, LifeCard
 
 MOST_SHOWN = 20
 MOST_REASONS = 8
+MOST_PROBLEMS = 3
 LEAST_EFFECT_UM = 0.5
 
 
@@ -15,7 +16,7 @@ def card_summary(card: LifeCard) -> Iterator[str]:
     data = f"{card.site} (simulated data)" if card.simulated else card.site
     yield f"Trained the tool-life model on {data}: {card.readings} readings of {card.tools} tools."
     yield f"Tried {card.pipelines_tried} pipelines. Wear is estimated by:"
-    yield from (f"  {share:4.0%}  {name}" for name, share in sorted(card.members, key=lambda member: -member[1]))
+    yield from (f"  {share:4.0%}  {name}" for name, share in card.members)
     if card.importance:
         yield f"It relies on (± the spread between members): {_shares(card.group_importance)}."
         yield f"Most of all on {_shares(card.importance[:5])}."
@@ -38,6 +39,15 @@ def tools_summary(forecasts: Sequence[Forecast]) -> Iterator[str]:
         yield f"At or past the limit: {', '.join(worn[:MOST_SHOWN])}{more}."
 
 
+def fault_summary(forecasts: Sequence[Forecast]) -> Iterator[str]:
+    problems = list(dict.fromkeys(problem for each in forecasts for problem in each.problems))
+    if problems:
+        yield f"Faults in recordings or programs, worked around ({len(problems)}):"
+    yield from (f"  {problem}" for problem in problems[:MOST_PROBLEMS])
+    if len(problems) > MOST_PROBLEMS:
+        yield f"  and {len(problems) - MOST_PROBLEMS} more; `fedwear check` and `fedwear nc` tell all."
+
+
 def outlook(forecast: Forecast) -> str:
     left, unit, limit = forecast.left, "min" if forecast.minutes else "cuts", f"{forecast.limit_um:g} µm"
     if forecast.status == "beyond-horizon":
@@ -53,8 +63,8 @@ def explanation_summary(explanation: Explanation) -> Iterator[str]:
     yield f"  {explanation.typical_um:5.0f} µm  a typical cut"
     told = [each for each in explanation.reasons if abs(each.effect_um) >= LEAST_EFFECT_UM][:MOST_REASONS]
     yield from (f"  {each.effect_um:+5.0f} µm  {each.text}" for each in told)
-    if len(told) < len(explanation.reasons):
-        yield f"  {round(sum(each.effect_um for each in explanation.reasons[len(told) :])):+5} µm  all else"
+    if rest_um := round(sum(each.effect_um for each in explanation.reasons[len(told) :])):
+        yield f"  {rest_um:+5} µm  all else"
 
 
 def _shares(ranking: Sequence[Importance]) -> str:

@@ -41,6 +41,7 @@ class Forecast:
     status: Status | Literal["beyond-horizon"]
     finishes: Verdict | None
     problems: tuple[Problem, ...]
+    notes: tuple[str, ...] = ()  # on how the plan was read
 
     @property
     def left(self) -> Interval:
@@ -124,7 +125,7 @@ class Forecaster:
         course, wear_um, corrected = Course.of(self.survey, history), state.wear_um[0], ~np.isnan(state.reading_um)
         blend, lstm = learned.blend, learned.lstm if learned.blend.lstm_share.any() else None
         left = blend.left(
-            physical.remaining(learned.curve, course, ahead, wear_um, limit_um),
+            physical.remaining(learned.curve, learned.kin, course, ahead, wear_um, limit_um),
             lstm.remaining(course, ahead, wear_um, limit_um) if lstm else None,
             corrected,
         )
@@ -159,7 +160,8 @@ class Forecaster:
                     cuts=Interval(*in_cuts[row].tolist()),
                     status="beyond-horizon" if beyond[row] else status,
                     finishes=_VERDICTS[verdicts[row]] if planned.is_job else None,
-                    problems=estimate.problems,
+                    problems=tuple(dict.fromkeys((*estimate.problems, *record.cut_problems[row]))),
+                    notes=planned.notes,
                 )
             )
         return forecasts, ahead

@@ -5,11 +5,13 @@ from typing import get_args
 
 import numpy as np
 
+from fedwear_client.life.budget import Budget
 from fedwear_client.life.factors import Factor, factors_of, without
 from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.model import Importance
 from fedwear_client.life.record import Record
 from fedwear_client.life.wear.table import Group
+from fedwear_common.models.estimate import FEWEST_TOOLS
 from fedwear_common.models.root import wear_of
 from fedwear_common.protocol.contribution import Array
 
@@ -18,12 +20,17 @@ MOST_ESTIMATES = 250
 Ranking = tuple[Importance, ...]
 
 
-def importance(forecaster: Forecaster, records: Sequence[Record]) -> tuple[Ranking, Ranking]:
+def importance(forecaster: Forecaster, records: Sequence[Record], budget: Budget) -> tuple[Ranking, Ranking]:
     """Of features and of their groups, the greatest first."""
     factors = factors_of(forecaster)
     groups = [members for group in get_args(Group) if (members := [each for each in factors if each.group == group])]
     asked = records[:: -(-len(records) * len(factors) // MOST_ESTIMATES)]
-    moves_um = np.mean([_moves_um(forecaster, record, [*([each] for each in factors), *groups]) for record in asked], 0)
+    by_tool = []
+    for record in asked:
+        by_tool.append(_moves_um(forecaster, record, [*([each] for each in factors), *groups]))
+        if len(by_tool) >= FEWEST_TOOLS and budget.left_s() < 0:
+            break
+    moves_um = np.mean(by_tool, axis=0)
     weights = forecaster.learned.ensemble.weights
     return (
         _ranking([(each.label, each.group) for each in factors], moves_um[: len(factors)], weights),

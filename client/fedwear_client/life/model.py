@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 
 from fedwear_client.life.forecasting.course import Habit
 from fedwear_client.life.forecasting.curve import WearCurve
+from fedwear_client.life.forecasting.kin import Kin
 from fedwear_client.life.forecasting.lstm import Lstm
 from fedwear_client.life.forecasting.validation import Blend
 from fedwear_client.life.packing import pack, unpack
@@ -72,6 +73,7 @@ class Learned:
     ensemble: Ensemble
     calibration: Calibration
     curve: WearCurve
+    kin: Kin
     habit: Habit
     blend: Blend
     lstm: Lstm | None

@@ -30,18 +30,22 @@ _QUANTITIES = (
     (r"(vf|feed(rate)?)mmmin", FEED, "feed_mm_min"),
     (r"(ap|doc|depthofcut)mm|ap", DEPTH, "depth_of_cut_mm"),
 )
-_FROM_PROGRAMS = (
-    "vc_m_min",
-    "rpm",
-    "fz_mm",
-    "feed_mm_rev",
-    "feed_mm_min",
-    "ap_mm",
-)  # the most telling of each role first
+# The most telling of each role first.
+_FROM_PROGRAMS = ("vc_m_min", "rpm", "fz_mm", "feed_mm_rev", "feed_mm_min", "ap_mm")
+
+
+# A power law needs no unit, so any of these tells the role.
+_UNIT = r"(mm|um|m|in|inch|ft|sfm|ipr|ipm|ipt|per|min|s|rev|tooth)*"
+_ROLES = (
+    (rf"(vc|(cutting|surface|spindle)?speed|rpm|sfm|schnittgeschwindigkeit|drehzahl){_UNIT}", SPEED),
+    (rf"(fz|vf|feed(rate)?|chipload|(zahn)?vorschub){_UNIT}", FEED),
+    (rf"(ap|doc|(axial|cutting)depth|(axial)?depthofcut|schnitttiefe){_UNIT}", DEPTH),
+    *((pattern, role) for pattern, role, _ in _QUANTITIES),
+)
 
 
 def role_of(parameter: str) -> Role | None:
-    return next((role for pattern, role, _ in _QUANTITIES if re.fullmatch(pattern, name_key(parameter))), None)
+    return next((role for pattern, role in _ROLES if re.fullmatch(pattern, name_key(parameter))), None)
 
 
 def programmed_values(use: ToolUse, parameters: Iterable[str]) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """What a tool is to do next: operations from a table or an NC program, and changes to try."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
@@ -49,12 +49,6 @@ class Plan:
     def changing(self, changes: Values) -> "Plan":
         return replace(self, changes={**self.changes, **changes})
 
-    def unused(self, inputs: Inputs) -> tuple[str, ...]:
-        """The operations' columns that are no parameter of a model."""
-        known = set(map(name_key, parameters_of(inputs)))
-        names = (name for operation in self.operations for name in operation.parameters)
-        return tuple(dict.fromkeys(name for name in names if name_key(name) not in known))
-
 
 @dataclass(frozen=True)
 class Schedule:
@@ -64,6 +58,7 @@ class Schedule:
     conditions: Array  # (operations, conditions)
     is_job: bool  # whether it has an end to reach
     is_unfamiliar: bool
+    notes: tuple[str, ...]
 
     def over(self, usual: Ahead) -> Ahead:
         return Ahead(
@@ -95,7 +90,28 @@ def schedule(plan: Plan, inputs: Inputs, survey: Survey, history: History) -> Sc
         conditions=conditions_of(survey, numbers, categories),
         is_job=bool(own),
         is_unfamiliar=bool(is_unseen or survey.numbers.beyond(numbers, margin=RANGE_MARGIN).any()),
+        notes=tuple(_notes(own, rows, inputs)),
     )
+
+
+def _notes(operations: Sequence[Operation], rows: Sequence[Values], inputs: Inputs) -> Iterator[str]:
+    """What a user may wrongly believe that the forecast takes into account."""
+    known, columns = (
+        set(map(name_key, parameters_of(inputs))),
+        [name for each in operations for name in each.parameters],
+    )
+    if unused := [name for name in dict.fromkeys(columns) if name_key(name) not in known]:
+        yield f"Not used, as the model has no such parameter: {listing(map(shown, unused))}."
+    if operations and (
+        unstated := [name for name in inputs.numbers if role_of(name) and all(name not in r for r in rows)]
+    ):
+        yield f"Not in the plan, and so taken to be as usual for the tool: {listing(unstated)}."
+    if inputs.age_unit == "min" and any(
+        not (each.duration_min or each.ends_at_min or each.program) for each in operations
+    ):
+        yield "An operation without duration_min is taken to last as long as the tool's usual cut."
+    if inputs.age_unit != "min" and operations:
+        yield "The model counts in cuts, so each operation is one cut, however long."
 
 
 def _with_durations(operations: list[Operation], history: History) -> list[Operation]:

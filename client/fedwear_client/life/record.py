@@ -49,7 +49,11 @@ class Record:
     volume_cm3: Array  # (cuts,), removed since the tool was new
     removal_rate: Array  # (cuts,), that volume over the tool's age
     limit_um: float
-    problems: tuple[Problem, ...]
+    cut_problems: tuple[tuple[Problem, ...], ...]  # with each cut's program and vibration
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return tuple(problem for problems in self.cut_problems for problem in problems)
 
     @property
     def history(self) -> History:
@@ -67,6 +71,7 @@ class Record:
             spectra=self.spectra[index],
             volume_cm3=self.volume_cm3[index],
             removal_rate=self.removal_rate[index],
+            cut_problems=tuple(self.cut_problems[row] for row in index),
         )
 
 
@@ -125,7 +130,7 @@ def _record(histories: Sequence[History], evidence: Gathered, spectra: Spectra, 
         volume_cm3=removal_rate * (history.age if history.age_is_known else np.nan),
         removal_rate=removal_rate,
         limit_um=limit_um,
-        problems=tuple(problem for each in found for problem in each.problems),
+        cut_problems=tuple(each.problems for each in found),
     )
 
 

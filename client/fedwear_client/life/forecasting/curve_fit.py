@@ -27,7 +27,7 @@ INDEPENDENT_READINGS = 8
 # Priors, as a centre and a standard deviation. Sizes are shares of the typical wear, doubted by their logarithm.
 _SIZES, _SIZE_DOUBTS = np.array([0.1, 0.4, 0.4, 0.02]), np.array([1.5, 1.5, 1.0, 2.0])
 _CATEGORY_DOUBT = 0.7
-_OTHER_NUMBER_EFFECT = 0.08  # on the logarithm of pace, for one standard deviation of a number without a known role
+_OTHER_NUMBERS_EFFECT = 0.2  # on the logarithm of pace, of all numbers without a known role together
 _LIFE_SCATTER, _NOISE_SHARE, _OFFSET_SHARE, _START_DOUBT = 0.3, 0.07, 0.02, 0.7
 _OWN = 3  # effects of a tool: the logarithm of its pace, an offset, and the logarithm of an unknown first exposure
 
@@ -110,10 +110,12 @@ class _Tool:
 
 
 def _priors(inputs: Inputs, survey: Survey, conditions: Array) -> tuple[Array, Array]:
+    """Numbers of one role, such as a cutting speed and a spindle speed, share its effect."""
+    roles = [role_of(name) if low > 0 else None for name, low in zip(inputs.numbers, survey.numbers.low, strict=True)]
     priors = []
-    for name, is_positive, spread in zip(inputs.numbers, survey.numbers.low > 0, conditions.std(axis=0), strict=False):
-        role = role_of(name) if is_positive else None
-        priors.append((role.exponent, role.doubt) if role else (0.0, _OTHER_NUMBER_EFFECT / max(spread, 0.1)))
+    for role, spread in zip(roles, conditions.std(axis=0), strict=False):
+        centre, doubt = (role.exponent, role.doubt) if role else (0.0, _OTHER_NUMBERS_EFFECT / max(spread, 0.1))
+        priors.append((centre / roles.count(role), doubt / np.sqrt(roles.count(role))))
     priors += [(0.0, _CATEGORY_DOUBT)] * len(survey.categories)
     centres, doubts = np.reshape(priors, (-1, 2)).T
     return np.append(np.log(_SIZES * max(survey.wear_um.median, 10)), centres), np.append(_SIZE_DOUBTS, doubts)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fedwear_client.life.forecasting.course import Ahead, Course, convert
 from fedwear_client.life.forecasting.curve import WearCurve
+from fedwear_client.life.forecasting.kin import Kin
 from fedwear_common.protocol.contribution import Array
 
 PERSISTENCE, SCALE = np.array(list(product((0.0, 0.5, 1.0), (0.5, 0.7, 0.85, 1.0, 1.15, 1.35)))).T
@@ -15,12 +16,13 @@ HEAD_START = 0.5
 """This share of a life at the expected pace is added to a tool's past, so that its first cuts decide little."""
 
 
-def remaining(curve: WearCurve, course: Course, ahead: Ahead, wear_um: Array, limit_um: float) -> Array:
+def remaining(curve: WearCurve, kin: Kin, course: Course, ahead: Ahead, wear_um: Array, limit_um: float) -> Array:
     """(cuts, settings): the age left after each cut, from the wear estimated for it."""
     end, reached = curve.exposure_at(limit_um), curve.exposure_at(wear_um)[:, None]
-    expected = curve.exposure(course)[:, None] if course.age_is_known else reached
+    job_pace = kin.pace(course)[:, None]
+    expected = job_pace * curve.exposure(course)[:, None] if course.age_is_known else reached
     own_pace = (reached + HEAD_START * end + 1e-9) / (expected + HEAD_START * end + 1e-9)
-    needed = SCALE * np.maximum(end - reached, 0) / own_pace**PERSISTENCE
+    needed = SCALE * np.maximum(end - reached, 0) / (job_pace * own_pace**PERSISTENCE)
     return convert(needed, curve.pace(ahead.conditions) * ahead.durations, ahead.durations)
 
 

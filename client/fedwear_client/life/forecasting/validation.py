@@ -8,6 +8,7 @@ import numpy as np
 from fedwear_client.life.forecasting import physical
 from fedwear_client.life.forecasting.course import Course, Habit
 from fedwear_client.life.forecasting.curve import WearCurve
+from fedwear_client.life.forecasting.kin import Kin
 from fedwear_client.life.forecasting.lstm import Lstm
 from fedwear_client.life.lives import flank_wear_um, life_of
 from fedwear_client.life.record import Record
@@ -62,6 +63,7 @@ class HeldOut:
     record: Record
     estimates: Curve
     curve: WearCurve
+    kin: Kin
     lstm: Lstm | None = None
 
 
@@ -102,7 +104,7 @@ def trials_of(tools: Sequence[HeldOut], survey: Survey, calibration: Calibration
                         has_readings=bool(shown.any()),
                         age=age,
                         actual=life - age,
-                        by_setting=physical.remaining(tool.curve, course, ahead, wear_um, limit_um)[scored],
+                        by_setting=physical.remaining(tool.curve, tool.kin, course, ahead, wear_um, limit_um)[scored],
                         by_lstm=tool.lstm.remaining(course, ahead, wear_um, limit_um)[scored] if tool.lstm else None,
                         corrected=corrected[scored],
                     )

@@ -48,9 +48,6 @@ class Recipe:
     penalty: float = 1.0
     leaves: int = 8
 
-    def __str__(self) -> str:
-        return f"{self.learner} on up to {self.features} features"
-
     def allows(self, block: str) -> bool:
         if group_of(block) != "instantaneous":
             return True

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 
 import numpy as np
 
@@ -29,7 +29,7 @@ MOST_WIDENING = 2.0
 @dataclass(frozen=True)
 class Trained:
     ensemble: Ensemble
-    pipeline_names: tuple[str, ...]
+    learners: tuple[str, ...]
     tried: int
     held_out: list[Curve]
 
@@ -62,15 +62,16 @@ def train_ensemble(
 
     roots = np.array([*full, *(candidate.roots for candidate in candidates)])
     shares, estimates = vote(roots, measured, weights, folds, standing=len(standing), tools=len(records))
-    chosen = [each for each, share in zip(candidates, shares[len(standing) :], strict=True) if share]
+    is_member = (shares > 0) | (np.arange(len(shares)) < len(standing))
+    chosen = list(compress(candidates, is_member[len(standing) :]))
     pipelines = tuple(fit(each.recipe, learnable(cuts), seed).as_arrays() for each in chosen)
     for each, pipeline in zip(chosen, pipelines, strict=True):
         blind.append(blind[0] if pipeline.is_signal.any() else each.roots)
 
-    ensemble = Ensemble(shares[shares > 0], typical, pipelines)
+    ensemble = Ensemble(shares[is_member], typical, pipelines)
     both = Curve(estimates, ensemble.weights @ blind + estimates - shares @ roots)
     held_out = [both.at(np.arange(start, stop)) for start, stop in pairwise(accumulate(sizes, initial=0))]
-    return Trained(ensemble, tuple(str(each.recipe) for each in chosen), len(candidates), held_out)
+    return Trained(ensemble, tuple(each.recipe.learner for each in chosen), len(candidates), held_out)
 
 
 def as_if_unseen(estimator: Estimator, records: Sequence[Record], number: int) -> list[Curve]:
