@@ -9,9 +9,9 @@ from fedwear_client.learning.personalisation import Choice, Kind
 from fedwear_client.learning.strategy import PLAIN, TRANSFER, LocalStrategy
 from fedwear_client.learning.suggestions import Suggestion
 from fedwear_client.learning.training import train_locally
+from fedwear_client.service.snapshot import load_snapshot
 from fedwear_common.data.digest import digest
 from fedwear_common.data.export import write_csv
-from fedwear_common.data.folder import load_site
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.catalogue import model_names
@@ -111,7 +111,7 @@ def choose_task(task: Task | Location | None, model: str | None = None) -> Task:
 
 
 def as_site(site: Site | Location) -> Site:
-    return site if isinstance(site, Site) else load_site(Path(site))
+    return site if isinstance(site, Site) else load_snapshot(Path(site))
 
 
 def as_model(model: Model | Location) -> Model:

@@ -7,7 +7,7 @@ from fedwear_client.federation.snapshot import Snapshots
 from fedwear_client.federation.state import SiteState
 from fedwear_client.learning.personalisation import Choice, personalise
 from fedwear_client.learning.selection import select
-from fedwear_common.data.folder import load_site
+from fedwear_client.service.snapshot import load_snapshot
 from fedwear_common.data.site import Site
 from fedwear_common.models.model import load_model
 from fedwear_common.storage import write_atomically
@@ -35,7 +35,8 @@ def after_delivery(state: SiteState, site_folder: Path | None) -> None:
     """Transfer, if that is the site's strategy. How it went is the site's own affair, so nothing is raised."""
     try:
         is_due = state.policy().learning.transfers and current_reason(state) is None
-        if is_due and site_folder and (choice := adapt_latest(state, load_site(site_folder.resolve()))):
+        site = load_snapshot(site_folder.resolve(), state.folder) if is_due and site_folder else None
+        if site and (choice := adapt_latest(state, site)):
             log.info("%s", choice.reason)
     except Exception:
         log.exception("Could not adapt the delivered model, which is used as it is.")

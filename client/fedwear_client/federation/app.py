@@ -16,7 +16,7 @@ from fedwear_client.federation.state import open_state
 def client_app(state_folder: Path, site_folder: Path | None) -> ClientApp:
     """The app of an enrolled site. A receiver needs no site folder."""
     state = open_state(state_folder)
-    data = Snapshots(state.database, site_folder)
+    data = Snapshots(state.database, site_folder, state_folder)
     return app_behind(Door(state, data, on_delivery=partial(after_delivery, state, site_folder)))
 
 

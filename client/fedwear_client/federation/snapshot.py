@@ -13,6 +13,7 @@ from fedwear_client.federation.refusal import RefusalError
 from fedwear_client.federation.state import SiteState
 from fedwear_client.learning.pool import Pool
 from fedwear_client.learning.selection import choose
+from fedwear_client.service.snapshot import load_snapshot
 from fedwear_common.data.digest import digest
 from fedwear_common.data.folder import load_site
 from fedwear_common.data.site import Site
@@ -43,6 +44,8 @@ class Snapshots:
 
     database: Database
     folder: Path | None
+    state_folder: Path | None = None
+    """What the site's service was told there is laid over the folder."""
 
     def stored(self) -> Snapshot | None:
         row = self.database.execute("SELECT site, digest, stage, chosen FROM snapshot").fetchone()
@@ -103,7 +106,8 @@ class Snapshots:
     def _load(self) -> Site:
         if self.folder is None:
             raise UserError(Problem("site", "it is a contributor, but has no site folder", "Start it with one."))
-        return load_site(self.folder.resolve())
+        folder = self.folder.resolve()
+        return load_snapshot(folder, self.state_folder) if self.state_folder else load_site(folder)
 
     def _digest_of(self, run: str) -> str | None:
         row = self.database.execute("SELECT snapshot FROM runs WHERE run = ?", (run,)).fetchone()

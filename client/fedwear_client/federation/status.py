@@ -39,7 +39,7 @@ def site_status(state_folder: Path, site_folder: Path | None) -> SiteStatus:
         facts |= _privacy(state, policy)
         facts["Strategy"] = _strategy(state, policy)
         if roster and member and member.role == "contributor":
-            facts["Data"] = _data(Snapshots(state.database, site_folder), roster, policy)
+            facts["Data"] = _data(Snapshots(state.database, site_folder, state_folder), roster, policy)
     except UserError as error:
         problems += error.problems
     except RefusalError as refusal:

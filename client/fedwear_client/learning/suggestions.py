@@ -46,11 +46,18 @@ def suggest(model: Model, site: Site, *, progress: Progress = silent) -> list[Su
     """
     estimator = Estimator(model)
     tools = estimator.histories(site, progress)
-    in_service = [number for number, history in enumerate(tools) if history.tool.end_reason is None]
-    if not in_service:
+    running = [history.tool for history in tools if history.tool.end_reason is None]
+    if not running:
         return []
-    running = [tools[number].tool for number in in_service]
     states = [estimator.estimates(each)[-1] for each in estimator.histories(site.with_tools(map(_until_now, running)))]
+    return rank(estimator, site, tools, states)
+
+
+def rank(estimator: Estimator, site: Site, tools: Sequence[History], states: Sequence[Estimate]) -> list[Suggestion]:
+    """Those of the `tools` whose wear now is among the `states`, from whichever model that is."""
+    numbers = {history.tool.name: number for number, history in enumerate(tools)}
+    in_service = [numbers[state.tool] for state in states]
+    running = [tools[number].tool for number in in_service]
     lessons = _lessons(estimator, tools, in_service)
     found = [
         _suggestion(tool, now, site.limit_um(tool), lesson)

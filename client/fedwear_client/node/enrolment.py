@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from fedwear_client.federation.state import create_state, open_state
 from fedwear_client.node.folder import Enrolment, Node
-from fedwear_common.data.folder import load_site
+from fedwear_client.service.snapshot import load_snapshot
 from fedwear_common.deployment.documents import Invitation, JoinRequest, first_cause, public_pem
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.inputs import with_inputs
@@ -31,7 +31,7 @@ def enrol(
     node = Node(folder.absolute())
     if site_folder is None and role == "contributor":
         raise UserError(Problem("SITE", "is missing", "Name the site folder, or give --receive-only."))
-    site = load_site(site_folder) if site_folder else None
+    site = load_snapshot(site_folder, folder) if site_folder else None
     inputs = with_inputs(Task(), site).inputs if site and role == "contributor" and offer_inputs else None
     if name is None and node.enrolment_file.exists():
         name = node.enrolment().name

@@ -1,0 +1,49 @@
+"""`fedwear serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from fedwear.commands.site import FOLDER
+from fedwear.options import SiteFolder
+from fedwear.terminal import console
+
+app = typer.Typer()
+
+
+@app.command()
+def serve(
+    site: SiteFolder,
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = 8000,
+    state: Annotated[
+        Path, Option(envvar="FEDWEAR_SITE_STATE", metavar="DIR", help="Where entries and models are kept.")
+    ] = FOLDER,
+    watch: Annotated[
+        Path | None, Option(metavar="DIR", help="Where new recordings arrive.", show_default="inbox in --state")
+    ] = None,
+    model: Annotated[
+        Path | None, Option("--model", metavar="MODEL", help="A wear or tool-life model from elsewhere to offer.")
+    ] = None,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Any but loopback needs a login.")] = "127.0.0.1",
+    login: Annotated[bool, Option("--login", help="Ask for a key on loopback too, as behind a proxy.")] = False,
+    certificate: Annotated[Path | None, Option(metavar="PEM", help="Serve HTTPS with it.")] = None,
+    private_key: Annotated[Path | None, Option(metavar="PEM", help="The certificate's key.")] = None,
+) -> None:
+    """Run the site's page and REST API: which tool to change, and which to measure."""
+    from fedwear_client.service.serving import Listening, open_service
+    from fedwear_common.deployment.service import act_as_service
+
+    act_as_service()
+    listening = Listening(host, port, login, certificate, private_key)
+    with open_service(site, state, listening, inbox=watch, model=model) as serving:
+        floor = serving.floor
+        console.print(f"Serving {floor.book.filed.name} at {serving.url}")
+        console.print(f"Watching {floor.watcher.folder}")
+        if serving.keys:
+            console.print(f"The keys to log in with are in {floor.folder.keys}")
+            if not certificate:
+                console.print("Without --certificate or a proxy for HTTPS, the network can read the keys and the data.")
+        console.print("Ctrl-C stops it.")
+        serving.run()

@@ -1,0 +1,45 @@
+"""Photos of a tool's edge."""
+
+import io
+from pathlib import Path
+
+from PIL import Image, ImageOps
+
+from fedwear_client.service.book import files
+from fedwear_client.service.book.cuts import existing_cut, tell_cut
+from fedwear_client.service.book.logbook import Logbook
+from fedwear_client.service.book.recordings import Taken
+from fedwear_common.errors import Problem, UserError
+
+SUFFIXES = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP", ".tif": "TIFF", ".tiff": "TIFF"}
+MOST_PIXELS = 80_000_000
+SHOWN_PIXELS = 1200
+
+
+def take_photo(book: Logbook, tool: str, number: int | None, draft: Path) -> Taken:
+    """Without a `number`, it shows the edge after the latest cut."""
+    if draft.suffix not in SUFFIXES:
+        raise UserError(Problem(str(draft), "is in no known format", f"Save it as one of {', '.join(SUFFIXES)}."))
+    preview(draft)
+    digest = files.digest_of(draft)
+    with book.lock:
+        sheet = book.sheet(tool)
+        for cut in sheet.tool.cuts:
+            if cut.photo and cut.photo.stem == digest and number in (None, cut.number):
+                return Taken(sheet.name, cut.number, "duplicate")
+        cut = existing_cut(sheet, max(sheet.next_number - 1, 1) if number is None else number)
+        tell_cut(book, sheet, cut.number, {"photo": files.keep(book.folder, draft, digest)})
+        return Taken(sheet.name, cut.number, "replaced" if cut.photo else "added")
+
+
+def preview(path: Path) -> bytes:
+    """A JPEG for the page. The file itself is never served, whatever it holds."""
+    try:
+        with Image.open(path, formats=sorted(set(SUFFIXES.values()))) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise UserError(Problem(str(path), f"has more than {MOST_PIXELS:,} pixels", "Crop it."))
+            image.thumbnail((SHOWN_PIXELS, SHOWN_PIXELS))
+            ImageOps.exif_transpose(image).convert("RGB").save(content := io.BytesIO(), "JPEG", quality=88)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UserError(Problem(str(path), "cannot be read as a photo", "Copy or save it again.")) from error
+    return content.getvalue()

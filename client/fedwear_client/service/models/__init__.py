@@ -1,0 +1,1 @@
+"""The site's models: training, comparing and adopting them."""

@@ -1,0 +1,106 @@
+"""Questions about one tool: why its estimate is what it is, and whether it will finish a job."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated
+from weakref import WeakKeyDictionary
+
+from pydantic import Field
+
+from fedwear_client.life.explain import Explanation, explain
+from fedwear_client.life.forecast import Outlook, Verdict
+from fedwear_client.life.lives import Interval
+from fedwear_client.life.plan import Operation, Plan
+from fedwear_client.life.plan_file import MOST_OPERATIONS, read_plan
+from fedwear_client.service.assessor import Assessment, Seen
+from fedwear_client.service.book import typed
+from fedwear_client.service.book.logbook import Logbook
+from fedwear_client.service.book.tools import Typed, Values
+from fedwear_client.service.models.library import InUse
+from fedwear_client.service.refusals import ClashError
+from fedwear_common.data.tables.numbers import is_missing
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.protocol.settings import Settings
+
+Repeats = Annotated[int, Field(ge=1, le=MOST_OPERATIONS)]
+_EXPLAINED: WeakKeyDictionary[Assessment, Explanation] = WeakKeyDictionary()
+
+
+class Job(Settings):
+    """Cuts like the tool's latest, but for what is given."""
+
+    cuts: Repeats = 1
+    cut_min: Typed | None = None
+    parameters: Values = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`finishes` is None where the model cannot know. `length` and `left` are in `unit`."""
+
+    finishes: Verdict | None
+    length: float | None
+    left: Interval | None
+    unit: str
+    message: str
+
+
+def reasons(assessment: Assessment) -> Explanation:
+    model, seen = _ready(assessment)
+    if assessment not in _EXPLAINED:
+        _EXPLAINED[assessment] = explain(model.forecaster, seen.record)
+    return _EXPLAINED[assessment]
+
+
+def ask_job(book: Logbook, assessment: Assessment, job: Job) -> Answer:
+    model, seen = _ready(assessment)
+    given = {name: value for name, value in job.parameters.items() if not is_missing(value)}
+    listed = typed.parameters(book, {name: value for name, value in given.items() if name in book.filed.parameters})
+    usual = {name: value for name, value in assessment.sheet.parameters.items() if name in model.forecaster.parameters}
+    duration_min = assessment.sheet.cut_min if job.cut_min is None else typed.amount(job.cut_min, "time per cut", "min")
+    plan = Plan((Operation(duration_min, usual, place="job"),) * job.cuts)
+    changes = {name: value for name, value in (given | listed).items() if usual.get(name) != value}
+    return _answer(assessment, _outlook(model, seen, plan.changing(changes)))
+
+
+def ask_program(assessment: Assessment, path: Path, repeats: int) -> Answer:
+    """From an NC program, or a table of operations."""
+    model, seen = _ready(assessment)
+    plan = read_plan(path, model.forecaster.parameters, with_programs=False)
+    if repeats > 1 and any(each.ends_at_min is not None for each in plan.operations):
+        raise UserError(Problem(str(path), "it holds running totals, which cannot be repeated", "Give duration_min."))
+    if repeats * len(plan.operations) > MOST_OPERATIONS:
+        raise UserError(Problem(str(path), f"that makes more than {MOST_OPERATIONS} operations", "Ask for fewer."))
+    return _answer(assessment, _outlook(model, seen, replace(plan, operations=plan.operations * repeats)))
+
+
+def _ready(assessment: Assessment) -> tuple[InUse, Seen]:
+    if assessment.model is None or assessment.seen is None:
+        raise ClashError(Problem(assessment.sheet.name, "it has no forecast", "That needs a model, and a first cut."))
+    return assessment.model, assessment.seen
+
+
+def _outlook(model: InUse, seen: Seen, plan: Plan) -> Outlook:
+    try:
+        return model.forecaster.now(seen.record, plan=plan)
+    except UserError as error:
+        raise UserError(*(replace(p, place=p.place.replace("--set", "job")) for p in error.problems)) from error
+
+
+def _answer(assessment: Assessment, outlook: Outlook) -> Answer:
+    now, length = outlook.forecast, outlook.plan_length
+    unit, left = "min" if now.minutes else "cuts", now.left
+    if now.finishes is None or length is None:
+        return Answer(None, None, None, unit, "The job has no operation for this tool.")
+    takes = f"The job takes {length:.3g} {unit}" if length < 1000 else f"The job takes {length:,.0f} {unit}"
+    if left.high == 0:
+        return Answer("no", length, left, unit, f"{takes}, and the tool is already worn out.")
+    if not assessment.advice.is_sure:
+        return Answer(None, length, None, unit, f"{takes}. {assessment.advice.reason}")
+    if now.status not in ("ok", "beyond-horizon"):
+        return Answer(
+            None, length, None, unit, f"{takes}, under conditions unlike any that the model has learned from."
+        )
+    lasts = f"about {left.value:.3g} {unit} ({left.low:.3g} to {left.high:.3g})"
+    lasts = f"more than {left.low:.0f} {unit}" if now.status == "beyond-horizon" else lasts
+    return Answer(now.finishes, length, left, unit, f"{takes}. Under its conditions the tool lasts {lasts}.")

@@ -1,0 +1,95 @@
+"""Starting the service."""
+
+import gc
+import ipaddress
+import signal
+import socket
+import ssl
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import uvicorn
+
+from fedwear_client.service.shopfloor import Shopfloor, open_shopfloor
+from fedwear_client.service.web.app import web_app
+from fedwear_client.service.web.keys import Keys, load_keys
+from fedwear_common.errors import Problem, UserError
+
+
+@dataclass(frozen=True)
+class Listening:
+    """Any address but loopback needs a `login`, whatever this says. Port 0 is any free one."""
+
+    host: str = "127.0.0.1"
+    port: int = 8000
+    login: bool = False
+    certificate: Path | None = None
+    private_key: Path | None = None
+
+
+@dataclass(frozen=True)
+class Serving:
+    """It accepts connections already, and answers them once it runs."""
+
+    floor: Shopfloor
+    url: str
+    keys: Keys | None
+    server: uvicorn.Server
+    listener: socket.socket
+
+    def run(self) -> None:
+        """Until Ctrl-C or SIGTERM."""
+        sys.setswitchinterval(0.001)  # a request waits this long for a busy chore, at each of its many steps
+        gc.freeze()  # the site's cuts, which every full collection would walk again
+        for request in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has shut down
+            signal.signal(request, lambda *_: setattr(self.server, "should_exit", True))
+        with self.floor.working():
+            self.server.run([self.listener])
+
+
+@contextmanager
+def open_service(
+    site_folder: Path, state: Path, listening: Listening, *, inbox: Path | None = None, model: Path | None = None
+) -> Iterator[Serving]:
+    with _listen(listening) as listener, open_shopfloor(site_folder, state, inbox) as floor:
+        address, port = listener.getsockname()[:2]
+        bound = ipaddress.ip_address(address)
+        keys = load_keys(floor.folder.keys) if listening.login or not bound.is_loopback else None
+        if model:
+            floor.trainer.offer(model)
+        config = uvicorn.Config(
+            web_app(floor, keys, address),
+            log_level="warning",
+            lifespan="off",
+            ws="none",
+            server_header=False,
+            timeout_graceful_shutdown=5,
+            ssl_certfile=listening.certificate,
+            ssl_keyfile=listening.private_key,
+        )
+        try:
+            config.load()
+        except (ssl.SSLError, FileNotFoundError) as error:
+            remedy = "Give --certificate and --private-key as PEM files that belong together."
+            raise UserError(Problem("TLS", f"it cannot be set up ({error})", remedy)) from error
+        host = socket.gethostname() if bound.is_unspecified else f"[{address}]" if bound.version == 6 else address
+        url = f"{'https' if listening.certificate else 'http'}://{host}:{port}/"
+        yield Serving(floor, url, keys, uvicorn.Server(config), listener)
+
+
+def _listen(listening: Listening) -> socket.socket:
+    if listening.private_key and not listening.certificate:
+        raise UserError(Problem("--private-key", "it needs its certificate", "Add --certificate."))
+    family = socket.AF_INET6 if ":" in listening.host else socket.AF_INET
+    try:
+        listener = socket.create_server((listening.host, listening.port), family=family, backlog=512)
+    except (OSError, TypeError) as error:
+        cause = f"cannot listen there ({str(getattr(error, 'strerror', error)).partition(' (')[0]})"
+        raise UserError(
+            Problem(f"{listening.host}:{listening.port}", cause, "Choose another --port or --host.")
+        ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # accepted connections inherit it
+    return listener

@@ -1,0 +1,91 @@
+"""The service without its web: the logbook, the models, and the chores that keep everything up to date."""
+
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from fedwear_client.service.assessor import Assessor
+from fedwear_client.service.background import Chore
+from fedwear_client.service.book.database import open_database
+from fedwear_client.service.book.logbook import Logbook
+from fedwear_client.service.book.owner import claim
+from fedwear_client.service.folder import ServiceFolder
+from fedwear_client.service.inbox.watcher import Watcher
+from fedwear_client.service.measuring import MeasureNext
+from fedwear_client.service.models.library import Library
+from fedwear_client.service.models.trainer import Trainer
+from fedwear_client.service.snapshot import resolved
+from fedwear_common.data.folder import load_site
+from fedwear_common.data.site_file import SITE_FILE
+from fedwear_common.deployment.service import Service
+from fedwear_common.errors import Problem, UserError
+
+
+class Shopfloor:
+    def __init__(self, book: Logbook, inbox: Path) -> None:
+        self.book, self.folder = book, book.folder
+        self.library = Library(book.folder, book.engine)
+        self.trainer = Trainer(book, self.library)
+        self.assessor = Assessor(book, self.library)
+        self.measure_next = MeasureNext(book, self.assessor)
+        self.watcher = Watcher(book, inbox)
+        self.watching = Chore("Watching the folder", self.watcher.step, 0.5)
+        self.chores = (
+            self.watching,
+            assessing := Chore("Assessing tools", self.assessor.catch_up, 0.25),
+            Chore("Choosing tools to measure", self.measure_next.refresh, 0.5, rest=10),
+            Chore("Training", self.trainer.step, 0.5),
+            Chore("Reading the site folder", book.follow_folder, 2.0, rest=3),
+        )
+        book.listeners.append(assessing.wake)
+
+    def problems(self) -> list[Problem]:
+        """What keeps the service from doing all of its work."""
+        failures = (Problem(each.name, f"it fails ({each.failure})") for each in self.chores if each.failure)
+        return [*self.book.mistakes, *self.library.problems, *failures]
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        stop = threading.Event()
+        listener = threading.Thread(target=self.watcher.listen, args=(self.watching.wake, stop), daemon=True)
+        with ExitStack() as stack:
+            stack.callback(self.trainer.close)
+            listener.start()
+            stack.callback(listener.join)
+            stack.callback(stop.set)
+            for chore in self.chores:
+                chore.start()
+                stack.callback(chore.stop)
+            yield
+
+
+@contextmanager
+def open_shopfloor(site_folder: Path, state: Path, inbox: Path | None = None) -> Iterator[Shopfloor]:
+    """Only one process at a time can have a state folder's."""
+    site_folder, folder = resolved(site_folder), ServiceFolder(state.resolve())
+    if not (site_folder / SITE_FILE).is_file():
+        load_site(site_folder)  # says what is wrong, before any folder is made
+    inbox = _checked(inbox.resolve(), folder) if inbox else folder.inbox
+    folder.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.path.mkdir(mode=0o700, exist_ok=True)
+    with Service(folder.path).claimed():
+        shutil.rmtree(folder.scratch, ignore_errors=True)
+        for path in (folder.scratch, folder.files, inbox):
+            path.mkdir(exist_ok=True)
+        engine = open_database(folder.database)
+        try:
+            book = Logbook(site_folder, folder, engine)
+            claim(engine, folder, site_folder, book.filed.name)
+            yield Shopfloor(book, inbox)
+        finally:
+            engine.dispose()
+
+
+def _checked(inbox: Path, folder: ServiceFolder) -> Path:
+    if not inbox.is_dir():
+        raise UserError(Problem(str(inbox), "is not a folder", "Give --watch the folder that recordings arrive in."))
+    if folder.path.is_relative_to(inbox):
+        raise UserError(Problem(str(inbox), "it holds the state folder", "Watch a folder with recordings alone."))
+    return inbox

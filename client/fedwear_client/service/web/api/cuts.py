@@ -1,0 +1,55 @@
+"""Cuts and readings. Each has its own address, so a request that is sent again changes nothing."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Response
+
+from fedwear_client.service.book import cuts, photos
+from fedwear_client.service.refusals import NotFoundError
+from fedwear_client.service.waveform import Waveform, waveform_of
+from fedwear_client.service.web.views import CutState, Floor, ToolState, assessed, cut_states
+from fedwear_common.errors import Problem
+
+router = APIRouter(prefix="/api/tools/{tool}/cuts", tags=["Cuts and readings"])
+
+Number = Annotated[int, Path(ge=0, le=cuts.MOST_CUT)]
+
+
+@router.get("")
+def list_cuts(floor: Floor, tool: str) -> list[CutState]:
+    """A tool's cuts, each with its reading and its estimate."""
+    return cut_states(floor.assessor.assess(floor.book.sheet(tool)))
+
+
+@router.put("/{cut}")
+def note_cut(floor: Floor, tool: str, cut: Number, facts: cuts.CutFacts) -> ToolState:
+    """Add a cut, or correct its time, parameters or features."""
+    return assessed(floor, cuts.note_cut(floor.book, tool, cut, facts))
+
+
+@router.put("/{cut}/reading")
+def enter_reading(floor: Floor, tool: str, cut: Number, reading: cuts.Reading) -> ToolState:
+    """Enter or correct the wear measured after a cut."""
+    return assessed(floor, cuts.enter_reading(floor.book, tool, cut, reading))
+
+
+@router.delete("/{cut}/reading")
+def remove_reading(floor: Floor, tool: str, cut: Number) -> ToolState:
+    """Withdraw a reading, also one of the site folder's."""
+    return assessed(floor, cuts.remove_reading(floor.book, tool, cut))
+
+
+@router.get("/{cut}/recording")
+def read_waveform(floor: Floor, tool: str, cut: Number) -> Waveform:
+    """The outline of each channel, and where the tool cuts."""
+    if (source := cuts.existing_cut(floor.book.sheet(tool), cut).recording) is None:
+        raise NotFoundError(Problem(f"cut {cut}", "it has no recording"))
+    return waveform_of(source)
+
+
+@router.get("/{cut}/photo", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
+def read_photo(floor: Floor, tool: str, cut: Number) -> Response:
+    """The photo, reduced for a screen."""
+    if (path := cuts.existing_cut(floor.book.sheet(tool), cut).photo) is None:
+        raise NotFoundError(Problem(f"cut {cut}", "it has no photo"))
+    return Response(photos.preview(path), media_type="image/jpeg")

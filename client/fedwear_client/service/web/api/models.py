@@ -1,0 +1,105 @@
+"""Models."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Literal
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from fedwear_client.life.model import Importance
+from fedwear_client.service.models.library import Listed
+from fedwear_client.service.models.trial import Standing
+from fedwear_client.service.models.workshop import Origin
+from fedwear_client.service.web.views import Floor
+from fedwear_common.protocol.settings import Settings
+
+router = APIRouter(prefix="/api/models", tags=["Models"])
+
+
+class Training(Settings):
+    budget_s: Annotated[float, Field(ge=0, le=3600)] = Field(
+        default=60, description="For the search; trying the model takes as long again. 0 gives a plain model at once."
+    )
+    with_shared: bool = Field(default=True, description="Build on the latest model from outside, if there is one.")
+
+
+class Adoption(Settings):
+    number: int
+
+
+@dataclass(frozen=True)
+class ModelState:
+    """`standings` compare it on the site's own tools, and begin with its own. `share` is how far training is."""
+
+    number: int
+    time: datetime
+    origin: Origin
+    source: str
+    budget_s: float
+    stage: Literal["waiting", "training", "failed", "candidate", "in use", "earlier"]
+    activity: str = ""
+    share: float = 0.0
+    failure: str = ""
+    tools: int | None = None
+    readings: int | None = None
+    standings: tuple[Standing, ...] = ()
+    importance: tuple[Importance, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def model_state(floor: Floor, listed: Listed) -> ModelState:
+    library, number = floor.library, listed.number
+    facts = (number, listed.time, listed.origin, listed.source, listed.budget_s)
+    if listed.stage == "waiting" and floor.trainer.training == number:
+        step = library.shop(number).step()
+        return ModelState(*facts, "training", step.activity, step.share)
+    if listed.stage != "ready":
+        return ModelState(*facts, listed.stage, failure=listed.failure)
+    try:
+        card, standings, notes = library.papers(number)
+    except (OSError, ValueError):
+        return ModelState(*facts, "failed", failure="Its files are missing or damaged.")
+    is_in_use = library.in_use is not None and library.in_use.number == number
+    return ModelState(
+        *facts,
+        "in use" if is_in_use else "candidate" if listed in library.candidates() else "earlier",
+        share=1.0,
+        tools=card.tools,
+        readings=card.readings,
+        standings=standings,
+        importance=card.importance,
+        notes=notes,
+    )
+
+
+@router.get("")
+def list_models(floor: Floor) -> list[ModelState]:
+    """The latest first."""
+    return [model_state(floor, listed) for listed in reversed(list(floor.library.models.values()))]
+
+
+@router.post("", status_code=202)
+def train_model(floor: Floor, training: Training) -> ModelState:
+    """Train in the background. Only a site's first model goes into use by itself."""
+    return model_state(floor, floor.trainer.train(training.budget_s, with_shared=training.with_shared))
+
+
+@router.put("/in-use")
+def adopt_model(floor: Floor, adoption: Adoption) -> ModelState:
+    """Adopt a candidate, or roll back to an earlier model."""
+    floor.library.adopt(adoption.number)
+    return read_model(floor, adoption.number)
+
+
+@router.get("/{number:int}")
+def read_model(floor: Floor, number: int) -> ModelState:
+    """A model, with its progress or its comparison."""
+    return model_state(floor, floor.library.listed(number))
+
+
+@router.delete("/{number:int}/training")
+def cancel_training(floor: Floor, number: int) -> ModelState:
+    """Cancel its training, unless that has ended."""
+    floor.trainer.cancel(number)
+    return read_model(floor, number)

@@ -1,0 +1,45 @@
+"""Putting the web application together."""
+
+from typing import Any
+
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+
+from fedwear_client.service.shopfloor import Shopfloor
+from fedwear_client.service.web import monitoring, pages
+from fedwear_client.service.web.api import cuts, models, site, tools, uploads
+from fedwear_client.service.web.errors import Refusal, handle_errors
+from fedwear_client.service.web.gate import LOOPBACK, Gate
+from fedwear_client.service.web.keys import Keys
+from fedwear_client.service.web.rendering import VERSION
+
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Refusal, "description": "A mistake in the request"},
+    422: {"model": Refusal, "description": "A value or file that cannot be used"},
+    507: {"model": Refusal, "description": "The disk is full"},
+}
+
+
+def web_app(floor: Shopfloor, keys: Keys | None, host: str = "localhost") -> FastAPI:
+    """Without `keys`, it answers only under the names of loopback, `host` among them."""
+    app = FastAPI(
+        title="fedwear site service",
+        summary="Every request can be sent again without effect, so retry whatever got no answer.",
+        version=VERSION,
+        docs_url=None,  # FastAPI's own pages load their scripts from the internet
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=_REFUSALS,
+        generate_unique_id_function=lambda route: route.name,
+        dependencies=[Depends(HTTPBearer(auto_error=False))] if keys else [],  # for the schema; the gate checks it
+    )
+    app.state.floor, app.state.keys = floor, keys
+    app.state.registry, seconds = monitoring.registry_of(floor)
+    for module in (tools, cuts, uploads, models, site, monitoring, pages):
+        app.include_router(module.router)
+    app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
+    handle_errors(app)
+    app.add_middleware(Gate, keys=keys, hosts=(*LOOPBACK, host))
+    app.add_middleware(monitoring.Stopwatch, seconds=seconds)
+    return app

@@ -1,0 +1,94 @@
+"""The health route, and metrics for Prometheus. No label holds a user's text."""
+
+import shutil
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from fedwear_client.service.shopfloor import Shopfloor
+from fedwear_client.service.web.views import Floor, board
+
+router = APIRouter(tags=["Monitoring"])
+
+
+@dataclass(frozen=True)
+class Health:
+    status: Literal["ok", "failing"]
+
+
+@router.get("/health", responses={503: {"model": Health, "description": "Some of its work fails; the page says why"}})
+def health(floor: Floor, response: Response) -> Health:
+    """It needs no key, and says nothing about the site."""
+    is_failing = bool(floor.problems())
+    response.status_code = 503 if is_failing else 200
+    return Health("failing" if is_failing else "ok")
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def metrics(request: Request) -> Response:
+    """In Prometheus's text format."""
+    return Response(generate_latest(request.app.state.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+def registry_of(floor: Shopfloor) -> tuple[CollectorRegistry, Histogram]:
+    registry = CollectorRegistry()
+    registry.register(_Gauges(floor))
+    ProcessCollector(registry=registry)
+    labels = ("route", "status")
+    return registry, Histogram("fedwear_request_seconds", "Until a request is answered.", labels, registry=registry)
+
+
+@dataclass(frozen=True)
+class Stopwatch:
+    app: ASGIApp
+    seconds: Histogram
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began_s = time.perf_counter()
+
+        async def timed(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                route = (
+                    f"{scope['method']} {scope['route'].path}" if message["status"] != 405 and "route" in scope else ""
+                )
+                self.seconds.labels(route or "other", message["status"]).observe(time.perf_counter() - began_s)
+            await send(message)
+
+        await self.app(scope, receive, timed)
+
+
+class _Gauges(Collector):
+    def __init__(self, floor: Shopfloor) -> None:
+        self._floor = floor
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        floor = self._floor
+        tools = GaugeMetricFamily("fedwear_tools", "Tools in use, by what to do with them.", labels=["action"])
+        for action, count in board(floor, show="in-use", search="", offset=0, limit=0).counts.items():
+            tools.add_metric([action], count)
+        yield tools
+        files = GaugeMetricFamily("fedwear_inbox_files", "Delivered files that do not count.", labels=["outcome"])
+        troubles = Counter(each.outcome for each in floor.watcher.troubled())
+        files.add_metric(["waiting"], troubles["waiting"])
+        files.add_metric(["refused"], troubles["refused"])
+        yield files
+        in_use, sheets = floor.library.in_use, floor.book.sheets.values()
+        for name, meaning, value in (
+            ("cuts", "Cuts of all tools.", sum(len(sheet.tool.cuts) for sheet in sheets)),
+            ("entries", "Entries in the logbook.", floor.book.entries),
+            ("tools_to_assess", "Tools whose state is not current.", len(floor.assessor.waiting())),
+            ("inbox_backlog", "Delivered files still to be read.", floor.watcher.backlog),
+            ("model_in_use", "The number of the model in use, or 0.", in_use.number if in_use else 0),
+            ("training", "1 while a model is trained.", floor.trainer.training is not None),
+            ("problems", "What keeps the service from doing all of its work.", len(floor.problems())),
+            ("free_bytes", "Free space for the state folder.", shutil.disk_usage(floor.folder.path).free),
+        ):
+            yield GaugeMetricFamily(f"fedwear_{name}", meaning, value=float(value))

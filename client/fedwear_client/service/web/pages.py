@@ -1,0 +1,136 @@
+"""The pages. Each fetches itself again every moment, and swaps the parts that have changed."""
+
+from functools import cache
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import RedirectResponse
+from plotly.offline import get_plotlyjs
+
+from fedwear_client.service import questions
+from fedwear_client.service.book import typed
+from fedwear_client.service.book.cuts import usual_cut_min
+from fedwear_client.service.book.sheet import id_of
+from fedwear_client.service.book.tools import next_name
+from fedwear_client.service.federation import read_federation
+from fedwear_client.service.web import charts
+from fedwear_client.service.web.api import cuts, models, site, tools
+from fedwear_client.service.web.history import history_of
+from fedwear_client.service.web.rendering import page
+from fedwear_client.service.web.views import Floor, board, cut_states, tool_state
+
+router = APIRouter(include_in_schema=False)
+
+ROWS = 40
+CUT_ROWS = 300
+
+
+@router.get("/")
+def board_page(
+    floor: Floor,
+    request: Request,
+    show: tools.Show = "in-use",
+    search: tools.Search = "",
+    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+) -> Response:
+    book, shown = floor.book, board(floor, show=show, search=search, offset=offset, limit=ROWS)
+    sheets = book.sheets.values()
+    starts = {"Previous": max(offset - ROWS, 0) if offset else None, "Next": offset + ROWS}
+    return page(
+        request,
+        "board.html",
+        board=shown,
+        show=show,
+        search=search,
+        offset=offset,
+        more={
+            label: "/?" + urlencode({"show": show, "search": search, "offset": start})
+            for label, start in starts.items()
+            if start is not None and start < shown.found
+        },
+        suggestions=[(id_of(each.tool), each) for each in floor.measure_next.suggestions()[:4]],
+        next_names={each.id: next_name(book, each.name) for each in shown.tools if each.action == "change"},
+        retired=sum(not sheet.is_in_use for sheet in sheets),
+        untouched=[] if book.entries else [sheet.id for sheet in sheets if sheet.is_in_use],
+        measured=0 if floor.library.in_use else sum(bool(sheet.tool.readings) for sheet in sheets),
+        **_setup_choices(floor),
+    )
+
+
+@router.get("/tools/{tool}")
+def tool_page(floor: Floor, request: Request, tool: str) -> Response:
+    sheet = floor.book.sheet(tool)
+    assessment = floor.assessor.assess(sheet)
+    return page(
+        request,
+        "tool.html",
+        sheet=sheet,
+        tool=tool_state(floor, sheet, assessment),
+        assessment=assessment,
+        cuts=cut_states(assessment)[-CUT_ROWS:][::-1],
+        chart=charts.wear_chart(assessment) if sheet.tool.cuts else None,
+        history=history_of(sheet, 100),
+        next_name=next_name(floor.book, sheet.name),
+        successor=floor.book.named(sheet.successor) if sheet.successor else None,
+        revision=f"{id(sheet)}-{assessment.model.number if assessment.model else 0}",
+        **_setup_choices(floor),
+    )
+
+
+@router.get("/tools/{tool}/reasons")
+def reasons_part(floor: Floor, request: Request, tool: str) -> Response:
+    return page(request, "reasons.html", why=questions.reasons(floor.assessor.assess(floor.book.sheet(tool))))
+
+
+@router.get("/tools/{tool}/recordings/{cut}")
+def recording_part(floor: Floor, request: Request, tool: str, cut: cuts.Number) -> Response:
+    waveform = cuts.read_waveform(floor, tool, cut)
+    return page(request, "recording.html", waveform=waveform, chart=charts.waveform_chart(waveform))
+
+
+@router.get("/models")
+def models_page(floor: Floor, request: Request) -> Response:
+    measured = sum(bool(sheet.tool.readings) for sheet in floor.book.sheets.values())
+    return page(request, "models.html", models=models.list_models(floor), measured=measured)
+
+
+@router.get("/data")
+def data_page(floor: Floor, request: Request) -> Response:
+    return page(request, "data.html", inbox=site.read_inbox(floor), site=floor.book.site())
+
+
+@router.get("/federation")
+def federation_page(floor: Floor, request: Request) -> Response:
+    return page(request, "federation.html", federation=read_federation(floor.folder.state))
+
+
+@router.get("/docs")
+def api_page(request: Request) -> Response:
+    return page(request, "api.html", schema=request.app.openapi())
+
+
+@router.get("/login")
+def login_page(request: Request) -> Response:
+    return page(request, "login.html") if request.app.state.keys else RedirectResponse("/", 303)
+
+
+@router.get("/static/plotly.js")
+def plotly_script() -> Response:
+    return Response(_plotly(), headers={"Cache-Control": "max-age=604800"}, media_type="text/javascript")
+
+
+@cache
+def _plotly() -> bytes:
+    return get_plotlyjs().encode()
+
+
+def _setup_choices(floor: Floor) -> dict[str, Any]:
+    book = floor.book
+    sheets = book.sheets.values()
+    return {
+        "choices": {name: typed.categories(book, name) for name in book.filed.parameters},
+        "tool_types": sorted({sheet.tool.tool_type for sheet in sheets if sheet.tool.tool_type}),
+        "machines": sorted({*book.rig.settings.machines, *(sheet.machine for sheet in sheets if sheet.machine)}),
+        "usual_cut_min": usual_cut_min(book),
+    }

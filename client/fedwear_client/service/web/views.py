@@ -1,0 +1,160 @@
+"""A tool as the page and the API show it."""
+
+import heapq
+from collections import Counter
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from fedwear_client.life.lives import Interval
+from fedwear_client.service.advice import ACTIONS, Action
+from fedwear_client.service.assessor import Assessment
+from fedwear_client.service.book.entries import CutEntry
+from fedwear_client.service.book.sheet import Sheet
+from fedwear_client.service.shopfloor import Shopfloor
+from fedwear_common.data.site import WearType
+from fedwear_common.errors import Problem
+
+
+async def _floor(request: Request) -> Shopfloor:
+    return request.app.state.floor
+
+
+Floor = Annotated[Shopfloor, Depends(_floor)]
+
+
+@dataclass(frozen=True)
+class ToolState:
+    """A tool now, its latest reading included. Intervals hold the truth nine times in ten.
+
+    Wear and life left are null where the model cannot be trusted with them; if `at_least`, life left is a lower bound.
+    `action` is null for a retired tool, and for one that is still to be assessed. Unless the state `is_current`, it is
+    from just before the tool's latest entry.
+    """
+
+    id: str
+    name: str
+    tool_type: str | None
+    machine: str | None
+    end_reason: str | None
+    latest_cut: int | None
+    limit_um: float
+    reading_um: float | None
+    reading_cut: int | None
+    changed: datetime | None
+    action: Action | None = None
+    reason: str = ""
+    wear_um: Interval | None = None
+    minutes_left: Interval | None = None
+    cuts_left: Interval | None = None
+    at_least: bool = False
+    is_current: bool = False
+    problems: tuple[Problem, ...] = ()
+
+
+@dataclass(frozen=True)
+class CutState:
+    """`estimate_um` knows the recordings up to this cut, and the readings before it."""
+
+    cut: int
+    cutting_time_min: float | None
+    is_time_derived: bool
+    reading_um: float | None
+    edges_um: tuple[float, ...]
+    wear_type: WearType | None
+    estimate_um: Interval | None
+    has_recording: bool
+    has_photo: bool
+    parameters: dict[str, float | str]
+    features: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Board:
+    """The counts are of all tools in use, whichever are listed. `found` is how many fit the search."""
+
+    tools: list[ToolState]
+    found: int
+    counts: dict[Action, int]
+    unassessed: int
+
+
+def tool_state(floor: Shopfloor, sheet: Sheet, assessment: Assessment | None) -> ToolState:
+    tool = sheet.tool
+    read = next((cut for cut in reversed(tool.cuts) if cut.wear_um is not None and cut.wear_type != "adhesion"), None)
+    known = ToolState(
+        id=sheet.id,
+        name=tool.name,
+        tool_type=tool.tool_type,
+        machine=sheet.machine,
+        end_reason=tool.end_reason,
+        latest_cut=tool.cuts[-1].number if tool.cuts else None,
+        limit_um=floor.book.filed.limit_um(tool),
+        reading_um=read.wear_um if read else None,
+        reading_cut=read.number if read else None,
+        changed=sheet.changed,
+    )
+    if assessment is None:
+        return known
+    advice, seen = assessment.advice, assessment.seen
+    now = seen.outlook.forecast if seen and advice.is_sure else None
+    return replace(
+        known,
+        action=advice.action if sheet.is_in_use else None,
+        reason=advice.reason if sheet.is_in_use else "",
+        wear_um=now.wear_um if now else None,
+        minutes_left=now.minutes if now else None,
+        cuts_left=now.cuts if now else None,
+        at_least=now is not None and now.status == "beyond-horizon",
+        is_current=assessment.sheet is sheet and assessment.model is floor.library.in_use,
+        problems=assessment.problems,
+    )
+
+
+def assessed(floor: Shopfloor, sheet: Sheet) -> ToolState:
+    return tool_state(floor, sheet, floor.assessor.assess(sheet))
+
+
+def cut_states(assessment: Assessment) -> list[CutState]:
+    sheet, seen = assessment.sheet, assessment.seen
+    entries = (line.entry for line in sheet.lines if isinstance(line.entry, CutEntry))
+    edges_um = {entry.cut: entry.edges_um for entry in entries if "edges_um" in entry.model_fields_set}
+    estimates = [Interval(*each) for each in seen.wear_um.T.tolist()] if seen else [None] * len(sheet.tool.cuts)
+    return [
+        CutState(
+            cut=cut.number,
+            cutting_time_min=cut.cutting_time_min,
+            is_time_derived=cut.number in sheet.derived,
+            reading_um=cut.wear_um,
+            edges_um=edges_um.get(cut.number, ()),
+            wear_type=cut.wear_type,
+            estimate_um=estimate,
+            has_recording=cut.recording is not None,
+            has_photo=cut.photo is not None,
+            parameters=dict(cut.parameters),
+            features=dict(cut.features),
+        )
+        for cut, estimate in zip(sheet.tool.cuts, estimates, strict=True)
+    ]
+
+
+def board(floor: Shopfloor, *, show: str, search: str, offset: int, limit: int) -> Board:
+    """`show` is an action, `in-use` or `retired`. Tools in use come by urgency, and retired ones the latest first."""
+    sheets = [(sheet, floor.assessor.latest(sheet)) for sheet in floor.book.sheets.values()]
+    counts = Counter(known and known.advice.action for sheet, known in sheets if sheet.is_in_use)
+    wanted = search.strip().casefold()
+    found = [
+        (sheet, known)
+        for sheet, known in sheets
+        if sheet.is_in_use != (show == "retired")
+        and (show not in ACTIONS or (known and known.advice.action == show))
+        and any(wanted in (text or "").casefold() for text in (sheet.name, sheet.machine, sheet.tool.tool_type))
+    ]
+    if show == "retired":
+        first = sorted(found, key=lambda pair: pair[0].changed.timestamp() if pair[0].changed else 0)[::-1]
+    else:
+        first = heapq.nsmallest(offset + limit, found, key=lambda pair: pair[1].urgency if pair[1] else (len(ACTIONS),))
+    tools = [tool_state(floor, *pair) for pair in first[offset : offset + limit]]
+    return Board(tools, len(found), {action: counts[action] for action in ACTIONS}, counts[None])
