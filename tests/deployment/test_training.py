@@ -46,3 +46,17 @@ def test_the_owner_sees_how_the_site_stands_and_what_left_it(nasa_federation):
     assert "Verified the chain and the signatures" in site("audit")
     entries = [json.loads(line) for line in site("audit", "--json").splitlines() if line.startswith("{")]
     assert "approves roster 3" in entries[0]["asked"]
+
+
+def test_three_sites_follow_three_strategies(nasa_federation):
+    """The last test here, as it changes the sites' policies."""
+    for site, strategy in zip(nasa_federation.sites.values(), ("active", "transfer", "random-transfer"), strict=True):
+        (site.state / "policy.toml").write_text(f'learning.strategy = "{strategy}"')
+        site("renew")
+    run = nasa_federation.train()
+
+    assert 50 < run.model().card.readings < 100  # of 146: all at one site, and 30% at two
+    assert not (nasa_federation.sites["A"].state / "personal").exists()
+    for name in "BC":
+        site = nasa_federation.sites[name]
+        eventually(lambda site=site: "held-out tools of this site" in site("status"))

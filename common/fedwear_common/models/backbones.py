@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from fedwear_common.cache import cached
-from fedwear_common.models.normalisation import BatchNorm, Centre, with_mean_squares
 from fedwear_common.models.imagenet import imagenet_weights
+from fedwear_common.models.normalisation import BatchNorm, Centre, with_mean_squares
 from fedwear_common.protocol.contribution import Array, Arrays, prefixed
 from fedwear_common.protocol.photos import Photos
 

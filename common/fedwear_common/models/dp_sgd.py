@@ -68,6 +68,6 @@ def _gradient(
     """Each unit has a pass of its own, so that no layer, whatever it does, can mix one unit into another's gradient."""
     if not unit:
         return [torch.zeros_like(parameter) for parameter in parameters]
-    cuts = rng.integers(len(unit), size=min(len(unit), CUTS_PER_UNIT)).tolist()
-    batch = [example for cut in cuts for example in draw(*unit[cut], training, rng)]
+    cuts = [unit[cut] for cut in rng.integers(len(unit), size=min(len(unit), CUTS_PER_UNIT))]
+    batch = [example for bag, target in cuts for example in draw(bag, target, training, rng)]
     return torch.autograd.grad(losses(network, batch, training).sum(), parameters, materialize_grads=True)

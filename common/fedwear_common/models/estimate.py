@@ -64,7 +64,7 @@ class Estimator:
         deaf = np.isnan(history.signals).all(axis=(1, 2)) & np.isnan(history.features).all(axis=1)
         deaf |= not task.reads_signals
         if task.reads_photos:
-            deaf &= [not has_sound_photo(history.tool, cut, task.photos.size) for cut in history.tool.cuts]
+            deaf &= ~np.array([has_sound_photo(history.tool, cut, task.photos.size) for cut in history.tool.cuts])
         reasons = {
             "too-few-readings": np.full(len(history.age), tools is not None and tools < FEWEST_TOOLS),
             "unfamiliar": self.survey.unfamiliar(history),

@@ -114,9 +114,9 @@ def _minutes(tool: Tool, durations_min: Array) -> Array:
     shift = prior if logged is not None and logged <= prior else 0.0
     ages, age, pace = [], prior, 0.0
     for cut, steps, duration in zip(tool.cuts, np.diff(_cuts_made(tool), prepend=0), durations_min, strict=True):
-        if cut.cutting_time_min is not None:
+        if steps and cut.cutting_time_min is not None:
             pace = max(cut.cutting_time_min + shift - age, 0.0) / steps
-        elif not np.isnan(duration):
+        elif steps and not np.isnan(duration):
             pace = duration / steps
         age += pace * steps
         ages.append(age)

@@ -127,8 +127,8 @@ class NetworkTrainer:
         )
         if request.step == "train" and rounds_since_best < training.patience:
             step = "train" if request.round + 1 < training.rounds else "score"
-            weights, memory = self.stepped(weights, kept, total)
-            known = {**request.arrays, **prefixed(WEIGHTS, weights)}
+            stepped, memory = self.stepped(weights, kept, total)
+            known = {**request.arrays, **prefixed(WEIGHTS, stepped)}
             return State(Request(step, request.round + 1, known), {**kept, **memory})
         tools, _, _, squared_error = kept["best errors"]
         scatter = scatter_of(Survey.from_arrays(request.arrays), tools=tools, squared_error=squared_error)

@@ -139,7 +139,8 @@ def _crop(row: Row) -> tuple[int, int, int, int] | None:
 
 def _sample_rate_hz(files: Files) -> float:
     """What the time stamps of a few recordings say. The publishers give the rate only roughly."""
-    recordings, rates_hz = [path for (_, name), path in sorted(files.items()) if name.endswith(".csv")], []
+    recordings = [path for (_, name), path in sorted(files.items()) if name.endswith(".csv")]
+    rates_hz: list[float] = []
     for path in recordings[:: len(recordings) // 9 + 1]:
         with suppress(UserError):  # a fault, which `fedwear check` names
             rates_hz += filter(None, [describe(path)[1]])

@@ -47,7 +47,7 @@ class Row:
 def read_rows(path: Path, names: Sequence[str]) -> list[Row]:
     """The rows of the file's first table, which must have columns of all these names."""
     table = next((found for sheet in read_sheets(path) if (found := find_table(sheet, names))), None)
-    columns = {name: found[0].index for name in names if table and (found := table.find(name))}
+    columns = {name: headings[0].index for name in names if table and (headings := table.find(name))}
     if table is None or len(columns) < len(names):
         lacking = ", ".join(name for name in names if name not in columns)
         raise UserError(Problem(str(path), f"lacks the columns {lacking}", AS_PUBLISHED))

@@ -1,0 +1,84 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fedwear.benchmark.folds import as_shown
+from fedwear.simulation import federate
+from fedwear_client.learning.personalisation import adapt, personalise
+from fedwear_common.models.alone import train_alone
+from fedwear_common.models.estimate import estimate
+from fedwear_common.models.inputs import with_inputs
+from fedwear_common.protocol.task import Task, Training
+
+
+def mae_um(model, site):
+    estimates = estimate(model, site.with_tools(as_shown(tool, None) for tool in site.tools))
+    pairs = zip(estimates, site.cuts(), strict=True)
+    return np.mean([abs(each.wear_um - cut.wear_um) for each, (_, cut) in pairs if cut.wear_um is not None])
+
+
+def with_cuts(site, change):
+    return site.with_tools(replace(tool, cuts=tuple(map(change, tool.cuts))) for tool in site.tools)
+
+
+def parted(site, count):
+    return site.with_tools(site.tools[:count]), site.with_tools(site.tools[count:])
+
+
+@pytest.fixture(scope="module")
+def others(shop, sites):
+    """The model of a federation that the last site never joined."""
+    return federate(with_inputs(Task(), shop), sites[:-1]).model
+
+
+def test_one_measured_tool_and_a_model_beat_that_tool_alone(others, sites):
+    measured, rest = parted(sites[-1], 1)
+    assert mae_um(adapt(others, measured).model, rest) < 0.7 * mae_um(train_alone(Task(), measured), rest)
+
+
+def test_a_site_whose_tools_wear_faster_gets_its_own_correction(others, sites):
+    harsh = with_cuts(sites[-1], lambda cut: replace(cut, wear_um=cut.wear_um and 1.8 * cut.wear_um))
+    measured, rest = parted(harsh, 4)
+    choice = personalise(others, measured)
+    assert choice.chosen != "shared"
+    assert mae_um(choice.model, rest) < 0.6 * mae_um(others, rest)
+    assert f"shared {choice.errors_um['shared']:.1f} µm" in choice.reason
+
+
+def test_another_unit_of_a_sites_features_changes_little(others, sites):
+    amplified = with_cuts(sites[-1], lambda cut: replace(cut, features={k: 1e3 * v for k, v in cut.features.items()}))
+    errors_um = [mae_um(adapt(others, parted(site, 3)[0]).model, parted(site, 3)[1]) for site in (sites[-1], amplified)]
+    assert errors_um[1] < 1.25 * errors_um[0]
+
+
+def test_a_contributors_held_out_tools_are_taken_out_of_the_shared_model(shared, sites):
+    site = sites[0]
+    choice = personalise(shared, site, contributed=site)
+    assert choice.tools == len(site.tools)
+    assert choice.errors_um["shared"] > mae_um(shared, site)
+    assert choice.model.card.readings == shared.card.readings
+
+
+def test_without_a_reading_the_shared_model_is_used_as_it_is(shared, sites):
+    choice = personalise(shared, with_cuts(sites[0], lambda cut: replace(cut, wear_um=None)))
+    assert (choice.chosen, choice.model) == ("shared", shared)
+
+
+def test_a_model_trained_under_noise_can_be_adapted(shop, sites):
+    noisy = federate(with_inputs(Task().with_noise(1), shop), sites[:-1]).model
+    measured, rest = parted(sites[-1], 4)
+    adapted = adapt(noisy, measured).model
+    assert adapted.card.adapted_to == measured.name
+    assert np.isfinite(mae_um(adapted, rest))
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_freezing_leaves_a_networks_first_layers_alone(freeze, sites):
+    source = train_alone(Task(model="force-mlp", training=Training(rounds=2, epochs=1)), sites[0])
+    adapted = adapt(source, parted(sites[1], 2)[0], freeze=freeze).model
+    moved = [
+        not np.array_equal(adapted.arrays[name], source.arrays[name])
+        for name in (f"weights/layers.{index}.weight" for index in (0, 2, 4, 6))
+    ]
+    assert moved == [not freeze, not freeze, True, True]
