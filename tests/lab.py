@@ -76,7 +76,7 @@ class Lab:
         """That of a site which has just started."""
         state = open_state(self.states[name].folder)
         state.database.execute("PRAGMA synchronous = OFF")  # no test cuts the power
-        return Door(state, Snapshots(state.database, self.data[name]))
+        return Door(state, Snapshots(state.database, self.data[name], state.folder))
 
     def grid(self, kind=InProcessGrid, absent=""):
         """With new ClientApps, as after a restart of every site."""

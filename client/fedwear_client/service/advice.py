@@ -5,12 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from fedwear_client.life.forecast import Forecast
+from fedwear_client.life.forecast import Forecast, Forecaster
 from fedwear_client.service.book.sheet import Sheet
 from fedwear_common.data.names import listing
 from fedwear_common.data.site import Cut
 from fedwear_common.models.history import History
-from fedwear_common.protocol.inputs import Inputs
 from fedwear_common.signals.faults import Fault
 
 Action = Literal["change", "measure", "continue"]
@@ -39,8 +38,8 @@ def will_not_last(forecast: Forecast) -> bool:
     return (forecast.cuts.value + forecast.cuts.low) / 2 < 1
 
 
-def advise(sheet: Sheet, inputs: Inputs, history: History, forecast: Forecast) -> Advice:
-    doubt, latest = _doubt(sheet, inputs, history, forecast), sheet.tool.cuts[-1]
+def advise(sheet: Sheet, model: Forecaster, history: History, forecast: Forecast) -> Advice:
+    doubt, latest = _doubt(sheet, model, history, forecast), sheet.tool.cuts[-1]
     if worn := _measured_worn(sheet, forecast.limit_um):
         return Advice("change", worn, not doubt)
     is_measured = _flank_um(latest) is not None
@@ -82,7 +81,8 @@ def _measured_worn(sheet: Sheet, limit_um: float) -> str | None:
     return None
 
 
-def _doubt(sheet: Sheet, inputs: Inputs, history: History, forecast: Forecast) -> str | None:
+def _doubt(sheet: Sheet, model: Forecaster, history: History, forecast: Forecast) -> str | None:
+    inputs, survey = model.inputs, model.survey
     if forecast.status == "no-signal":
         return _DOUBTS["no-signal"]
     if dead := [each.name for each, fault in zip(inputs.channels, history.faults[-1], strict=True) if fault in _DEAD]:
@@ -94,4 +94,9 @@ def _doubt(sheet: Sheet, inputs: Inputs, history: History, forecast: Forecast) -
         return "Its cutting conditions are not known: enter them in its setup."
     if not history.age_is_known:
         return "How long it had cut before monitoring began is not known."
+    if forecast.status == "unfamiliar" and not survey.unfamiliar(history)[-1]:
+        # Only the limit is out of reach, as in a shop that has always changed early.
+        return (
+            None if forecast.wear_um.high <= survey.wear_um.high else "It may be more worn than any tool measured yet."
+        )
     return _DOUBTS.get(forecast.status)

@@ -89,7 +89,7 @@ def _assess(book: Logbook, sheet: Sheet, model: InUse | None) -> Assessment:
         problems = (Problem(sheet.name, "its assessment failed", "See the service's log."),)
     else:
         now = seen.outlook.forecast
-        advice = advise(sheet, forecaster.inputs, record.history, now)
+        advice = advise(sheet, forecaster, record.history, now)
         return Assessment(sheet, model, limit_um, advice, seen, tuple(dict.fromkeys((*now.problems, *record.problems))))
     advice = advise_blind(sheet, limit_um, "The model cannot read this tool's data.")
     return Assessment(sheet, model, limit_um, advice, problems=problems)

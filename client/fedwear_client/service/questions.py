@@ -98,9 +98,7 @@ def _answer(assessment: Assessment, outlook: Outlook) -> Answer:
     if not assessment.advice.is_sure:
         return Answer(None, length, None, unit, f"{takes}. {assessment.advice.reason}")
     if now.status not in ("ok", "beyond-horizon"):
-        return Answer(
-            None, length, None, unit, f"{takes}, under conditions unlike any that the model has learned from."
-        )
+        return Answer(None, length, None, unit, f"{takes}, under conditions or a limit that are new to the model.")
     lasts = f"about {left.value:.3g} {unit} ({left.low:.3g} to {left.high:.3g})"
     lasts = f"more than {left.low:.0f} {unit}" if now.status == "beyond-horizon" else lasts
     return Answer(now.finishes, length, left, unit, f"{takes}. Under its conditions the tool lasts {lasts}.")

@@ -38,7 +38,12 @@ def _decoded(path: Path) -> Image.Image:
     too_large = Problem(str(path), f"has more than {MOST_PIXELS:,} pixels", "Save it smaller.")
     try:
         # Pillow warns of large pictures and of odd tags, and fails on a damaged file with errors of many kinds.
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as opened:
+        # Given a name in place of a file, it scrambles a turned TIFF.
+        with (
+            warnings.catch_warnings(action="ignore"),
+            path.open("rb") as file,
+            Image.open(file, formats=FORMATS) as opened,
+        ):
             if opened.width * opened.height > MOST_PIXELS:
                 raise Image.DecompressionBombError
             return ImageOps.exif_transpose(opened)

@@ -106,6 +106,6 @@ def test_an_earlier_benchmark_is_replaced_but_no_other_file(tmp_path):
     assert '"readings_every": 1' in (tmp_path / "own/results.json").read_text(encoding="utf-8")
 
     (tmp_path / "predictions.csv").write_text("mine")
-    with pytest.raises(UserError, match="no earlier benchmark"):
+    with pytest.raises(UserError, match="no earlier report"):
         run_benchmark(THREE, methods=["mean"], out=tmp_path)
     assert (tmp_path / "predictions.csv").read_text() == "mine"

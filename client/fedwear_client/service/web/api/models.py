@@ -60,7 +60,8 @@ def model_state(floor: Floor, listed: Listed) -> ModelState:
         card, standings, notes = library.papers(number)
     except (OSError, ValueError):
         return ModelState(*facts, "failed", failure="Its files are missing or damaged.")
-    is_in_use = library.in_use is not None and library.in_use.number == number
+    with library.lock:  # a first model is adopted just after it is ready
+        is_in_use = library.in_use is not None and library.in_use.number == number
     return ModelState(
         *facts,
         "in use" if is_in_use else "candidate" if listed in library.candidates() else "earlier",

@@ -1,0 +1,65 @@
+"""Nothing that was acknowledged is lost."""
+
+import itertools
+import os
+import random
+import subprocess
+import threading
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from fedwear_client.service.snapshot import load_snapshot
+from tests.client.service.harness import serve
+from tests.lab import write_site
+
+
+@pytest.fixture
+def site(tmp_path):
+    write_site(tmp_path / "site")
+    return tmp_path / "site"
+
+
+def readings(site, state):
+    return {(tool.name, cut.number): cut.wear_um for tool, cut in load_snapshot(site, state).cuts()}
+
+
+@pytest.mark.parametrize("kills", [3, pytest.param(20, marks=pytest.mark.slow)])
+def test_entries_outlast_kills_during_writes(site, tmp_path, kills):
+    rng, acknowledged = random.Random(0), {}
+    for life in range(kills):
+        with serve(site, tmp_path / "state") as service, suppress(httpx.TransportError):
+            service.call("POST", "/tools", {"name": f"T{life}", "cut_min": 1})
+            for cut in itertools.count(1):
+                service.call("PUT", f"/tools/T{life}/cuts/{cut}", {})
+                service.enter(f"T{life}", cut, 10 + cut)
+                acknowledged[f"T{life}", cut] = 10 + cut
+                if cut == 1:
+                    threading.Timer(rng.uniform(0, 0.2), service.process.kill).start()
+    assert len(acknowledged) >= kills
+    assert acknowledged.items() <= readings(site, tmp_path / "state").items()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (folder := tmp_path / "disk").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "small", folder], check=False).returncode:
+        pytest.skip("needs the right to mount")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def test_a_full_disk_refuses_entries_and_loses_none(site, small_disk):
+    with serve(site, small_disk / "state") as service:
+        service.enter("site0", 1, 11)
+        room = os.statvfs(small_disk)
+        (filler := small_disk / "filler").write_bytes(bytes(room.f_bavail * room.f_frsize))
+        assert "disk is full" in service.enter("site0", 1, 22, status=507)["message"]
+        assert service.cuts("site0")[0]["reading_um"] == 11
+        assert service.http.get("/api/export").is_success
+
+        filler.unlink()
+        service.enter("site0", 2, 33)
+    kept = readings(site, small_disk / "state")
+    assert (kept["site0", 1], kept["site0", 2]) == (11, 33)

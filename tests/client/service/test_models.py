@@ -1,0 +1,97 @@
+"""Training, comparing, adopting and rolling back; and what a model makes of a tool."""
+
+import pandas as pd
+import pytest
+
+from fedwear_common.data.folder import load_site
+from tests.client.service.harness import eventually, serve
+from tests.lab import Lab
+
+
+@pytest.fixture(scope="module")
+def trained(service):
+    assert service.train()["stage"] == "in use"
+    return service
+
+
+def follow(service, name, like, cuts, **changes):
+    """Start a tool that does what another did, and return its state after some cuts."""
+    setup = {"parameters": dict(like.cuts[0].parameters) | changes, "cut_min": like.cuts[0].cutting_time_min}
+    facts = {key: getattr(like, key) for key in ("tool_type", "diameter_mm", "teeth") if getattr(like, key)}
+    service.call("POST", "/tools", {"name": name, "machine": like.cuts[0].machine} | setup | facts)
+    for number, table in enumerate(cuts, start=1):
+        path = f"/tools/{name}/recordings?filename=a.csv&cut={number}&replace=true"
+        service.call("POST", path, content=table.to_csv(index=False))
+    return service.get(f"/tools/{name}")
+
+
+@pytest.fixture(scope="module")
+def known(shop):
+    return next(tool for tool in load_site(shop.dataset).tools if tool.prior_time_min == 0)
+
+
+@pytest.fixture
+def first_cut(known):
+    return pd.read_parquet(known.cuts[0].recording.path)
+
+
+def test_a_model_is_compared_with_the_fixed_counter(trained):
+    names = [each["name"] for each in trained.get("/models/1")["standings"]]
+    assert names == ["Model 1", "Fixed counter at the mean life", "Cautious fixed counter"]
+
+
+def test_a_fresh_tool_continues_and_a_lower_limit_shortens_its_life(trained, known, first_cut):
+    fresh = follow(trained, "fresh", known, [first_cut])
+    assert fresh["action"] == "continue"
+    assert fresh["minutes_left"]["low"] < fresh["minutes_left"]["value"] < fresh["minutes_left"]["high"]
+    lowered = trained.call("PATCH", "/tools/fresh", {"wear_limit_um": 200})
+    assert lowered["minutes_left"]["value"] < fresh["minutes_left"]["value"]
+    assert trained.call("POST", "/tools/fresh/job", {"cuts": 200})["finishes"] == "no"
+    assert trained.call("POST", "/tools/fresh/job", {"cut_min": 0.01})["finishes"] == "yes"
+
+
+def test_a_dead_sensor_says_measure_and_gives_no_number(trained, known, first_cut):
+    first_cut.iloc[:, 0] = 0.0
+    state = follow(trained, "deaf", known, [first_cut])
+    assert (state["action"], state["wear_um"], state["minutes_left"]) == ("measure", None, None)
+    assert first_cut.columns[0] in state["reason"]
+    eventually(lambda: [each["tool"] for each in trained.get("/suggestions")][:1] == ["deaf"])
+
+
+def test_an_unfamiliar_condition_says_measure(trained, known, first_cut):
+    name, value = next((name, value) for name, value in known.cuts[0].parameters.items() if isinstance(value, float))
+    state = follow(trained, "strange", known, [first_cut], **{name: 10 * value})
+    assert (state["action"], state["wear_um"]) == ("measure", None)
+
+
+def test_a_later_model_waits_to_be_adopted_and_can_be_rolled_back(trained, known, first_cut):
+    before = follow(trained, "judge", known, [first_cut])["wear_um"]
+    trained.enter(trained.get(f"/tools/{known.name}")["id"], known.cuts[1].number, 290)
+    candidate = trained.train()
+    assert candidate["stage"] == "candidate"
+    assert "Model 1, then in use" in [each["name"] for each in candidate["standings"]]
+
+    trained.call("PUT", "/models/in-use", {"number": candidate["number"]})
+    assert trained.get("/tools/judge")["wear_um"] != before
+    trained.call("PUT", "/models/in-use", {"number": 1})
+    assert trained.get("/tools/judge")["wear_um"] == before
+
+
+def test_entries_reach_the_federation_and_its_model_arrives_as_a_candidate(tmp_path):
+    lab = Lab(tmp_path)
+    with serve(lab.data["a"], lab.states["a"].folder) as service:
+        service.call("POST", "/tools", {"name": "entered", "parameters": {"material": "steel"}})
+        service.call("PUT", "/tools/entered/cuts/1", {"duration_min": 2, "features": {"load": 1.3}})
+        service.enter("entered", 1, 60)
+        assert lab.run().model().card.readings == 3 * 18 + 1
+
+        eventually(lambda: service.get("/models"))
+        arrived = service.finished(1)
+        assert (arrived["origin"], arrived["stage"]) == ("federated", "candidate")
+        assert service.cuts("entered")[0]["estimate_um"] is None
+        service.call("PUT", "/models/in-use", {"number": 1})
+        # No tool here was ever measured at its limit, which is no reason to doubt a fresh one.
+        service.call("PUT", "/tools/entered/cuts/2", {"duration_min": 2, "features": {"load": 1.4}})
+        state = service.get("/tools/entered")
+        assert state["action"] == "continue"
+        assert 60 < state["wear_um"]["value"] < 120
