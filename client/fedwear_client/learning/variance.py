@@ -1,7 +1,7 @@
 """What a reading would teach, known before it is taken.
 
-Wear is taken for a Gaussian process: linear in age and conditions, plus each tool's own offset, slope and random
-walk. How far a reading lowers its variance depends on where it is taken, and not on what it shows.
+Wear is taken for a Gaussian process: linear in age and conditions, plus each tool's own offset and random walk.
+How far a reading lowers its variance depends on where it is taken, and not on what it shows.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from fedwear_common.protocol.contribution import Array
 from fedwear_common.protocol.inputs import Inputs
 from fedwear_common.protocol.task import Task
 
-NOISE = 0.3
+NOISE = 0.03
 """The variance of a reading around its tool's curve. That of each effect is about one."""
 MOST_AT_ONCE = 400
 """More cuts are taken in blocks of about this size, which keeps time and memory in proportion to their number."""
@@ -45,7 +45,7 @@ class Cuts:
 
     def covariance(self, rows: Array) -> Array:
         design, age, owners = self.design[rows], self.root_of_age[rows], self.owners[rows]
-        own = OFFSET + np.outer(age, age) + np.minimum.outer(age, age)
+        own = OFFSET + np.minimum.outer(age, age)
         return design @ design.T + (owners[:, None] == owners) * own
 
 

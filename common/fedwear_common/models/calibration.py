@@ -37,7 +37,7 @@ class Calibration:
     @classmethod
     def assumed(cls, scatter: float) -> "Calibration":
         """Where no errors may be sent: middling settings, and a normal distribution."""
-        middling = (np.median(NOISE) == NOISE) & (DOUBT == 0) & (SIGNAL_SHARE > 0)
+        middling = (np.quantile(NOISE, 0.5, method="lower") == NOISE) & (DOUBT == 0) & (SIGNAL_SHARE > 0)
         return cls(scatter, middling / middling.sum(), np.full((2, SETTINGS), PRIOR_REACH))
 
     @classmethod

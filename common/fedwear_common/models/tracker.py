@@ -13,7 +13,7 @@ from fedwear_common.protocol.contribution import Array
 
 # Variances are shares of the squared scatter of held-out tools around the model's curve.
 NOISE, WALK, SLOPE, DOUBT, SIGNAL_SHARE = np.array(
-    list(product((0.002, 0.03, 0.2), (0.3, 1.0, 3.0), (0.1, 1.0), (0.0, 1.0), (0.0, 0.5, 1.0)))
+    list(product((0.002, 0.03, 0.2, 2.0), (0.1, 0.6, 3.0), (0.05, 1.0), (0.0, 1.0), (0.0, 0.5, 1.0)))
 ).T
 SETTINGS = len(NOISE)
 OFFSET = 0.4
