@@ -1,4 +1,4 @@
-"""One site of five sends garbage. Usage: python benchmarks/garbage.py DATASET
+"""One site of five sends garbage. Usage: python -m benchmarks.garbage DATASET
 
 Four folds by tool. The training tools are dealt to four sites; the fifth has none, or sends random numbers in place of
 its updates, or in place of everything. `sensor-cnn` has its default settings, and no test tool's reading is revealed.

@@ -1,6 +1,6 @@
 """The errors of remaining-life forecasts on real tools, and how long training takes.
 
-    python benchmarks/life.py DATASET... [--budget 60] [--seeds 1]
+    python -m benchmarks.life DATASET... [--budget 60] [--seeds 1]
 
 This is `fedwear life evaluate` without a tool's readings and with every fourth, from one training for each fold.
 """

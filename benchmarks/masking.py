@@ -1,4 +1,4 @@
-"""What masking adds to a federation's time. Usage: python benchmarks/masking.py DATASET
+"""What masking adds to a federation's time. Usage: python -m benchmarks.masking DATASET
 
 In one process, so that no time on a network dilutes it. Runs alternate, and each figure is the median of five.
 """

@@ -1,6 +1,6 @@
 """A network's errors over a few folds of tools, since leaving each tool out in turn takes hours on a processor.
 
-Usage: python benchmarks/networks.py DATASET FOLDS TASK...
+Usage: python -m benchmarks.networks DATASET FOLDS TASK...
 
 A task is a file, a preset or a model's name; `NAME:air-cuts` keeps the air cuts in. The tools of each site are dealt
 to the folds in turn, and every cut with a reading is scored once, with no reading of its tool known. `local` is the

@@ -1,6 +1,6 @@
 """How fast recordings and site folders are read, and how that grows with their size.
 
-    python benchmarks/reading.py
+    python -m benchmarks.reading
 
 Recordings have PHM 2010's shape: seven channels without a header, about 220,000 rows. Times are the least of several
 runs. Memory is the growth of the peak in a process of its own.

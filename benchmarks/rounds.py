@@ -1,8 +1,11 @@
-"""Time per round with real processes on loopback. Usage: python -m benchmarks.rounds [stock | ten]
+"""Time per round with real processes on loopback. Usage: python -m benchmarks.rounds stock | ten | deploy DATASET
 
 `stock` runs the same ServerApp and ClientApps on fedwear's processes, and on Flower's as they come. `ten` grows the
 federation. The sites are the simulated shop's smallest, so that the time is the runtime's and not the training's.
 A round is the time from one checkpoint to the next; each figure is the median over a run's rounds but the first.
+
+`deploy` times everything from three enrolled sites of a dataset, with no process running, to the default model at each.
+Flower's own processes, already connected, are timed over 30 rounds of empty messages.
 """
 
 import os
@@ -19,7 +22,9 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from benchmarks.table import header, row
 from fedwear import api
+from fedwear.partition import partition
 from fedwear.shop import TINY, write_shop
 from fedwear_client.node.folder import Node
 from fedwear_common.deployment.children import Child, flower_environment
@@ -47,6 +52,27 @@ def train(message, context):
 """
 
 
+EMPTY = """
+from pathlib import Path
+from flwr.app import Message, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.serverapp import ServerApp
+
+server, client = ServerApp(), ClientApp()
+
+@server.main()
+def main(grid, context):
+    for _ in range(30):
+        replies = grid.send_and_receive([Message(RecordDict(), node, "train") for node in grid.get_node_ids()])
+        assert [reply.has_error() for reply in replies] == [False] * 3
+    Path({folder!r}, "done").touch()
+
+@client.train()
+def train(message, context):
+    return Message(RecordDict(), reply_to=message)
+"""
+
+
 def round_s(run: Run) -> float:
     reached: dict[int, float] = {}
     while not (status := run.status()).is_over:
@@ -71,7 +97,7 @@ def queue(federation: Federation, task: Task) -> Run:
 
 
 @contextmanager
-def stock_flower(federation: Federation) -> Iterator[list[str | Path]]:
+def stock_flower(federation: Federation, apps: str = SHIM) -> Iterator[list[str | Path]]:
     """Flower's own SuperLink and SuperNodes, with the federation's keys. Yields the command that starts a run."""
     coordinator, port, home = federation.coordinator, free_port(), federation.folder / "stock"
     authority, identity = coordinator.authority_file, coordinator.folder / "superlink.pem"
@@ -82,7 +108,7 @@ def stock_flower(federation: Federation) -> Iterator[list[str | Path]]:
     )
     (home / "app").mkdir()
     (home / "app" / "pyproject.toml").write_text(MANIFEST)
-    (home / "app" / "apps.py").write_text(SHIM.format(folder=str(coordinator.folder)))
+    (home / "app" / "apps.py").write_text(apps.format(folder=str(coordinator.folder)))
 
     with ExitStack() as stack:
         link = ["flower-superlink", "--host", "127.0.0.1", "--port", port, "--ssl-ca-certfile", authority]
@@ -125,9 +151,30 @@ def up_to_ten_sites() -> None:
             print(f"| {count} | " + " | ".join(f"{round_s(queue(federation, task)):.2f}" for task in tasks) + " |")
 
 
+def to_a_deployed_model(dataset: str) -> None:
+    with tempfile.TemporaryDirectory() as folder, Federation(folder) as federation:
+        os.environ["FEDWEAR_CACHE"] = str(Path(folder, "cache"))
+        for site in partition(api.as_site(dataset)):
+            federation.enrol(site)
+        began_s = time.monotonic()
+        federation.start()
+        started_s = time.monotonic()
+        federation.train()
+        assert all(list(site.state.glob("models/*/card.json")) for site in federation.sites.values())
+        whole_s, run_s = time.monotonic() - began_s, time.monotonic() - started_s
+        federation.stop()
+        with stock_flower(federation, EMPTY) as start_run:
+            began_s = time.monotonic()
+            subprocess.run(start_run, check=True, capture_output=True)
+            eventually((federation.coordinator.folder / "done").exists, 1200)
+            stock_s = time.monotonic() - began_s
+    header("Work", "Time", "Times faster")
+    row("Stock Flower, 30 empty rounds", f"{stock_s:.0f} s", "")
+    row("fedwear, masked, from a cold cache", f"{run_s:.1f} s", stock_s / run_s)
+    row("The same, and starting every process", f"{whole_s:.1f} s", stock_s / whole_s)
+
+
 if __name__ == "__main__":
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or stock Flower would compile its imports for every message
-    for name, part in {"stock": against_stock, "ten": up_to_ten_sites}.items():
-        if sys.argv[1:] in ([], [name]):
-            part()
+    {"stock": against_stock, "ten": up_to_ten_sites, "deploy": to_a_deployed_model}[sys.argv[1]](*sys.argv[2:])

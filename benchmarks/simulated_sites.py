@@ -1,4 +1,4 @@
-"""How the time of a simulated federation grows with its sites. Usage: python benchmarks/simulated_sites.py
+"""How the time of a simulated federation grows with its sites. Usage: python -m benchmarks.simulated_sites
 
 Each site has six tools of the simulated shop. Each figure is the processor time of the fastest of three runs.
 """

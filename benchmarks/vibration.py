@@ -1,6 +1,6 @@
 """How fast, and in how much memory, vibration becomes operations, spectra and positions.
 
-    python benchmarks/vibration.py [--seconds 60]
+    python -m benchmarks.vibration [--seconds 60]
 
 Three channels at 256 kHz are read from a Parquet file, at the given length and at ten times that. Each analysis runs
 in a process of its own. Speed is the length of the recording over CPU time, so that other work does not change it.

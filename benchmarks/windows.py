@@ -1,4 +1,4 @@
-"""A federated `sensor-cnn` run beside plain PyTorch. Usage: python benchmarks/windows.py DATASET [ROUNDS]
+"""A federated `sensor-cnn` run beside plain PyTorch. Usage: python -m benchmarks.windows DATASET [ROUNDS]
 
 The reference is what one would write first: the same layers in float32, every window copied into one tensor, a
 DataLoader, and FedAvg as a loop. It has no messages, masks, audit log or calibration, and fedwear's time includes

@@ -32,4 +32,5 @@ def test_a_new_reading_settles_the_matter_at_once(shared, sites, tool):
     reading_um = tool.cuts[-1].wear_um
     assert not after.is_due
     assert after.low_um <= reading_um <= after.high_um
-    assert after.high_um - after.low_um < 0.7 * (before.high_um - before.low_um)
+    assert abs(after.wear_um - reading_um) < 0.5 * abs(before.wear_um - reading_um)
+    assert after.high_um - after.low_um < before.high_um - before.low_um

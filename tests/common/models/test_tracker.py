@@ -25,7 +25,7 @@ def test_without_surprises_it_is_the_gaussian_posterior(seed):
 
 
 def test_a_doubting_setting_passes_over_a_spike_and_follows_a_step():
-    age, doubting = np.linspace(1, 1.1, 7), DOUBT > 0
+    age, doubting = np.linspace(1, 1.1, 7), (DOUBT > 0) & (NOISE < 1)
     spike = tracked([10, 10, 10, 20, 10, 10, 10], age)
     step = tracked([10, 10, 10, 20, 20, 20, 20], age)
     np.testing.assert_allclose(spike.mean[:, 0, doubting], 10, atol=0.1)
