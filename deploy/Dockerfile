@@ -10,7 +10,7 @@ ENV PATH=/opt/fedwear/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK
 COPY deploy/wheels /wheels
 # The CPU build of torch is a tenth of the size of the default one.
 RUN python3 -m venv /opt/fedwear \
- && pip install ${PACKAGE_SOURCE:---index-url https://download.pytorch.org/whl/cpu} torch
+ && pip install ${PACKAGE_SOURCE:---index-url https://download.pytorch.org/whl/cpu} torch torchvision
 COPY pyproject.toml /source/
 RUN python3 -c "import tomllib; print(*tomllib.load(open('/source/pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
     > /requirements.txt \

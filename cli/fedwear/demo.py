@@ -34,7 +34,8 @@ class Demo:
         commands: list[tuple[str | Path, ...]] = [
             ("check", site),
             ("predict", self.model, site, "--out", folder / "my-estimates.csv"),
-            ("train", site, "--out", folder / "my-model"),
+            ("suggest", self.model, site),
+            ("life", "train", site, "--from", self.model, "--budget", "5", "--out", folder / "my-life-model"),
             ("benchmark", self.shop.dataset, "--readings-every", "2", "--out", folder / "my-benchmark"),
         ]
         return [shlex.join(["fedwear", *map(str, command)]) for command in commands]

@@ -3,14 +3,20 @@
 import importlib
 import io
 import os
-import pkgutil
 import sys
 
 import typer
 
-from fedwear import commands
 from fedwear.terminal import errors
 from fedwear_common.errors import UserError
+
+COMMANDS = {
+    "First steps": ("demo", "init", "check"),
+    "At a site": ("serve", "train", "predict", "suggest", "life", "nc", "operations", "saliency"),
+    "In a federation": ("site", "server", "task", "compose"),
+    "Research": ("simulate", "benchmark", "reproduce", "datasets"),
+}
+"""The modules of `fedwear.commands`, as the help groups them."""
 
 app = typer.Typer(
     help="Train one CNC tool-wear model across factories, without sharing their data.",
@@ -18,8 +24,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in pkgutil.iter_modules(commands.__path__):
-    app.add_typer(importlib.import_module(f"fedwear.commands.{module.name}").app)
+for panel, modules in COMMANDS.items():
+    for module in modules:
+        own = importlib.import_module(f"fedwear.commands.{module}").app
+        for command in own.registered_commands:
+            command.rich_help_panel = panel
+        app.add_typer(own, rich_help_panel=panel)
 
 
 def main() -> None:

@@ -10,16 +10,14 @@ from fedwear.options import ModelFolder, ModelOut, SiteFolder, TaskFile
 from fedwear.terminal import console, progress_bars
 from fedwear_common.errors import Problem, UserError
 
-app = typer.Typer()
-life = typer.Typer(help="Forecast how long tools will last, and see why.", no_args_is_help=True)
-app.add_typer(life, name="life")
+app = typer.Typer(name="life", help="Forecast how long tools will last, and see why.", no_args_is_help=True)
 
 Source = Annotated[
     Path | None, typer.Option("--from", metavar="MODEL", help="A wear model, such as a federated one, to draw on.")
 ]
 
 
-@life.command()
+@app.command()
 def train(
     site: SiteFolder,
     out: ModelOut,
@@ -36,7 +34,7 @@ def train(
     console.print(*summaries.card_summary(model.card), f"Saved in {out}", sep="\n")
 
 
-@life.command()
+@app.command()
 def predict(
     model: ModelFolder,
     site: SiteFolder,
@@ -74,7 +72,7 @@ def predict(
     console.print(f"Wrote {len(forecasts)} forecasts to {out}: {statuses}.")
 
 
-@life.command()
+@app.command()
 def explain(
     model: ModelFolder,
     site: SiteFolder,
@@ -87,7 +85,7 @@ def explain(
     console.print(*summaries.explanation_summary(api.explain_life(model, site, tool, cut)), sep="\n")
 
 
-@life.command()
+@app.command()
 def evaluate(
     site: SiteFolder,
     out: Annotated[

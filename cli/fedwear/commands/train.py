@@ -1,11 +1,11 @@
-"""`fedwear train` and `fedwear simulate`."""
+"""`fedwear train`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from fedwear.options import Dataset, ModelName, ModelOut, Partition, SiteFolder, TaskFile
+from fedwear.options import ModelName, ModelOut, SiteFolder, TaskFile
 from fedwear.terminal import console, progress_bars
 from fedwear_common.errors import Problem, UserError
 
@@ -55,17 +55,3 @@ def train(
             trained, lines = choice.model, summaries.choice_summary(choice, data, out)
     trained.save(out)
     console.print(*lines, sep="\n")
-
-
-@app.command()
-def simulate(
-    dataset: Dataset, out: ModelOut, model: ModelName = None, task: TaskFile = None, partition: Partition = "site"
-) -> None:
-    """Federate a dataset's sites on this machine."""
-    from fedwear import api, summaries
-
-    data = api.as_site(dataset)
-    with progress_bars() as progress:
-        trained = api.simulate(data, model=model, task=task, partition=partition, progress=progress)
-    trained.save(out)
-    console.print(*summaries.model_summary(trained, data, out), sep="\n")

@@ -117,7 +117,8 @@ def _signal_words(forecaster: Forecaster, record: Record, factor: Factor) -> str
             if channel.name == factor.name and not np.isnan(history.signals[-1, column, 0]):
                 growth = np.expm1(since_first(np.log(history.signals[:, column, 0]))[-1])
                 kind = "signal" if channel.kind == "other" else channel.kind
-                return f"{kind} ({channel.name}) swings {abs(growth):.0%} {'less' if growth < 0 else 'more'} {since}"
+                change = f"swings {abs(growth):.0%} {'less' if growth < 0 else 'more'}"
+                return f"{kind} ({channel.name}) {change if abs(growth) > 0.025 else 'has hardly changed'} {since}"
     return f"{factor.name}: no sound signal in this cut"
 
 

@@ -1,0 +1,1 @@
+"""Measurements for docs/benchmarks.md, with plain reference versions beside ours."""
