@@ -22,6 +22,7 @@ lint: install
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	tests/wheel_check.sh $(BIN)/python
 
 test-slow: install
 	$(BIN)/pytest -m slow

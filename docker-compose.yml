@@ -2,6 +2,7 @@
 #
 #   docker compose up                            # provision, start and train
 #   docker compose cp coordinator:/state/model . # fetch the model
+#   docker compose exec site-1-page cat service/keys.toml   # to log in at http://localhost:8001
 #   docker compose down --volumes                # remove it all, keys included
 #
 # `fedwear compose DATASET` writes such a file for any dataset.
@@ -30,6 +31,17 @@ x-site: &site
   healthcheck:
     <<: *health
     test: [CMD, fedwear, site, status, --check]
+
+x-page: &page
+  <<: *container
+  command: [serve, /data, --host, 0.0.0.0]
+  restart: unless-stopped
+  networks: [pages]
+  depends_on:
+    provision: {condition: service_completed_successfully}
+  healthcheck:
+    <<: *health
+    test: [CMD, python3, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/health')"]
 
 services:
   # Does once what the people of a real federation do by hand. Only this container sees more than one party's files.
@@ -82,12 +94,27 @@ services:
     <<: *site
     volumes: ["site-1-state:/state", "site-1-data:/data:ro"]
 
+  site-1-page:
+    <<: *page
+    ports: ["127.0.0.1:8001:8000"]
+    volumes: ["site-1-state:/state", "site-1-data:/data:ro"]
+
   site-2:
     <<: *site
     volumes: ["site-2-state:/state", "site-2-data:/data:ro"]
 
+  site-2-page:
+    <<: *page
+    ports: ["127.0.0.1:8002:8000"]
+    volumes: ["site-2-state:/state", "site-2-data:/data:ro"]
+
   site-3:
     <<: *site
+    volumes: ["site-3-state:/state", "site-3-data:/data:ro"]
+
+  site-3-page:
+    <<: *page
+    ports: ["127.0.0.1:8003:8000"]
     volumes: ["site-3-state:/state", "site-3-data:/data:ro"]
 
   train:
@@ -102,6 +129,7 @@ services:
 networks:
   federation:
     internal: true
+  pages:  # Docker publishes no port of an internal network
 
 volumes:
   coordinator:

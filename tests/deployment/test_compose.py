@@ -11,10 +11,12 @@ import shutil
 import subprocess
 import tarfile
 import time
+import tomllib
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import docker
+import httpx
 import pytest
 
 from fedwear import api
@@ -108,6 +110,13 @@ def test_a_fresh_clone_provisions_itself_and_trains(engine, clone, tmp_path):
         assert project["site-2"].exec_run("touch /data/x").exit_code != 0
         assert json.loads(project["site-2"].exec_run("cat /state/enrolment.json").output)["name"] == "plant-2"
         assert project["proxy"].exec_run("grep -rl PRIVATE /state").output.split() == [b"/state/server.pem"]
+
+        project.wait_for(lambda: project.state("site-2-page")["Health"]["Status"] == "healthy")
+        key = tomllib.loads(project["site-2-page"].exec_run("cat service/keys.toml").output.decode())["viewer"]
+        with httpx.Client(base_url="http://127.0.0.1:8002", trust_env=False) as page:
+            assert page.get("/api/models").status_code == 401
+            page.headers["Authorization"] = f"Bearer {key}"
+            project.wait_for(lambda: [each["stage"] for each in page.get("/api/models").json()] == ["candidate"])
 
 
 def test_a_dataset_trains_although_a_site_and_the_proxy_are_killed(engine, clone, data, fedwear, tmp_path):

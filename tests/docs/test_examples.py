@@ -1,0 +1,75 @@
+"""Every example of the manual runs as it is written."""
+
+import shlex
+import subprocess
+import sys
+import tomllib
+from contextlib import ExitStack
+
+import pandas as pd
+import pytest
+
+from fedwear.shop.matwi import write_matwi
+from fedwear_server.hosting.superlink import free_port
+from tests.docs.manual import PAGES, blocks_of, environment, run
+
+ELSEWHERE = {
+    "README.md": "tests/wheel_check.sh",
+    "CONTRIBUTING.md": ".ci/run",
+    "benchmarks.md": "python -m benchmarks",
+    "deployment.md": "test_deployment.py",
+    "docker.md": "tests/deployment/test_compose.py",
+}
+STAND_INS = {
+    "fedwear demo": lambda folder: None,  # the fixture has run it
+    "fedwear download matwi": lambda folder: write_matwi(folder / "download", sets=[1, 2]),
+}
+EXAMPLES = [
+    page
+    for page in PAGES
+    if page.name not in ELSEWHERE and any(block.language in ("sh", "python") for block in blocks_of(page))
+]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    run("fedwear demo", folder := tmp_path_factory.mktemp("manual"))
+    return folder / "fedwear-demo"
+
+
+@pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.name)
+def test_the_examples_of_a_page_run(page, demo, tmp_path, monkeypatch):
+    (tmp_path / demo.name).symlink_to(demo)
+    (tmp_path / "my-shop").mkdir()
+    log = pd.read_csv(demo / "shop/plant-1/cuts.csv", usecols=["tool", "cut", "cutting_time_min", "wear_um"])
+    log.to_csv(tmp_path / "my-shop/wear log.csv", index=False)
+    port = str(free_port())
+    with ExitStack() as services:
+        for block in blocks_of(page):
+            if block.file:
+                (tmp_path / block.file).write_text(block.text, encoding="utf-8")
+            if block.file == "my_wear.py":
+                install_entry_points(tmp_path)
+                monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+            elif block.language == "python":
+                run(f"{shlex.quote(sys.executable)} -", tmp_path, block.text)
+            for command in block.commands() if block.language == "sh" else ():
+                if stand_in := next((STAND_INS[start] for start in STAND_INS if command.startswith(start)), None):
+                    stand_in(tmp_path)
+                elif command.startswith("fedwear serve "):
+                    arguments = [*shlex.split(command), "--port", port]
+                    process = subprocess.Popen(arguments, cwd=tmp_path, env=environment(), stdout=subprocess.PIPE)
+                    services.enter_context(process)
+                    services.callback(process.terminate)
+                    assert process.stdout.readline().startswith(b"Serving")
+                else:
+                    run(command.replace(":8000", f":{port}"), tmp_path)
+
+
+def install_entry_points(folder):
+    """What pip would write for the page's pyproject.toml, without touching the environment under test."""
+    groups = tomllib.loads((folder / "pyproject.toml").read_text())["project"]["entry-points"]
+    (info := folder / "my_wear-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: my-wear\nVersion: 1.0\n")
+    lines = (f"[{group}]\n{name} = {target}\n" for group, entries in groups.items() for name, target in entries.items())
+    (info / "entry_points.txt").write_text("".join(lines))
