@@ -3,7 +3,7 @@
 Usage: python -m benchmarks.networks DATASET FOLDS TASK...
 
 A task is a file, a preset or a model's name; `NAME:air-cuts` keeps the air cuts in. The tools of each site are dealt
-to the folds in turn, and every cut with a reading is scored once, with no reading of its tool known. `local` is the
+to the folds in turn, and every cut with a reading is scored for each of three seeds, with no reading of its tool known. `local` is the
 mean error of the sites' own models, each on all test tools as in the federated paper.
 """
 
@@ -24,6 +24,7 @@ from fedwear_common.protocol.task import Task
 from fedwear_common.protocol.task_file import load_task
 
 METHODS = ("centralized", "federated", "local", "mean")
+SEEDS = 3
 
 
 def folds(dataset: Site, count: int) -> Iterator[Site]:
@@ -34,7 +35,7 @@ def folds(dataset: Site, count: int) -> Iterator[Site]:
 
 
 def errors_um(dataset: Site, count: int, task: Task) -> "pd.Series[float]":
-    rows = pd.concat(run_benchmark(fold, [task], methods=METHODS).predictions for fold in folds(dataset, count))
+    rows = pd.concat(run_benchmark(fold, [task], methods=METHODS, seeds=SEEDS).predictions for fold in folds(dataset, count))
     return (rows["wear_um"] - rows["measured_um"]).abs().groupby(rows["method"].map(family)).mean()
 
 

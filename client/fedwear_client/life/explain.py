@@ -116,9 +116,10 @@ def _signal_words(forecaster: Forecaster, record: Record, factor: Factor) -> str
         for column, channel in enumerate(inputs.channels if factor.kind == "channel" else ()):
             if channel.name == factor.name and not np.isnan(history.signals[-1, column, 0]):
                 growth = np.expm1(since_first(np.log(history.signals[:, column, 0]))[-1])
-                kind = "signal" if channel.kind == "other" else channel.kind
+                is_plain = channel.kind == "other" or channel.kind in channel.name.casefold()
+                title = channel.name if is_plain else f"{channel.kind} ({channel.name})"
                 change = f"swings {abs(growth):.0%} {'less' if growth < 0 else 'more'}"
-                return f"{kind} ({channel.name}) {change if abs(growth) > 0.025 else 'has hardly changed'} {since}"
+                return f"{title} {change if abs(growth) > 0.025 else 'has hardly changed'} {since}"
     return f"{factor.name}: no sound signal in this cut"
 
 

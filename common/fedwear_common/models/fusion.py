@@ -20,6 +20,8 @@ from fedwear_common.models.trainer import Trainer
 from fedwear_common.protocol.contribution import Array, Arrays, prefixed
 from fedwear_common.protocol.task import Task
 
+FIRST_TRUST = 0.9
+"""A photo shows the wear itself, and its branch is at its best rounds before that of the signals has learned much."""
 TRUST_PACE = 10.0
 """Adam moves every weight about equally far. This one has further to go than those of a layer."""
 
@@ -27,7 +29,7 @@ TRUST_PACE = 10.0
 class Network(nn.Module):
     def __init__(self, signals: sensor_cnn.Network, photos: image.Network) -> None:
         super().__init__()
-        self.trust = nn.Parameter(torch.zeros(1))
+        self.trust = nn.Parameter(torch.tensor([FIRST_TRUST]).logit() / TRUST_PACE)
         self.signals, self.photos = signals, photos
 
     def forward(self, raw: Tensor, scaling: Tensor, context: Tensor, pixels: Tensor, marks: Tensor) -> Tensor:
