@@ -35,7 +35,9 @@ def folds(dataset: Site, count: int) -> Iterator[Site]:
 
 
 def errors_um(dataset: Site, count: int, task: Task) -> "pd.Series[float]":
-    rows = pd.concat(run_benchmark(fold, [task], methods=METHODS, seeds=SEEDS).predictions for fold in folds(dataset, count))
+    rows = pd.concat(
+        run_benchmark(fold, [task], methods=METHODS, seeds=SEEDS).predictions for fold in folds(dataset, count)
+    )
     return (rows["wear_um"] - rows["measured_um"]).abs().groupby(rows["method"].map(family)).mean()
 
 
