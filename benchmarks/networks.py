@@ -3,8 +3,8 @@
 Usage: python -m benchmarks.networks DATASET FOLDS TASK...
 
 A task is a file, a preset or a model's name; `NAME:air-cuts` keeps the air cuts in. The tools of each site are dealt
-to the folds in turn, and every cut with a reading is scored for each of three seeds, with no reading of its tool known. `local` is the
-mean error of the sites' own models, each on all test tools as in the federated paper.
+to the folds in turn, and every cut with a reading is scored for each of three seeds, with no reading of its tool
+known. `local` is the mean error of the sites' own models, each on all test tools as in the federated paper.
 """
 
 import sys
