@@ -51,9 +51,10 @@ def main(folder: str) -> None:
         print(
             f"| `{task.model}` | {exchanges} | {plain_s * 1e3:.0f} | {masked_s * 1e3:.0f} | {masked_s / plain_s:.2f} |"
         )
+    print()
     for peers in (2, 9):
         seconds = statistics.median(seconds_to_mask(RESNET50_WEIGHTS, peers) for _ in range(REPEATS))
-        print(f"{RESNET50_WEIGHTS:,} weights against {peers} peers: {seconds:.2f} s")
+        print(f"- {RESNET50_WEIGHTS:,} weights against {peers} peers: {seconds:.2f} s")
 
 
 if __name__ == "__main__":

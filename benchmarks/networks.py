@@ -3,7 +3,7 @@
 Usage: python -m benchmarks.networks DATASET FOLDS TASK...
 
 A task is a file, a preset or a model's name; `NAME:air-cuts` keeps the air cuts in. The tools of each site are dealt
-to the folds in turn, and every cut with a reading is scored for each of three seeds, with no reading of its tool
+to the folds in turn, and every cut with a reading is scored for each of `SEEDS` seeds, with no reading of its tool
 known. `local` is the mean error of the sites' own models, each on all test tools as in the federated paper.
 """
 
@@ -24,7 +24,7 @@ from fedwear_common.protocol.task import Task
 from fedwear_common.protocol.task_file import load_task
 
 METHODS = ("centralized", "federated", "local", "mean")
-SEEDS = 3
+SEEDS = 1
 
 
 def folds(dataset: Site, count: int) -> Iterator[Site]:
