@@ -19,8 +19,13 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
     finally:
         draft.unlink(missing_ok=True)
     if os.name == "posix":  # the new name is durable only once its folder is
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or the names in a folder, are on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

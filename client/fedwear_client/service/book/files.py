@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from fedwear_client.service.folder import ServiceFolder
 from fedwear_common.errors import UserError
+from fedwear_common.storage import sync
 
 RECORDING_BYTES = 1_000_000_000
 PHOTO_BYTES = 50_000_000
@@ -40,9 +41,9 @@ def keep(folder: ServiceFolder, draft: Path, digest: str) -> str:
     """Move the draft among the files, durably, and return its name there."""
     target = folder.files / f"{digest}{draft.suffix}"
     if not target.exists():
-        _sync(draft)
+        sync(draft)
         draft.replace(target)
-    _sync(folder.files)
+    sync(folder.files)
     return target.name
 
 
@@ -66,11 +67,3 @@ def is_start_of(part: Path, whole: Path) -> bool:
 
 def _only_zeros(file: BinaryIO) -> bool:
     return not any(block.strip(b"\0") for block in iter(lambda: file.read(_BLOCK_BYTES), b""))
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -13,7 +13,7 @@ from fedwear_client.service.models.workshop import Order, Origin
 from fedwear_client.service.refusals import ClashError
 from fedwear_common.deployment.children import Child, python
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.models.model import load_model
+from fedwear_common.models.model import Model, load_model
 
 
 class Trainer:
@@ -39,8 +39,7 @@ class Trainer:
 
     def offer(self, folder: Path) -> Listed:
         """A wear model or a tool-life model from elsewhere, once for each content."""
-        is_life = (folder / life.CARD).exists()
-        card = life.load_life_model(folder).card if is_life else load_model(folder).card
+        card = _load(folder).card
         source = f"{folder.resolve().name} ({hashlib.sha256(card.model_dump_json().encode()).hexdigest()[:8]})"
         known = (each for each in self._library.models.values() if each.source == source and each.stage != "failed")
         return next(known, None) or self._order("given", source, 0, folder)
@@ -80,7 +79,7 @@ class Trainer:
             shutil.rmtree(shop.folder, ignore_errors=True)  # of an order that a crash cut short
             shop.folder.mkdir(parents=True)
             if start:
-                (life.load_life_model if (start / life.CARD).exists() else load_model)(start).save(shop.start)
+                _load(start).save(shop.start)
             library.add(listed := Listed(library.next_number, now(), *wanted))
         return listed
 
@@ -116,3 +115,7 @@ class Trainer:
             failure = shop.step().failure or f"Training ended with code {code}. See the service's log."
             library.settle(number, "failed", failure)
         self.close()
+
+
+def _load(folder: Path) -> life.LifeModel | Model:
+    return life.load_life_model(folder) if (folder / life.CARD).exists() else load_model(folder)

@@ -43,7 +43,8 @@ class Training:
         tools = measured[:: -(-len(measured) // MOST_SCORED) or 1]
         if self.is_finished:
             model = life.load_life_model(self.shop.start)
-            scores = [score(Forecaster(model), self.site, tool) for tool in tools]
+            forecaster = Forecaster(model)
+            scores = [score(forecaster, self.site, tool) for tool in tools]
         else:
             model = self._fit(self.site, self.order.budget_s, self._progress("", 0, 0.5), is_final=True)
             scores = list(self._held_out(tools))
