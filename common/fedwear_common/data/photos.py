@@ -17,11 +17,11 @@ Crop = tuple[int, int, int, int]
 """Left, top, right and bottom, in pixels of the photo as a viewer shows it."""
 
 
-def read_photo(path: Path, crop: Crop | None = None) -> Image.Image:
+def read_photo(path: Path, crop: Crop | None = None, *, most_pixels: int = MOST_PIXELS) -> Image.Image:
     if not path.is_file():
         raise UserError(Problem(str(path), "there is no such photo", "Correct its path in the list of cuts."))
     limits.refuse_large_file(path, MOST_BYTES)
-    picture = _decoded(path)
+    picture = _decoded(path, most_pixels)
     if crop:
         if min(crop) < 0 or crop[2] > picture.width or crop[3] > picture.height:
             cause = f"the crop {' '.join(map(str, crop))} reaches outside its {picture.width} × {picture.height} pixels"
@@ -34,8 +34,8 @@ def read_photo(path: Path, crop: Crop | None = None) -> Image.Image:
     return picture.convert("RGB")
 
 
-def _decoded(path: Path) -> Image.Image:
-    too_large = Problem(str(path), f"has more than {MOST_PIXELS:,} pixels", "Save it smaller.")
+def _decoded(path: Path, most_pixels: int) -> Image.Image:
+    too_large = Problem(str(path), f"has more than {most_pixels:,} pixels", "Save it smaller.")
     try:
         # Pillow warns of large pictures and of odd tags, and fails on a damaged file with errors of many kinds.
         # Given a name in place of a file, it scrambles a turned TIFF.
@@ -44,7 +44,7 @@ def _decoded(path: Path) -> Image.Image:
             path.open("rb") as file,
             Image.open(file, formats=FORMATS) as opened,
         ):
-            if opened.width * opened.height > MOST_PIXELS:
+            if opened.width * opened.height > most_pixels:
                 raise Image.DecompressionBombError
             return ImageOps.exif_transpose(opened)
     except Image.DecompressionBombError as error:

@@ -3,7 +3,9 @@
 import io
 import zipfile
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from fedwear import api
 from fedwear_client.service.snapshot import load_snapshot
@@ -37,6 +39,15 @@ def test_a_reading_can_be_corrected_and_withdrawn(service, tool):
     assert service.get(f"/tools/{tool}")["action"] == "change"
     assert service.enter(tool, 1, 40)["action"] == "continue"
     assert service.call("DELETE", f"/tools/{tool}/cuts/1/reading")["action"] == "measure"
+
+
+def test_a_16_bit_photo_keeps_its_greys_on_the_page_and_a_damaged_one_is_refused(service, tool):
+    Image.fromarray(np.full((40, 60), 2**15, np.uint16)).save(photo := io.BytesIO(), "PNG")
+    address = f"/tools/{tool}/photos?filename=edge.png"
+    assert service.call("POST", address, content=b"no photo", status=422)["message"].startswith("edge.png")
+    service.call("POST", address, content=photo.getvalue())
+    shown = Image.open(io.BytesIO(service.http.get(f"/api/tools/{tool}/cuts/1/photo").content))
+    assert np.asarray(shown).mean() == pytest.approx(128, abs=2)
 
 
 def test_a_request_that_is_sent_again_adds_nothing(service, shop, tool):

@@ -3,15 +3,14 @@
 import io
 from pathlib import Path
 
-from PIL import Image, ImageOps
-
 from fedwear_client.service.book import files
 from fedwear_client.service.book.cuts import existing_cut, tell_cut
 from fedwear_client.service.book.logbook import Logbook
 from fedwear_client.service.book.recordings import Taken
+from fedwear_common.data.photos import read_photo
 from fedwear_common.errors import Problem, UserError
 
-SUFFIXES = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP", ".tif": "TIFF", ".tiff": "TIFF"}
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff")
 MOST_PIXELS = 80_000_000
 SHOWN_PIXELS = 1200
 
@@ -34,12 +33,7 @@ def take_photo(book: Logbook, tool: str, number: int | None, draft: Path) -> Tak
 
 def preview(path: Path) -> bytes:
     """A JPEG for the page. The file itself is never served, whatever it holds."""
-    try:
-        with Image.open(path, formats=sorted(set(SUFFIXES.values()))) as image:
-            if image.width * image.height > MOST_PIXELS:
-                raise UserError(Problem(str(path), f"has more than {MOST_PIXELS:,} pixels", "Crop it."))
-            image.thumbnail((SHOWN_PIXELS, SHOWN_PIXELS))
-            ImageOps.exif_transpose(image).convert("RGB").save(content := io.BytesIO(), "JPEG", quality=88)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise UserError(Problem(str(path), "cannot be read as a photo", "Copy or save it again.")) from error
+    picture = read_photo(path, most_pixels=MOST_PIXELS)
+    picture.thumbnail((SHOWN_PIXELS, SHOWN_PIXELS))
+    picture.save(content := io.BytesIO(), "JPEG", quality=88)
     return content.getvalue()
