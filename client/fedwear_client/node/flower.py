@@ -23,6 +23,8 @@ from flwr.proto.fleet_pb2 import ActivateNodeRequest, DeactivateNodeRequest
 from flwr.supercore.inflatable.inflatable_utils import pull_and_inflate_object_from_tree, pull_objects
 from flwr.supercore.object_store import ObjectStore, ObjectStoreFactory
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+from flwr.supercore.retry import RetryInvoker, RetryState, make_simple_http_retry_invoker
+from flwr.supernode import fleet_http_connection
 from flwr.supernode import start_client_internal as supernode
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
@@ -67,7 +69,9 @@ def run_supernode(address: str, authority: str, key: ec.EllipticCurvePrivateKey,
     # Flower waits a second for a part of a message that is still on its way, and over an hour for one that is lost.
     pull = functools.partial(pull_objects, initial_backoff=0.03, backoff_cap=0.5, max_tries_per_object=120)
     vars(supernode).update(time=pace, pull_objects=pull, _push_messages=answer_and_push)
-    threading.excepthook = _end_process
+    vars(fleet_http_connection).update(make_simple_http_retry_invoker=_retries)
+    # The heartbeat has a thread of its own. Without it the node would poll on, and count as offline for good.
+    threading.excepthook = lambda failure: _end_process(failure.exc_value)
     supernode.start_client_internal(
         state_factory=NodeStateFactory(objectstore_factory=ObjectStoreFactory()),
         server_address=address,
@@ -81,9 +85,20 @@ def run_supernode(address: str, authority: str, key: ec.EllipticCurvePrivateKey,
     )
 
 
-def _end_process(failure: threading.ExceptHookArgs) -> None:
-    """The heartbeat has a thread of its own. Without it the node would poll on, and count as offline for good."""
-    log.warning("Lost the connection (%s)", str(failure.exc_value).partition("\n")[0])
+def _retries() -> RetryInvoker:
+    """Where packets vanish, Flower would let one call after another time out, and seem connected for minutes."""
+
+    def give_up(state: RetryState) -> None:
+        if isinstance(state.exception, httpx.TransportError):
+            _end_process(state.exception)
+
+    invoker = make_simple_http_retry_invoker()
+    invoker.on_giveup = give_up
+    return invoker
+
+
+def _end_process(cause: BaseException | None) -> None:
+    log.warning("Lost the connection (%s)", str(cause).partition("\n")[0])
     os.kill(os.getpid(), signal.SIGTERM)
 
 
