@@ -3,10 +3,11 @@
     python -m benchmarks.reading
 
 Recordings have PHM 2010's shape: seven channels without a header, about 220,000 rows. Times are the least of several
-runs. Memory is the growth of the peak in a process of its own.
+runs, in which both readers may use every core. Memory is the growth of the peak in a process of its own.
 """
 
 import multiprocessing
+import os
 import re
 import tempfile
 import time
@@ -17,8 +18,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from benchmarks.table import header
 from fedwear_common.data.folder import load_site
 from fedwear_common.data.recordings import read_blocks, read_recording
 from fedwear_common.data.site import Channel, Source
@@ -79,11 +82,12 @@ def write_site(folder: Path, cuts: int) -> Path:
 
 
 def main() -> None:
+    pa.set_cpu_count(os.cpu_count())  # Arrow would heed OMP_NUM_THREADS, and pandas does not
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         tiny = write_recording(folder / "tiny.csv", 10)
-        print("| Recording | CPU | pandas | Ratio | Ratio, elapsed | Memory, whole | Memory, in blocks |")
-        print("|---" * 7 + "|")
+        reference = f"pandas {pd.__version__}"
+        header("Recording", "CPU", reference, "Ratio", "Ratio, elapsed", "Memory, whole", "Memory, in blocks")
         for title, rows, copies, german in (
             ("9,000 rows", 9000, 1, False),
             ("PHM 2010's size", PHM_ROWS, 1, False),

@@ -45,7 +45,7 @@ def open_file(path: Path) -> Iterator[Contents]:
     width = Counter(map(len, typical)).most_common(1)[0][0]
     double_comma = _is_double_comma(separator, names, typical)
     width = len(_trimmed(names)) if double_comma else max(width, len(_trimmed(names)))
-    columns = [index for index in range(width) if double_comma or _holds_samples(index, names, typical)]
+    columns = list(range(width)) if double_comma else _sample_columns(width, names, typical)
     clocks = frozenset(i for i in columns if any(clock_s(_at(row, i)) is not None for row in typical))
     mark = "." if double_comma else _decimal_mark(separator, typical)
     header = frozenset(tuple(split(line)) for line in lines[:start])
@@ -112,11 +112,10 @@ def _is_double_comma(separator: str, names: Row, typical: Sequence[Row]) -> bool
     return any(len(_trimmed(row)) > len(_trimmed(names)) for row in typical)
 
 
-def _holds_samples(index: int, names: Row, typical: Sequence[Row]) -> bool:
+def _sample_columns(width: int, names: Row, typical: Sequence[Row]) -> list[int]:
     """A named column that starts empty is a signal; one of text, or a row index without a name, is not."""
-    if names:
-        return bool(_at(names, index)) and index not in _text_positions(typical[0])
-    return index < max(len(_trimmed(row)) for row in typical) and index not in _text_positions(typical[0])
+    text, filled = _text_positions(typical[0]), max(len(_trimmed(row)) for row in typical)
+    return [index for index in range(width) if index not in text and (_at(names, index) if names else index < filled)]
 
 
 def _decimal_mark(separator: str, typical: Sequence[Row]) -> Mark:

@@ -152,6 +152,7 @@ def _bookmarks(body: Body, *stamp: int) -> dict[int, Bookmark]:
     return {}
 
 
+@lru_cache(maxsize=1024)  # finding a file's layout asks about the same cells many times
 def is_sample(cell: str) -> bool:
     return is_number(cell) or cell.lower().lstrip("+-") in ("nan", "inf") or clock_s(cell) is not None
 
