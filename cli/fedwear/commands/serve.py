@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from fedwear.commands.site import FOLDER
 from fedwear.options import SiteFolder
 from fedwear.terminal import console
+from fedwear_client.service.folder import DEFAULT_STATE, STATE_VARIABLE
 
 app = typer.Typer()
 
@@ -18,8 +18,8 @@ def serve(
     site: SiteFolder,
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = 8000,
     state: Annotated[
-        Path, Option(envvar="FEDWEAR_SITE_STATE", metavar="DIR", help="Where entries and models are kept.")
-    ] = FOLDER,
+        Path, Option(envvar=STATE_VARIABLE, metavar="DIR", help="Where entries and models are kept.")
+    ] = DEFAULT_STATE,
     watch: Annotated[
         Path | None, Option(metavar="DIR", help="Where new recordings arrive.", show_default="inbox in --state")
     ] = None,

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from fedwear.terminal import console
+from fedwear_client.service.folder import DEFAULT_STATE, STATE_VARIABLE
 from fedwear_common.errors import UserError
 
 if TYPE_CHECKING:
@@ -14,8 +15,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(name="site", help="Take part in a real federation, and see what left the site.", no_args_is_help=True)
 
-FOLDER = Path("fedwear-site")
-State = Annotated[Path, Option(envvar="FEDWEAR_SITE_STATE", help="Where keys, policy, audit log and models are kept.")]
+State = Annotated[Path, Option(envvar=STATE_VARIABLE, help="Where keys, policy, audit log and models are kept.")]
 
 
 @app.command()
@@ -25,7 +25,7 @@ def enrol(
     name: Annotated[str | None, Option(help="The site's name in the roster.", show_default="site.toml's")] = None,
     receive_only: Annotated[bool, Option("--receive-only", help="Get the models, and contribute nothing.")] = False,
     inputs: Annotated[bool, Option(help="Tell the coordinator which channels and conditions the site has.")] = True,
-    state: State = FOLDER,
+    state: State = DEFAULT_STATE,
 ) -> None:
     """Make this site's keys, and a join request for the coordinator."""
     from fedwear_client.node import enrolment
@@ -46,7 +46,7 @@ def enrol(
 def approve(
     roster: Annotated[Path, Argument(help="The roster.json that the coordinator sent.")],
     fingerprint: Annotated[str | None, Option(help="As another site gave it; approves without asking.")] = None,
-    state: State = FOLDER,
+    state: State = DEFAULT_STATE,
 ) -> None:
     """Accept a roster. The site works with these sites and keys alone, until it approves another."""
     from fedwear_client.node import enrolment
@@ -64,7 +64,7 @@ def approve(
 @app.command()
 def start(
     foreground: Annotated[bool, Option("--foreground", help="Stay attached, and wait for the coordinator.")] = False,
-    state: State = FOLDER,
+    state: State = DEFAULT_STATE,
 ) -> None:
     """Connect to the coordinator, and take part in its runs as the policy allows. Honours HTTPS_PROXY."""
     from fedwear_client.node.supervisor import launch, supervise
@@ -83,7 +83,7 @@ def start(
 @app.command()
 def status(
     check: Annotated[bool, Option("--check", help="Print nothing; exit with 0 only if it is connected.")] = False,
-    state: State = FOLDER,
+    state: State = DEFAULT_STATE,
 ) -> None:
     """Check the connection, and show the roster, privacy settings and models. Exits with 2 if something is wrong."""
     from fedwear_client.node.status import is_connected
@@ -100,14 +100,14 @@ def status(
 
 
 @app.command()
-def stop(state: State = FOLDER) -> None:
+def stop(state: State = DEFAULT_STATE) -> None:
     """Disconnect. A run that needs this site pauses until it is back."""
     console.print("Stopped." if _open(state).service.stop() else "It was not running.")
 
 
 @app.command()
 def audit(
-    json: Annotated[bool, Option("--json", help="One JSON object per entry.")] = False, state: State = FOLDER
+    json: Annotated[bool, Option("--json", help="One JSON object per entry.")] = False, state: State = DEFAULT_STATE
 ) -> None:
     """Show what was asked of this site, what left it and what it refused; then verify that record."""
     from fedwear.terminal import errors
@@ -121,7 +121,7 @@ def audit(
 
 
 @app.command()
-def renew(state: State = FOLDER) -> None:
+def renew(state: State = DEFAULT_STATE) -> None:
     """Let the next run use the site folder as it is now, in place of the snapshot that earlier runs used."""
     from fedwear_client.federation.snapshot import release_snapshot
     from fedwear_client.federation.state import open_state

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from fedwear_client.federation.snapshot import Snapshots
+from fedwear_client.federation.snapshot import stored_snapshot
 from fedwear_client.federation.state import SiteState
 from fedwear_client.learning.personalisation import Choice, personalise
 from fedwear_client.learning.selection import select
@@ -22,7 +22,7 @@ def adapt_latest(state: SiteState, site: Site) -> Choice | None:
     """Personalise the latest delivered model with the site's present data, and keep the best. None before any."""
     if not (delivered := state.models()):
         return None
-    strategy, snapshot = state.policy().learning, Snapshots(state.database, None).stored()
+    strategy, snapshot = state.policy().learning, stored_snapshot(state.database)
     contributed = snapshot.selected if snapshot else site.with_tools(())
     choice = personalise(load_model(delivered[-1]), select(site, strategy), strategy, contributed=contributed)
     folder = state.folder / PERSONAL / delivered[-1].name

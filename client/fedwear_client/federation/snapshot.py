@@ -15,7 +15,6 @@ from fedwear_client.learning.pool import Pool
 from fedwear_client.learning.selection import choose
 from fedwear_client.service.snapshot import load_snapshot
 from fedwear_common.data.digest import digest
-from fedwear_common.data.folder import load_site
 from fedwear_common.data.site import Site
 from fedwear_common.data.snapshot import site_from_json, site_to_json
 from fedwear_common.errors import Problem, UserError
@@ -44,12 +43,8 @@ class Snapshots:
 
     database: Database
     folder: Path | None
-    state_folder: Path | None = None
+    state_folder: Path
     """What the site's service was told there is laid over the folder."""
-
-    def stored(self) -> Snapshot | None:
-        row = self.database.execute("SELECT site, digest, stage, chosen FROM snapshot").fetchone()
-        return Snapshot(site_from_json(row[0]), *row[1:]) if row else None
 
     def preview(self, policy: Policy) -> Site:
         return self._next(policy).site
@@ -74,7 +69,7 @@ class Snapshots:
                 != policy.min_tools
             ):
                 raise RefusalError("min-tools", "It has changed `min_tools` since this run began. Start a new run.")
-            return self._intact(self.stored())
+            return self._intact(stored_snapshot(self.database))
         snapshot = self._next(policy)
         snapshot = replace(snapshot, chosen=snapshot.chosen or choose(Pool(snapshot.site), policy.learning).tobytes())
         with transaction(self.database):
@@ -85,7 +80,7 @@ class Snapshots:
         return snapshot
 
     def _next(self, policy: Policy) -> Snapshot:
-        stored, now = self.stored(), self._load()
+        stored, now = stored_snapshot(self.database), self._load()
         if stored is None or stored.stage != "frozen":
             return Snapshot(now, digest(now), "draft")
         if len(learned_tools(now) - learned_tools(stored.site)) >= policy.renew_after_tools:
@@ -106,8 +101,7 @@ class Snapshots:
     def _load(self) -> Site:
         if self.folder is None:
             raise UserError(Problem("site", "it is a contributor, but has no site folder", "Start it with one."))
-        folder = self.folder.resolve()
-        return load_snapshot(folder, self.state_folder) if self.state_folder else load_site(folder)
+        return load_snapshot(self.folder.resolve(), self.state_folder)
 
     def _digest_of(self, run: str) -> str | None:
         row = self.database.execute("SELECT snapshot FROM runs WHERE run = ?", (run,)).fetchone()
@@ -116,6 +110,11 @@ class Snapshots:
     def _check_current(self, run: str) -> None:
         if self.database.execute("SELECT digest FROM snapshot").fetchone() != (self._digest_of(run),):
             raise RefusalError("snapshot", "It has renewed its snapshot since this run began. Start a new run.")
+
+
+def stored_snapshot(database: Database) -> Snapshot | None:
+    row = database.execute("SELECT site, digest, stage, chosen FROM snapshot").fetchone()
+    return Snapshot(site_from_json(row[0]), *row[1:]) if row else None
 
 
 def release_snapshot(state: SiteState) -> None:

@@ -8,7 +8,7 @@ from fedwear_client.federation.audit import Entry
 from fedwear_client.federation.ledger import Ledger
 from fedwear_client.federation.policy import Policy, learned_tools
 from fedwear_client.federation.refusal import RefusalError
-from fedwear_client.federation.snapshot import Snapshots
+from fedwear_client.federation.snapshot import Snapshots, stored_snapshot
 from fedwear_client.federation.state import POLICY, SiteState, open_state, own_member
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.protocol.roster import Roster
@@ -71,7 +71,7 @@ def _privacy(state: SiteState, policy: Policy) -> dict[str, str]:
 
 
 def _strategy(state: SiteState, policy: Policy) -> str:
-    stored = Snapshots(state.database, None).stored()
+    stored = stored_snapshot(state.database)
     if stored is None or stored.stage != "frozen":
         return policy.learning.strategy
     return f"{policy.learning.strategy}; the frozen snapshot uses {sum(stored.chosen)} of {len(stored.chosen)} readings"
@@ -80,7 +80,7 @@ def _strategy(state: SiteState, policy: Policy) -> str:
 def _data(snapshots: Snapshots, roster: Roster, policy: Policy) -> str:
     policy.check_count(len(roster.contributors))
     tools = len(learned_tools(snapshots.preview(policy)))
-    stored = snapshots.stored()
+    stored = stored_snapshot(snapshots.database)
     frozen = stored is not None and stored.stage == "frozen"
     renewal = f"frozen until {policy.renew_after_tools} more have them" if frozen else "to be frozen by the next run"
     if tools < policy.min_tools:

@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+DEFAULT_STATE, STATE_VARIABLE = Path("fedwear-site"), "FEDWEAR_SITE_STATE"
+
 
 @dataclass(frozen=True)
 class ServiceFolder:
@@ -14,7 +16,7 @@ class ServiceFolder:
     @classmethod
     def usual(cls) -> "ServiceFolder":
         """The one that commands use when they are given none."""
-        return cls(Path(os.environ.get("FEDWEAR_SITE_STATE") or "fedwear-site").absolute())
+        return cls(Path(os.environ.get(STATE_VARIABLE) or DEFAULT_STATE).absolute())
 
     @property
     def path(self) -> Path:

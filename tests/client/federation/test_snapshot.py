@@ -29,7 +29,7 @@ def test_the_owner_can_release_the_snapshot(tmp_path):
 
 
 def test_of_two_runs_begun_a_tool_apart_only_the_later_gets_a_contribution(tmp_path):
-    snapshots = Snapshots(create_state(tmp_path / "state").database, tmp_path / "a")
+    snapshots = Snapshots(create_state(tmp_path / "state").database, tmp_path / "a", tmp_path / "state")
     for run, tools in (("early", 3), ("late", 4)):
         write_site(tmp_path / "a", tools=tools)
         assert len(snapshots.take(run, Policy()).tools) == tools
@@ -39,11 +39,12 @@ def test_of_two_runs_begun_a_tool_apart_only_the_later_gets_a_contribution(tmp_p
 
 
 def test_a_frozen_folder_may_move_but_its_recordings_may_not_change(tmp_path):
-    folder, database = write_shop(tmp_path / "shop", TINY).sites[0], create_state(tmp_path / "state").database
-    Snapshots(database, folder).take("first", Policy())
-    Snapshots(database, folder).freeze("first")
+    folder, state = write_shop(tmp_path / "shop", TINY).sites[0], create_state(tmp_path / "state")
+    before = Snapshots(state.database, folder, state.folder)
+    before.take("first", Policy())
+    before.freeze("first")
 
-    moved = Snapshots(database, folder.rename(tmp_path / "moved"))
+    moved = Snapshots(state.database, folder.rename(tmp_path / "moved"), state.folder)
     one, other, *_ = (cut.recording.path for _, cut in moved.take("first", Policy()).cuts())
     shutil.copy(one, other)
     for run in ("first", "second"):

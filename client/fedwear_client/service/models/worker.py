@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from fedwear_client.federation.snapshot import Snapshots
+from fedwear_client.federation.snapshot import stored_snapshot
 from fedwear_client.federation.state import open_state
 from fedwear_client.learning.personalisation import personalise
 from fedwear_client.life import model as life
@@ -100,7 +100,7 @@ class Training:
         if self.order.origin != "federated":
             return None
         with closing(open_state(self.folder.state).database) as database:
-            snapshot = Snapshots(database, None).stored()
+            snapshot = stored_snapshot(database)
         return snapshot.selected if snapshot else self.site.with_tools(())
 
     def _progress(self, prefix: str, first: float, span: float) -> Progress:
