@@ -177,4 +177,6 @@ def to_a_deployed_model(dataset: str) -> None:
 if __name__ == "__main__":
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or stock Flower would compile its imports for every message
+    sys.stdout = os.fdopen(os.dup(1), "w")  # the table alone: what Flower's processes print goes to stderr
+    os.dup2(2, 1)
     {"stock": against_stock, "ten": up_to_ten_sites, "deploy": to_a_deployed_model}[sys.argv[1]](*sys.argv[2:])
