@@ -24,7 +24,7 @@ from fedwear_common.protocol.task import Task
 from fedwear_common.protocol.task_file import load_task
 
 METHODS = ("centralized", "federated", "local", "mean")
-SEEDS = 1
+SEEDS = 3
 
 
 def folds(dataset: Site, count: int) -> Iterator[Site]:

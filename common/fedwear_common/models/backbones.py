@@ -52,7 +52,7 @@ class FrozenBackbone(Backbone):
         keys = (hashlib.sha256(self._digest + photo.cpu().numpy().tobytes()).hexdigest() for photo in pixels)
         rows = [cached(key, partial(self._features, photo)) for key, photo in zip(keys, pixels, strict=True)]
         # Adam moves each of the head's many weights about equally far, so a wider row has to be smaller.
-        return self.centre(torch.from_numpy(np.stack(rows)).to(pixels.device)) * (4 / self.width**0.5)
+        return self.centre(torch.from_numpy(np.stack(rows)).to(pixels.device)) * (10 / self.width**0.5)
 
     def _features(self, photo: Tensor) -> Array:
         return super().forward(photo[None])[0].cpu().numpy()

@@ -22,7 +22,7 @@ from fedwear_common.protocol.task import Task
 
 FIRST_TRUST = 0.9
 """A photo shows the wear itself, and its branch is at its best rounds before that of the signals has learned much."""
-TRUST_PACE = 10.0
+TRUST_PACE = 50.0
 """Adam moves every weight about equally far. This one has further to go than those of a layer."""
 
 

@@ -83,8 +83,10 @@ def draw(bag: Bag, target: float, training: Training, rng: np.random.Generator) 
 
 
 def epoch(cuts: Sequence[tuple[Bag, float]], training: Training, rng: np.random.Generator) -> Iterator[list[Example]]:
-    examples = [example for bag, target in cuts for example in draw(bag, target, training, rng)]
-    order = rng.permutation(len(examples))
+    """The order does not depend on the parts drawn, so that models of different inputs see the same batches."""
+    drawing, ordering = rng.spawn(2)
+    examples = [example for bag, target in cuts for example in draw(bag, target, training, drawing)]
+    order = ordering.permutation(len(examples))
     for start in range(0, len(order), training.batch):
         yield [examples[index] for index in order[start : start + training.batch]]
 
