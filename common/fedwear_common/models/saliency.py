@@ -52,8 +52,10 @@ class Saliency:
         heat, picture = self.heat(photo, crop), read_photo(photo, crop)
         scale = SHOWN_SIDE / max(picture.size)
         picture = picture.resize((max(round(picture.width * scale), 1), max(round(picture.height * scale), 1)))
-        opacity = Image.fromarray((255 * MOST_OPACITY * heat).astype(np.uint8)).resize(picture.size)
-        picture.paste(GLOW, mask=opacity)
+        # Strided convolutions centre each place on the top left corner of its cell.
+        (rows, columns), padded = heat.shape, np.pad(heat, (0, 1), mode="edge")
+        opacity = Image.fromarray((255 * MOST_OPACITY * padded).astype(np.uint8))
+        picture.paste(GLOW, mask=opacity.resize(picture.size, box=(0.5, 0.5, columns + 0.5, rows + 0.5)))
         content = io.BytesIO()
         picture.save(content, "PNG")
         return content.getvalue()

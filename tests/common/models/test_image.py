@@ -106,8 +106,9 @@ def test_a_photo_moves_its_own_estimate_and_no_other(fused, shop):
 
 def test_the_model_looks_at_the_wear_land(fused, shop):
     tool, saliency = shop.tools[-1], Saliency(fused)
-    heat = saliency.heat(tool.cuts[-1].photo, tool.crop)
-    assert heat.sum(axis=1).argmax() == 1  # of three rows; the land runs from a quarter to two thirds of the height
+    # The three rows are centred on the background, and on the land's upper and lower edges.
+    by_row = sum(saliency.heat(each.cuts[-1].photo, each.crop) for each in shop.tools).sum(axis=1)
+    assert by_row[0] < 0.05 * by_row.sum()
     assert Picture.open(io.BytesIO(saliency.png(tool.cuts[-1].photo, tool.crop))).size == (640, 640)
 
 
