@@ -83,8 +83,8 @@ def step(folder: Path) -> None:
     print(f"\nThat is {plain_s / own_s:.1f} times as fast, on a processor that {has} bfloat16.")
 
 
-def one_round(folder: Path) -> None:
-    task = Task(model="image", photos=WHOLE, training=Training(rounds=1, epochs=1, context="none"))
+def deployed(folder: Path) -> None:
+    task = Task(model="image", photos=WHOLE, training=Training(rounds=2, epochs=1, context="none"))
     with Federation(folder) as federation:
         federation.start(write_shop(folder / "shop", replace(TINY, photo_size=224)).sites)
         began_s, run, peaks_kb = time.monotonic(), federation.submit(task), {}
@@ -96,10 +96,10 @@ def one_round(folder: Path) -> None:
                     )
             time.sleep(0.2)
         seconds, weights = time.monotonic() - began_s, sum(each.nbytes for each in run.model().arrays.values())
-    header("Model", "A run of one round", "The peaks of the coordinator's processes, added up")
+    header("Model", "A run of two rounds", "The peaks of the coordinator's processes, added up")
     row(f"{weights / 1e6:.0f} MB", f"{seconds:.0f} s", f"{sum(peaks_kb.values()) / 1e6:.2f} GB")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        {"simulated": simulated, "step": step, "round": one_round}[sys.argv[1]](Path(scratch))
+        {"simulated": simulated, "step": step, "round": deployed}[sys.argv[1]](Path(scratch))

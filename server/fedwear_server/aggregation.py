@@ -17,6 +17,7 @@ def aggregate(strategy: Strategy, encoding: Encoding, contributions: Iterable[Wo
         total = encoding.zeros()
         for words in contributions:
             encoding.add(total, words)
+            del words  # before the next arrives
         return encoding.decode(total, encoding.sites)
     # In an order of their own, so that rounding does not depend on which site answered first.
     ordered = sorted(contributions, key=lambda words: words.tobytes())

@@ -92,9 +92,11 @@ class Courier:
                     pending[name].sent(self.pace, expected_s=self._usual_s)
                 for message in self._pull(list(flights), reply_bytes):
                     name = flights.pop(message.metadata.reply_to_message_id, "")
-                    if name in pending and (result := self._read(message, pending[name], request)):
+                    result = self._read(message, pending[name], request) if name in pending else None
+                    if result:
                         del pending[name]
                         yield name, result
+                    del message, result  # a reply may take hundreds of megabytes
                 if pending:
                     if not patience(pending.keys(), time.monotonic() - began):
                         return

@@ -126,6 +126,7 @@ class Driver:
             total = self._exchange(plan, done + 1, request, encoding)
             with self._fails_the_run():
                 state = trainer.advance(state, total)
+            del total, request
             done += 1
             self.run.save_checkpoint(done, state)
             self._report("training", exchanges=done)
@@ -152,6 +153,7 @@ class Driver:
                     yield answer.words(encoding)
                 except WireError as error:
                     raise UserError(unusable(name, error)) from error
+                del answer
 
         try:
             return aggregate(plan.group.terms.task.strategy, encoding, contributions())
@@ -168,6 +170,7 @@ class Driver:
             if isinstance(answer, Problem):
                 raise UserError(answer)
             yield name, answer
+            del answer
 
     def _wait(self, pending: Collection[str], waited_s: float) -> bool:
         self._check_wanted()

@@ -28,6 +28,8 @@ RELIED_ON = {
     "flwr.supernode.fleet_http_connection": "8b90826f407a",
     "flwr.supernode.nodestate.in_memory_nodestate": "b2d93c03aae0",
     "flwr.supercore.inflatable.inflatable_utils": "077b26d921aa",
+    "flwr.supercore.object_store.in_memory_object_store": "6bc131d53142",
+    "flwr.app.message.array": "20266ae1d4c0",
     "flwr.superlink.grid.http_grid": "0c33918af501",
     "flwr.superlink.runtime.run_serverapp": "57f08c24d5d4",
     "flwr.superlink.routers.fleet.router": "98ce9e07f1cb",
@@ -66,7 +68,7 @@ def link(tmp_path_factory):
         eventually(lambda: control.answers() and proxy.is_listening(coordinator.invitation().address))
         control.admit_only({member.name: member.node_key.encode()})
         grid, _ = stack.enter_context(control.open_run())
-        yield SimpleNamespace(grid=grid, node=start_node(), start_node=start_node)
+        yield SimpleNamespace(grid=grid, node=start_node(), start_node=start_node, spool=coordinator.folder / "spool")
 
 
 def send(grid, content):
@@ -85,7 +87,10 @@ def reply_to(grid, ids):
 def test_a_model_of_100_mb_passes_nginx_both_ways(link):
     weights = os.urandom(100 * 2**20)
     content = RecordDict({"model": ArrayRecord({"weights": Array("uint8", (len(weights),), "bytes", weights)})})
-    assert reply_to(link.grid, send(link.grid, content)).content["model"]["weights"].data == weights
+    ids = send(link.grid, content)
+    assert sum(part.stat().st_size for part in link.spool.iterdir()) >= len(weights)
+    assert reply_to(link.grid, ids).content["model"]["weights"].data == weights
+    eventually(lambda: not any(link.spool.iterdir()))
 
 
 def test_the_text_of_an_exception_stays_at_the_site(link):

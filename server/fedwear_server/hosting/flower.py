@@ -5,15 +5,20 @@ and the installed ServerApp is called with the grid of `open_run`.
 """
 
 import functools
+import gc
 import io
+import json
+import shutil
 import time
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import httpx
-from flwr.app import Context, Error, Message
+from flwr.app import Array, Context, Error, Message
+from flwr.app.message.arraychunk import ArrayChunk
 from flwr.common.constant import ErrorCode, Status
 from flwr.common.serde import context_from_proto, run_from_proto
 from flwr.proto import control_pb2 as control
@@ -23,7 +28,10 @@ from flwr.serverapp import Grid
 from flwr.supercore.constant import NodeStatus, TaskType
 from flwr.supercore.control import ControlHttpClient
 from flwr.supercore.heartbeat import HeartbeatSender, make_task_heartbeat_fn_http
+from flwr.supercore.inflatable.inflatable_object import get_object_body, get_object_children_ids_from_object_content
 from flwr.supercore.inflatable.inflatable_utils import pull_objects
+from flwr.supercore.object_store import object_store_factory
+from flwr.supercore.object_store.in_memory_object_store import InMemoryObjectStore
 from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.grid import HttpGrid, http_grid
@@ -39,6 +47,45 @@ components = { serverapp = "apps:server", clientapp = "apps:client" }
 """
 
 RESTART_CHECK_S = 1.0
+SPOOLED_BYTES = 2**20
+
+
+def run_superlink(spool: Path) -> None:
+    """`flower-superlink`, with this process's arguments."""
+    vars(object_store_factory).update(InMemoryObjectStore=functools.partial(SpoolingStore, spool))
+    entry_points(group="console_scripts")["flower-superlink"].load()()
+
+
+class SpoolingStore(InMemoryObjectStore):
+    """Keeps the large parts of messages in a folder, so that memory does not grow with the sites that answer."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(mode=0o700)
+        self._folder = folder
+        gc.freeze()  # so that `put` need not search all that was imported
+
+    def put(self, object_id: str, object_content: bytes) -> None:
+        with self.lock_store:
+            super().put(object_id, object_content)
+            if len((entry := self.store[object_id]).content) >= SPOOLED_BYTES:
+                (self._folder / object_id).write_bytes(entry.content)
+                entry.content = b""
+                gc.collect()  # reference cycles hold the bodies of earlier requests
+
+    def get(self, object_id: str) -> bytes | None:
+        with self.lock_store:
+            if (entry := self.store.get(object_id)) and entry.is_available and not entry.content:
+                return (self._folder / object_id).read_bytes()
+            return super().get(object_id)
+
+    def delete(self, object_id: str) -> None:
+        with self.lock_store:
+            was_held = object_id in self.store
+            super().delete(object_id)
+            if was_held and object_id not in self.store:
+                (self._folder / object_id).unlink(missing_ok=True)
 
 
 class Control:
@@ -86,6 +133,7 @@ class Control:
         http_grid.pull_objects = functools.partial(  # type: ignore[attr-defined]
             pull_objects, initial_backoff=0.03, backoff_cap=0.5, max_tries_per_object=120
         )
+        Array.inflate = staticmethod(_joined_array)  # type: ignore[assignment, method-assign]
         grid = _RestartAwareGrid(self._address, self._authority, token)
         heartbeat = HeartbeatSender(make_task_heartbeat_fn_http(grid._runtime_client))
         heartbeat.start()
@@ -113,6 +161,13 @@ def _empty_bundle() -> bytes:
     with zipfile.ZipFile(content, "w") as bundle:
         bundle.writestr("pyproject.toml", MANIFEST)
     return content.getvalue()
+
+
+def _joined_array(content: bytes, children: Mapping[str, ArrayChunk]) -> Array:
+    """With one copy of a reply, where Flower makes two."""
+    fields, ids = json.loads(get_object_body(content, Array)), get_object_children_ids_from_object_content(content)
+    data = b"".join(children[ids[index]].data for index in fields["arraychunk_ids"])
+    return Array(fields["dtype"], tuple(fields["shape"]), fields["stype"], data)
 
 
 class _RestartAwareGrid(HttpGrid):

@@ -1,11 +1,16 @@
 """Flower's SuperLink, on a loopback port."""
 
 import socket
-from importlib.metadata import entry_points
+import sys
+from pathlib import Path
 
 from fedwear_common.deployment.children import Child, flower_environment, python
 from fedwear_server.hosting.certificates import AUTHORITY_LIFE, Identity, issue
+from fedwear_server.hosting.flower import run_superlink
 from fedwear_server.hosting.folder import Coordinator
+
+THRIFTY = {"MALLOC_MMAP_THRESHOLD_": str(2**20)}
+"""In a process's environment, this makes glibc give the memory of a large message back once it is freed."""
 
 
 def free_port() -> int:
@@ -20,6 +25,7 @@ def start_superlink(coordinator: Coordinator, port: int) -> Child:
     return Child(
         python(
             "fedwear_server.hosting.superlink",
+            coordinator.folder / "spool",
             *("--host", "127.0.0.1", "--port", port),
             *("--ssl-ca-certfile", coordinator.authority_file),
             *("--ssl-certfile", identity_file, "--ssl-keyfile", identity_file),
@@ -27,9 +33,9 @@ def start_superlink(coordinator: Coordinator, port: int) -> Child:
             "--enable-supernode-auth",
             "--disable-runtime-dependency-installation",
         ),
-        flower_environment(coordinator.folder),
+        flower_environment(coordinator.folder) | THRIFTY,
     )
 
 
-if __name__ == "__main__":  # `flower-superlink`, which need not be on the PATH
-    entry_points(group="console_scripts")["flower-superlink"].load()()
+if __name__ == "__main__":
+    run_superlink(Path(sys.argv.pop(1)))

@@ -17,7 +17,7 @@ from fedwear_server.hosting.certificates import Identity
 from fedwear_server.hosting.flower import Control
 from fedwear_server.hosting.folder import Coordinator, renew
 from fedwear_server.hosting.status import Presence, presence_file
-from fedwear_server.hosting.superlink import free_port, start_superlink
+from fedwear_server.hosting.superlink import THRIFTY, free_port, start_superlink
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,8 @@ class _Session:
 
     def _keep_worker(self) -> None:
         if self._worker is None:
-            self._worker = Child(python("fedwear_server.hosting.worker", self._coordinator.folder, self._port))
+            command = python("fedwear_server.hosting.worker", self._coordinator.folder, self._port)
+            self._worker = Child(command, THRIFTY)
         elif self._worker.exit_code is not None:
             log.warning("The ServerApp ended with code %s; starting it again", self._worker.exit_code)
             self._worker.close()
