@@ -1,11 +1,13 @@
 """One site of five sends garbage. Usage: python -m benchmarks.garbage DATASET
 
-Four folds by tool. The training tools are dealt to four sites; the fifth has none, or sends random numbers in place of
-its updates, or in place of everything. `sensor-cnn` has its default settings, and no test tool's reading is revealed.
+Three seeds of four folds by tool. The training tools are dealt to four sites; the fifth has none, or sends random
+numbers in place of its updates, or in place of everything. `sensor-cnn` has its default settings, and no test tool's
+reading is revealed.
 """
 
 import sys
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal
 from unittest.mock import patch
 
@@ -26,6 +28,7 @@ from fedwear_common.protocol.rounds import Request
 from fedwear_common.protocol.task import Privacy, Strategy, Task
 
 FOLDS = HONEST_SITES = 4
+SEEDS = 3
 CLAIMED_CUTS = 30.0
 Garbage = Literal["nothing", "updates", "everything"]
 
@@ -61,13 +64,13 @@ def score(task: Task, dataset: Site, garbage: Garbage) -> str:
         return Poisoner(trainer, garbage, np.random.default_rng(0)) if site is fifth else honest_learner(trainer, site)
 
     by_tool = []
-    for fold in range(FOLDS):
+    for seed, fold in product(range(SEEDS), range(FOLDS)):
         tested = dataset.tools[fold::FOLDS]
         trained = [tool for tool in dataset.tools if tool not in tested]
         sites = [dataset.with_tools(trained[first::HONEST_SITES]) for first in range(HONEST_SITES)]
         try:
             with patch.object(NetworkTrainer, "learner", learner):
-                model = federate(task, [*sites, fifth]).model
+                model = federate(task.model_copy(update={"seed": seed}), [*sites, fifth]).model
         except UserError:
             return "the run fails"
         by_tool += [errors_um(model, dataset, tool) for tool in tested if tool.readings]
@@ -77,7 +80,7 @@ def score(task: Task, dataset: Site, garbage: Garbage) -> str:
 def main(folder: str) -> None:
     dataset = load_site(folder)
     task = with_inputs(Task(model="sensor-cnn", privacy=Privacy(masked=False)), dataset)
-    print("MAE in µm, with the standard deviation over tools\n")
+    print("MAE in µm, with the standard deviation over tools and seeds\n")
     print("| Rule | No garbage | Garbage updates | Garbage in every array |\n|---|---|---|---|")
     for rule in ("mean", "median", "trimmed-mean"):
         ruled = task.model_copy(update={"strategy": Strategy(aggregation=rule)})

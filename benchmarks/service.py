@@ -40,7 +40,7 @@ def large_site(folder: Path) -> None:
     write_site(shop.with_tools(tools), folder / "site")
     write_site(shop, folder / "teacher")
     train(folder / "teacher").save(folder / "model")
-    with serve(folder / "site", folder / "state", "--model", folder / "model") as service:
+    with serve(folder / "site", folder / "state", "--from", folder / "model") as service:
         eventually(lambda: service.get("/models/1")["stage"] == "in use", 1800)
         eventually(lambda: time.sleep(1) or not service.get("/tools?limit=1")["unassessed"], 1800)
         time_pages(service, "")

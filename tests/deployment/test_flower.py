@@ -12,15 +12,17 @@ from types import SimpleNamespace
 
 import pytest
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
+from flwr.app.message.arraychunk import ArrayChunk
+from flwr.supercore.inflatable.inflatable_object import get_object_tree
 
 from fedwear_client.node.enrolment import enrol
 from fedwear_client.node.folder import Node
 from fedwear_client.node.preflight import check_connection
 from fedwear_common.deployment.children import Child, flower_environment
 from fedwear_server.hosting import proxy
-from fedwear_server.hosting.flower import Control
+from fedwear_server.hosting.flower import Control, SpoolingStore
 from fedwear_server.hosting.folder import create_coordinator
-from fedwear_server.hosting.superlink import free_port, start_superlink
+from fedwear_server.hosting.superlink import free_port, spool_folder, start_superlink
 from tests.deployment.harness import PATIENCE_S, eventually
 
 RELIED_ON = {
@@ -68,7 +70,7 @@ def link(tmp_path_factory):
         eventually(lambda: control.answers() and proxy.is_listening(coordinator.invitation().address))
         control.admit_only({member.name: member.node_key.encode()})
         grid, _ = stack.enter_context(control.open_run())
-        yield SimpleNamespace(grid=grid, node=start_node(), start_node=start_node, spool=coordinator.folder / "spool")
+        yield SimpleNamespace(grid=grid, node=start_node(), start_node=start_node, spool=spool_folder(coordinator))
 
 
 def send(grid, content):
@@ -91,6 +93,14 @@ def test_a_model_of_100_mb_passes_nginx_both_ways(link):
     assert sum(part.stat().st_size for part in link.spool.iterdir()) >= len(weights)
     assert reply_to(link.grid, ids).content["model"]["weights"].data == weights
     eventually(lambda: not any(link.spool.iterdir()))
+
+
+def test_a_part_stays_in_memory_where_the_disk_is_full(tmp_path):
+    store, part = SpoolingStore(tmp_path / "spool"), ArrayChunk(memoryview(os.urandom(2**21)))
+    (tmp_path / "spool" / part.object_id).symlink_to("/dev/full")
+    store.preregister(1, get_object_tree(part))
+    store.put(part.object_id, part.deflate())
+    assert store.get(part.object_id) == part.deflate()
 
 
 def test_the_text_of_an_exception_stays_at_the_site(link):

@@ -24,7 +24,7 @@ def serve(
         Path | None, Option(metavar="DIR", help="Where new recordings arrive.", show_default="inbox in --state")
     ] = None,
     model: Annotated[
-        Path | None, Option("--model", metavar="MODEL", help="A wear or tool-life model from elsewhere to offer.")
+        Path | None, Option("--from", metavar="MODEL", help="A wear or tool-life model from elsewhere to offer.")
     ] = None,
     host: Annotated[str, Option(metavar="ADDRESS", help="Any but loopback needs a login.")] = "127.0.0.1",
     login: Annotated[bool, Option("--login", help="Ask for a key on loopback too, as behind a proxy.")] = False,

@@ -68,4 +68,4 @@ def explanation_summary(explanation: Explanation) -> Iterator[str]:
 
 
 def _shares(ranking: Sequence[Importance]) -> str:
-    return ", ".join(f"{each.name} {each.share:.0%} ± {each.spread:.0%}" for each in ranking)
+    return ", ".join(f"{each.name} {each.share:z.0%} ± {each.spread:.0%}" for each in ranking)

@@ -27,30 +27,30 @@ def importance(forecaster: Forecaster, records: Sequence[Record], budget: Budget
     asked = records[:: -(-len(records) * len(factors) // MOST_ESTIMATES)]
     by_tool = []
     for record in asked:
-        by_tool.append(_moves_um(forecaster, record, [*([each] for each in factors), *groups]))
+        by_tool.append(_rises_um(forecaster, record, [*([each] for each in factors), *groups]))
         if len(by_tool) >= FEWEST_TOOLS and budget.left_s() < 0:
             break
-    moves_um = np.mean(by_tool, axis=0)
+    rises_um = np.mean(by_tool, axis=0)
     weights = forecaster.learned.ensemble.weights
     return (
-        _ranking([(each.label, each.group) for each in factors], moves_um[: len(factors)], weights),
-        _ranking([(each[0].group, each[0].group) for each in groups], moves_um[len(factors) :], weights),
+        _ranking([(each.label, each.group) for each in factors], rises_um[: len(factors)], weights),
+        _ranking([(each[0].group, each[0].group) for each in groups], rises_um[len(factors) :], weights),
     )
 
 
-def _moves_um(forecaster: Forecaster, record: Record, absences: Sequence[Sequence[Factor]]) -> Array:
-    """(absences, members): how far each member's estimates move, on the cuts up to the limit."""
+def _rises_um(forecaster: Forecaster, record: Record, absences: Sequence[Sequence[Factor]]) -> Array:
+    """(absences, members): how much each member's mean error grows. Wear beyond the limit counts as the limit."""
 
-    def estimates_um(absent: Sequence[Factor]) -> Array:
+    def errors_um(absent: Sequence[Factor]) -> Array:
         members = forecaster.members(without(forecaster, record, absent))
-        return np.minimum(wear_of(np.array([member.full for member in members])), record.limit_um)
+        estimates_um = np.minimum(wear_of(np.array([member.full for member in members])), record.limit_um)
+        return np.nanmean(np.abs(estimates_um - np.minimum(record.history.wear_um, record.limit_um)), axis=1)
 
-    whole_um = estimates_um(())
-    return np.array([np.abs(estimates_um(absent) - whole_um).mean(axis=1) for absent in absences])
+    return np.array([errors_um(absent) for absent in absences]) - errors_um(())
 
 
-def _ranking(names: Sequence[tuple[str, Group]], moves_um: Array, weights: Array) -> Ranking:
-    shares = moves_um / np.maximum(moves_um.sum(axis=0), 1e-9)
+def _ranking(names: Sequence[tuple[str, Group]], rises_um: Array, weights: Array) -> Ranking:
+    shares = rises_um / np.maximum(np.abs(rises_um).sum(axis=0), 1e-9)
     means = shares @ weights
     spreads = np.sqrt((shares - means[:, None]) ** 2 @ weights)
     return tuple(

@@ -30,7 +30,7 @@ ARRAYS = "life.safetensors"
 
 
 class Importance(Settings):
-    """How far estimates move without a feature or group, as a share of all such moves.
+    """How much the error grows without a feature or group, as a share of all such changes; below zero, it shrinks.
 
     `spread` is its standard deviation between the members of the ensemble.
     """

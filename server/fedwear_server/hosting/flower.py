@@ -12,7 +12,7 @@ import shutil
 import time
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -70,8 +70,9 @@ class SpoolingStore(InMemoryObjectStore):
         with self.lock_store:
             super().put(object_id, object_content)
             if len((entry := self.store[object_id]).content) >= SPOOLED_BYTES:
-                (self._folder / object_id).write_bytes(entry.content)
-                entry.content = b""
+                with suppress(OSError):  # on a full disk it stays in memory
+                    (self._folder / object_id).write_bytes(entry.content)
+                    entry.content = b""
                 gc.collect()  # reference cycles hold the bodies of earlier requests
 
     def get(self, object_id: str) -> bytes | None:

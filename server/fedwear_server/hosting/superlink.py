@@ -18,6 +18,10 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
+def spool_folder(coordinator: Coordinator) -> Path:
+    return coordinator.folder / "spool"
+
+
 def start_superlink(coordinator: Coordinator, port: int) -> Child:
     identity_file = coordinator.folder / "superlink.pem"
     authority = Identity.load(coordinator.authority_key_file)
@@ -25,7 +29,7 @@ def start_superlink(coordinator: Coordinator, port: int) -> Child:
     return Child(
         python(
             "fedwear_server.hosting.superlink",
-            coordinator.folder / "spool",
+            spool_folder(coordinator),
             *("--host", "127.0.0.1", "--port", port),
             *("--ssl-ca-certfile", coordinator.authority_file),
             *("--ssl-certfile", identity_file, "--ssl-keyfile", identity_file),

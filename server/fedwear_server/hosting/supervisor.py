@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -17,7 +18,7 @@ from fedwear_server.hosting.certificates import Identity
 from fedwear_server.hosting.flower import Control
 from fedwear_server.hosting.folder import Coordinator, renew
 from fedwear_server.hosting.status import Presence, presence_file
-from fedwear_server.hosting.superlink import THRIFTY, free_port, start_superlink
+from fedwear_server.hosting.superlink import THRIFTY, free_port, spool_folder, start_superlink
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,7 @@ def _serve(coordinator: Coordinator, tend_proxy: Callable[[], None]) -> None:
     port = free_port()
     with ExitStack() as stack:
         stack.callback(presence_file(coordinator).unlink, missing_ok=True)
+        stack.callback(shutil.rmtree, spool_folder(coordinator), ignore_errors=True)
         link = stack.enter_context(closing(start_superlink(coordinator, port)))
         control = stack.enter_context(closing(Control(port, coordinator.authority_file)))
         while link.exit_code is None and not control.answers():

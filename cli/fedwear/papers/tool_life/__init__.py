@@ -59,7 +59,7 @@ def _extrapolations(site: Site, usual: Site) -> list[Fold]:
 def _ranking(results: Results) -> list[str]:
     rankings = {"groups": results.left_out.group_importance, "features": results.left_out.importance}
     return [
-        f"Importance of {name}: {', '.join(f'{each.name} {each.share:.1%}' for each in ranking)}."
+        f"Importance of {name}: {', '.join(f'{each.name} {each.share:z.1%}' for each in ranking)}."
         for name, ranking in rankings.items()
         if ranking
     ]

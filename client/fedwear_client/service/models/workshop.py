@@ -10,7 +10,7 @@ from fedwear_client.service.models.trial import Trial
 from fedwear_common.protocol.settings import Settings
 
 Origin = Literal["own", "federated", "given"]
-"""From the site's data alone, from a model that its federation delivered, or from one named with --model."""
+"""From the site's data alone, from a model that its federation delivered, or from one named with --from."""
 
 
 class Order(Settings):

@@ -34,7 +34,7 @@ def _body(limit_bytes: int) -> dict[str, object]:
 async def upload_recording(
     floor: Floor, request: Request, tool: str, filename: Filename, cut: Number = None, replace: bool = False
 ) -> Taken:
-    """Without `cut`, it is the tool's next. A recording that is already known counts once."""
+    """Add a recording, by default as the next cut. One that is already known counts once."""
     sheet = floor.book.sheet(tool)
     known = None if cut is None else sheet.cut(cut)
     async with _received(floor, request, filename, files.RECORDING_BYTES) as draft:
@@ -45,7 +45,7 @@ async def upload_recording(
 
 @router.post("/photos", openapi_extra=_body(files.PHOTO_BYTES))
 async def upload_photo(floor: Floor, request: Request, tool: str, filename: Filename, cut: Number = None) -> Taken:
-    """Without `cut`, it shows the edge after the latest."""
+    """Add a photo of the edge, by default after the latest cut."""
     sheet = floor.book.sheet(tool)
     async with _received(floor, request, filename, files.PHOTO_BYTES) as draft:
         return await run_in_threadpool(take_photo, floor.book, sheet.id, cut, draft)
