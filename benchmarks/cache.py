@@ -13,8 +13,8 @@ from pathlib import Path
 from benchmarks.matwi_sized import matwi_sized_site
 from benchmarks.startup import seconds
 from benchmarks.table import header, row
+from fedwear_common.data.folder.writing import write_site
 from fedwear_common.data.site import Site
-from fedwear_common.data.writing import write_site
 
 RECORDINGS = 1000
 

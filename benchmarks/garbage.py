@@ -14,18 +14,17 @@ from unittest.mock import patch
 import numpy as np
 
 from fedwear.simulation import federate
-from fedwear_common.data.folder import load_site
+from fedwear_common.arrays import UPDATE, Arrays
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.errors import UserError
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import Model
-from fedwear_common.models.network import NetworkTrainer
-from fedwear_common.models.trainer import Learner, Trainer
+from fedwear_common.models.networks.network_trainer import NetworkTrainer
+from fedwear_common.models.trainer import Learner, Request, Trainer
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.contribution import UPDATE, Arrays
-from fedwear_common.protocol.rounds import Request
-from fedwear_common.protocol.task import Privacy, Strategy, Task
+from fedwear_common.task.task import Privacy, Strategy, Task
 
 FOLDS = HONEST_SITES = 4
 SEEDS = 3

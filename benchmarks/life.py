@@ -8,10 +8,10 @@ This is `fedwear life evaluate` without a tool's readings and with every fourth,
 import argparse
 from pathlib import Path
 
-from fedwear.life.evaluation import evaluations, folds_of
+from fedwear.evaluation.run import evaluations, folds_of
 from fedwear_client.life.budget import DEFAULT_S
-from fedwear_common.data.folder import load_site
-from fedwear_common.protocol.task import Task
+from fedwear_common.data.folder.loading import load_site
+from fedwear_common.task.task import Task
 
 
 def main() -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from fedwear import load_site
+from fedwear.datasets.matwi import SAMPLE_RATE_HZ
 from fedwear.shop import Design, write_shop
-from fedwear_common.data.importers.matwi import SAMPLE_RATE_HZ
 from fedwear_common.data.site import Site
 
 ROWS = 100_000

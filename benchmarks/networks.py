@@ -17,11 +17,11 @@ import pandas as pd
 from fedwear.benchmark import run_benchmark
 from fedwear.benchmark.methods import family
 from fedwear.partition import partition
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.site import Site
 from fedwear_common.models.catalogue import model_names
-from fedwear_common.protocol.task import Task
-from fedwear_common.protocol.task_file import load_task
+from fedwear_common.task.task import Task
+from fedwear_common.task.task_file import load_task
 
 METHODS = ("centralized", "federated", "local", "mean")
 SEEDS = 3

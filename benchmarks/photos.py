@@ -23,11 +23,10 @@ from torch import Tensor, nn
 from benchmarks.table import header, row
 from fedwear import Task, load_site, run_benchmark
 from fedwear.shop import TINY, Design, write_shop
-from fedwear_common.models import backbones, imagenet
-from fedwear_common.models.loop import adam, load_weights
-from fedwear_common.protocol.photos import Photos
-from fedwear_common.protocol.task import Training
+from fedwear_common.models.networks import backbones, imagenet
+from fedwear_common.models.networks.loop import adam, load_weights
 from fedwear_common.signals.crops import crop_of
+from fedwear_common.task.task import Photos, Training
 from tests.deployment.harness import Federation
 
 WHOLE = Photos(frozen=False)

@@ -17,7 +17,7 @@ from benchmarks.matwi_sized import matwi_sized_site
 from benchmarks.table import header, row
 from fedwear import train
 from fedwear.shop import Design, shop_in_memory
-from fedwear_common.data.writing import write_site
+from fedwear_common.data.folder.writing import write_site
 from tests.client.service.harness import Service, eventually, serve
 
 TOOLS, CUTS, REQUESTS = 1000, 100, 200

@@ -11,7 +11,7 @@ from fedwear.shop import Design, shop_in_memory
 from fedwear.simulation import federate
 from fedwear_common.data.site import Site
 from fedwear_common.models.inputs import with_inputs
-from fedwear_common.protocol.task import Privacy, Task
+from fedwear_common.task.task import Privacy, Task
 
 COUNTS = (10, 25, 50, 100)
 

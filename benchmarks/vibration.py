@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fedwear_client.life.vibration.analysis import analyse
+from fedwear_client.machining.vibration.analysis import analyse
 from fedwear_common.data.site import Channel, Source
 
 RATE_HZ = 256_000

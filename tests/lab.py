@@ -9,14 +9,14 @@ from fedwear_client.federation.app import app_behind
 from fedwear_client.federation.door import Door
 from fedwear_client.federation.snapshot import Snapshots
 from fedwear_client.federation.state import POLICY, create_state, open_state
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.protocol import wire
 from fedwear_common.protocol.roster import Member, Roster
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 from fedwear_server.app import app_driving
-from fedwear_server.courier import Pace
 from fedwear_server.runs import create_run, list_runs
+from fedwear_server.transport import Pace
 
 RUN = "20300101-000000-00000000"
 QUICK = Pace(poll_s=0.001, retry_s=0.001, resend_s=0.05)

@@ -10,46 +10,46 @@ if TYPE_CHECKING:
     from fedwear.api import suggest as suggest
     from fedwear.api import train as train
     from fedwear.api import write_estimates as write_estimates
+    from fedwear.api.life import explain_life as explain_life
+    from fedwear.api.life import predict_life as predict_life
+    from fedwear.api.life import train_life as train_life
+    from fedwear.api.life import write_forecasts as write_forecasts
     from fedwear.benchmark import run_benchmark as run_benchmark
-    from fedwear.life.api import explain_life as explain_life
-    from fedwear.life.api import predict_life as predict_life
-    from fedwear.life.api import train_life as train_life
-    from fedwear.life.api import write_forecasts as write_forecasts
-    from fedwear.life.evaluation import evaluate_life as evaluate_life
+    from fedwear.evaluation.run import evaluate_life as evaluate_life
     from fedwear.papers import reproduce as reproduce
     from fedwear_client.learning.strategy import LocalStrategy as LocalStrategy
     from fedwear_client.life.model import load_life_model as load_life_model
     from fedwear_client.life.plan import Operation as Operation
     from fedwear_client.life.plan import Plan as Plan
-    from fedwear_common.data.folder import load_site as load_site
+    from fedwear_common.data.folder.loading import load_site as load_site
     from fedwear_common.errors import UserError as UserError
     from fedwear_common.models.model import load_model as load_model
-    from fedwear_common.protocol.task import Task as Task
-    from fedwear_common.protocol.task_file import load_task as load_task
+    from fedwear_common.task.task import Task as Task
+    from fedwear_common.task.task_file import load_task as load_task
 
 _HOMES = {
     "LocalStrategy": "fedwear_client.learning.strategy",
     "Operation": "fedwear_client.life.plan",
     "Plan": "fedwear_client.life.plan",
-    "Task": "fedwear_common.protocol.task",
+    "Task": "fedwear_common.task.task",
     "UserError": "fedwear_common.errors",
     "adapt": "fedwear.api",
-    "evaluate_life": "fedwear.life.evaluation",
-    "explain_life": "fedwear.life.api",
+    "evaluate_life": "fedwear.evaluation.run",
+    "explain_life": "fedwear.api.life",
     "load_life_model": "fedwear_client.life.model",
     "load_model": "fedwear_common.models.model",
-    "load_site": "fedwear_common.data.folder",
-    "load_task": "fedwear_common.protocol.task_file",
+    "load_site": "fedwear_common.data.folder.loading",
+    "load_task": "fedwear_common.task.task_file",
     "predict": "fedwear.api",
-    "predict_life": "fedwear.life.api",
+    "predict_life": "fedwear.api.life",
     "reproduce": "fedwear.papers",
     "run_benchmark": "fedwear.benchmark",
     "simulate": "fedwear.api",
     "suggest": "fedwear.api",
     "train": "fedwear.api",
-    "train_life": "fedwear.life.api",
+    "train_life": "fedwear.api.life",
     "write_estimates": "fedwear.api",
-    "write_forecasts": "fedwear.life.api",
+    "write_forecasts": "fedwear.api.life",
 }
 
 

@@ -9,13 +9,13 @@ from fedwear.benchmark import run_benchmark
 from fedwear.benchmark.results import Results
 from fedwear.shop import Design, Shop, write_shop
 from fedwear.simulation import Outcome, federate
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.task import Task
 from fedwear_common.storage import write_atomically
+from fedwear_common.task.task import Task
 
 MARKER = ".fedwear-demo"
 

@@ -11,9 +11,9 @@ from fedwear.shop import Design, write_shop
 from fedwear_client.service.background import Chore
 from fedwear_client.service.serving import Listening, Serving, open_service
 from fedwear_client.service.shopfloor import Shopfloor
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
+from fedwear_common.data.folder.writing import write_site
 from fedwear_common.data.site import Cut, Tool
-from fedwear_common.data.writing import write_site
 
 WORN_SHARES = (0.95, 0.15, 0.55, 0.8, 0.3, 0.45, 0.65)
 """How far each fresh tool is through its life when the page opens."""

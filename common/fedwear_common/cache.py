@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
-from fedwear_common.protocol.contribution import Array
+from fedwear_common.arrays import Array
 
 
 def cache_folder() -> Path:

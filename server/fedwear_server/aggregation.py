@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from fedwear_common.protocol.contribution import Arrays
+from fedwear_common.arrays import Arrays
 from fedwear_common.protocol.fixed_point import Encoding, Words
-from fedwear_common.protocol.task import Strategy
+from fedwear_common.task.task import Strategy
 from fedwear_server.robust import robust_total
 
 

@@ -10,9 +10,9 @@ from flwr.serverapp import Grid, ServerApp
 
 from fedwear_common.errors import UserError
 from fedwear_common.progress import Progress, silent
-from fedwear_server.courier import Courier, Pace
 from fedwear_server.rounds import Driver, StoppedError, log
 from fedwear_server.runs import Run, list_runs
+from fedwear_server.transport import Courier, Pace
 
 _IDLE_POLLS = 10
 """Without a run, it looks for one this many times less often than it polls in one."""

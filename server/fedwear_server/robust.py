@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedwear_common.protocol.contribution import UPDATE, Array, Arrays, Shapes, add_up
+from fedwear_common.arrays import UPDATE, Array, Arrays, Shapes, add_up
 
 CUTS = "cuts"
 FAR = 10.0

@@ -8,21 +8,21 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fedwear_common.arrays import Arrays
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.model import Model
+from fedwear_common.models.trainer import Request
 from fedwear_common.progress import Progress, silent
 from fedwear_common.protocol import wire
 from fedwear_common.protocol.census import count
-from fedwear_common.protocol.contribution import Arrays
 from fedwear_common.protocol.fixed_point import MOST_WORDS, WORD, Encoding, SumError, Words
 from fedwear_common.protocol.roster import Member
-from fedwear_common.protocol.rounds import Request
 from fedwear_common.protocol.wire import Answer, Census, Delivery, Exchange, Group, Invitation, WireError
 from fedwear_server.aggregation import aggregate
-from fedwear_server.courier import Courier, unusable
 from fedwear_server.runs import Plan, Run
 from fedwear_server.status import Phase
+from fedwear_server.transport import Courier, unusable
 
 log = logging.getLogger("fedwear.coordinator")
 

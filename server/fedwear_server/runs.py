@@ -9,16 +9,16 @@ from typing import Literal, Protocol
 import safetensors.numpy
 from pydantic import ValidationError
 
+from fedwear_common.arrays import prefixed, under
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.model import CARD, WEIGHTS, Model
+from fedwear_common.models.trainer import Request, State
 from fedwear_common.protocol import wire
-from fedwear_common.protocol.contribution import prefixed, under
 from fedwear_common.protocol.roster import Roster
-from fedwear_common.protocol.rounds import Request, State
-from fedwear_common.protocol.settings import Settings
-from fedwear_common.protocol.task import Task
+from fedwear_common.settings import Settings
 from fedwear_common.storage import write_atomically
+from fedwear_common.task.task import Task
 from fedwear_server.status import Status
 
 _ORDER, _PLAN, _STATUS, _CHECKPOINT, _CANCELLED = "order.json", "plan.json", "status.json", "checkpoint", "cancelled"

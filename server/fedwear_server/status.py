@@ -3,8 +3,8 @@
 from typing import Literal
 
 from fedwear_common.errors import Problem
-from fedwear_common.protocol.settings import Settings
-from fedwear_common.protocol.task import Privacy
+from fedwear_common.settings import Settings
+from fedwear_common.task.task import Privacy
 
 Phase = Literal["queued", "preflight", "training", "paused", "delivering", "finished", "failed"]
 

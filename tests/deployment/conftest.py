@@ -4,7 +4,7 @@ import pytest
 
 from fedwear.partition import partition
 from fedwear.shop import TINY, write_shop
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
 from tests.deployment.harness import Federation
 
 

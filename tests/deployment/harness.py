@@ -13,10 +13,10 @@ import numpy as np
 
 from fedwear_client.node import enrolment
 from fedwear_client.node.folder import Node
-from fedwear_common.data.writing import write_site
+from fedwear_common.data.folder.writing import write_site
 from fedwear_common.deployment.service import Service, wait_until
 from fedwear_common.models.estimate import estimate
-from fedwear_common.protocol.task_file import task_toml
+from fedwear_common.task.task_file import task_toml
 from fedwear_server.hosting.folder import create_coordinator
 from fedwear_server.hosting.members import add_sites
 from fedwear_server.hosting.status import presence

@@ -9,8 +9,8 @@ import time
 import pytest
 
 from fedwear.partition import partition
-from fedwear_common.data.folder import load_site
-from fedwear_common.protocol.task import Task, Training
+from fedwear_common.data.folder.loading import load_site
+from fedwear_common.task.task import Task, Training
 from fedwear_server.hosting.status import presence
 from tests.deployment.harness import Federation, eventually
 from tests.deployment.network import Network

@@ -26,7 +26,7 @@ from fedwear_client.node.folder import Node
 from fedwear_common.deployment.documents import Address
 from fedwear_common.errors import UserError
 from fedwear_common.models.inputs import with_inputs
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 from fedwear_server.hosting import proxy
 from fedwear_server.hosting.certificates import Identity, issue, new_authority
 from fedwear_server.hosting.flower import MANIFEST

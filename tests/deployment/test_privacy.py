@@ -9,15 +9,15 @@ import pytest
 
 from fedwear_client.federation.ledger import Ledger
 from fedwear_client.federation.state import DATABASE, POLICY, open_state
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.protocol import wire
 from fedwear_common.protocol.keys import PrivateKeys
-from fedwear_common.protocol.task import Privacy, Task
-from fedwear_server.courier import Courier
+from fedwear_common.task.task import Privacy, Task
 from fedwear_server.rounds import Driver
 from fedwear_server.runs import create_run
+from fedwear_server.transport import Courier
 from tests.deployment.harness import PATIENCE_S, largest_difference_um
 from tests.lab import NO_ARRAYS, looks_random
 

@@ -20,13 +20,13 @@ from fedwear.shop import Design, shop_in_memory
 from fedwear_client.node.enrolment import approve, enrol, review
 from fedwear_client.node.folder import Node
 from fedwear_common.data.digest import digest
-from fedwear_common.data.writing import write_site
+from fedwear_common.data.folder.writing import write_site
 from fedwear_common.deployment.children import Child
 from fedwear_common.deployment.documents import Address, Invitation, JoinRequest
 from fedwear_common.errors import UserError
 from fedwear_common.models.inputs import with_inputs
-from fedwear_common.protocol.inputs import ChannelInput, Inputs
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.inputs import ChannelInput, Inputs
+from fedwear_common.task.task import Task
 from fedwear_server.hosting import proxy
 from fedwear_server.hosting.folder import create_coordinator, open_coordinator, renew
 from fedwear_server.hosting.members import add_sites, remove_site

@@ -8,7 +8,7 @@ import pytest
 
 from fedwear import load_site
 from fedwear.partition import partition
-from fedwear_common.data.writing import write_site
+from fedwear_common.data.folder.writing import write_site
 from fedwear_common.deployment.service import Service
 from fedwear_server.hosting.superlink import free_port
 from tests.docs.manual import REPOSITORY, blocks_of, run

@@ -8,11 +8,11 @@ from flwr.serverapp.strategy import FedAvg, FedMedian, FedTrimmedAvg
 
 from fedwear.shop import TINY, write_shop
 from fedwear.simulation import federate
-from fedwear_common.data.folder import load_site
-from fedwear_common.models.network_learner import WEIGHTS, NetworkLearner
-from fedwear_common.protocol.contribution import UPDATE, add_up, under
+from fedwear_common.arrays import UPDATE, add_up, under
+from fedwear_common.data.folder.loading import load_site
+from fedwear_common.models.networks.network_learner import WEIGHTS, NetworkLearner
 from fedwear_common.protocol.fixed_point import Encoding
-from fedwear_common.protocol.task import Privacy, Strategy, Task, Training
+from fedwear_common.task.task import Privacy, Strategy, Task, Training
 from fedwear_server.aggregation import aggregate
 
 SHAPES = {"update/w": (50,), "cuts": (1,), "errors": (3,)}

@@ -11,7 +11,7 @@ from fedwear_client.federation.audit import read_audit
 from fedwear_common.errors import UserError
 from fedwear_common.models.features import FeaturesLearner, FeaturesTrainer
 from fedwear_common.protocol import wire
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 from fedwear_server.runs import open_run
 from tests.lab import Lab, assert_same_model
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from fedwear.benchmark import rules
 from fedwear.benchmark.attempt import Attempt, Traffic
-from fedwear.benchmark.trial import Trial
+from fedwear.benchmark.fold_models import Trial
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.protocol.inputs import Inputs
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.inputs import Inputs
+from fedwear_common.task.task import Task
 
 
 @dataclass(frozen=True)

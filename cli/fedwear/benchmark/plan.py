@@ -11,7 +11,7 @@ from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.inputs import obstacles, with_inputs
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from fedwear.benchmark.results import Entrant, Errors, Results, Score
 from fedwear.benchmark.scores import rows_of
 from fedwear.benchmark.verdict import site_gains
 from fedwear_common.data.site import Site, Tool
-from fedwear_common.report import charts
-from fedwear_common.report.page import render
+from fedwear_common.web import charts
+from fedwear_common.web.page import render
 
 FAMILY_COLOURS = {
     "federated": charts.BLUE,

@@ -4,8 +4,8 @@ from statistics import median
 from typing import Literal
 
 from fedwear_common.models.classes import Metrics
-from fedwear_common.protocol.settings import Settings
-from fedwear_common.protocol.task import Task
+from fedwear_common.settings import Settings
+from fedwear_common.task.task import Task
 
 
 class Holding(Settings):

@@ -15,20 +15,20 @@ from threadpoolctl import threadpool_limits
 
 from fedwear.api import Location, as_site, choose_task
 from fedwear.benchmark.attempt import Attempt, Guess
+from fedwear.benchmark.fold_models import Trial
 from fedwear.benchmark.journal import Journal
 from fedwear.benchmark.plan import Plan, make_plan
 from fedwear.benchmark.report import report_html
 from fedwear.benchmark.results import Dataset, Entrant, Holding, Results, Training
 from fedwear.benchmark.scores import compare_all, score, score_classes
 from fedwear.benchmark.studies import choose_studies, run_studies
-from fedwear.benchmark.trial import Trial
 from fedwear.benchmark.verdict import notices, verdict
 from fedwear_common.data.digest import digest
 from fedwear_common.data.export import write_csv
 from fedwear_common.data.site import Site
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.task import Task
-from fedwear_common.report.folder import PREDICTIONS, make_room, write_report
+from fedwear_common.task.task import Task
+from fedwear_common.web.folder import PREDICTIONS, make_room, write_report
 
 COLUMNS = ["method", "seed", "tool", "cut", "measured_um", "wear_um", "low_um", "high_um"]
 MORE_COLUMNS = ["task", "site", "wear_type", "status"]

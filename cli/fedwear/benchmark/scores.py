@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 
 from fedwear.benchmark.attempt import NO_MODEL
-from fedwear.benchmark.bootstrap import range_of_mean
 from fedwear.benchmark.methods import family
 from fedwear.benchmark.results import ClassScore, Comparison, Entrant, Errors, Score
+from fedwear.evaluation.bootstrap import range_of_mean
 from fedwear_common.models.classes import classes_of, metrics
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 
 def rows_of(table: pd.DataFrame, entrant: Entrant) -> pd.DataFrame:

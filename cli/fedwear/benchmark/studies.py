@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import product
 from statistics import fmean
 
+from fedwear.benchmark.fold_models import Trial
 from fedwear.benchmark.folds import Fold, as_shown
 from fedwear.benchmark.plan import Plan
 from fedwear.benchmark.results import CurvePoint, NewSite, SiteWorth, Studies
-from fedwear.benchmark.trial import Trial
 from fedwear_client.learning.personalisation import adapt
 from fedwear_client.learning.pool import Pool
 from fedwear_client.learning.selection import select
@@ -19,7 +19,7 @@ from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.model import Model
 from fedwear_common.progress import Progress
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 SHARES = (0.1, 0.2, 0.3, 0.5)
 Study = Callable[[Plan, Progress], Studies]

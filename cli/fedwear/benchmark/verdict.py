@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fedwear.benchmark.attempt import NO_MODEL
+from fedwear.benchmark.fold_models import CLOSED_FORM
 from fedwear.benchmark.methods import METHODS, family
 from fedwear.benchmark.results import Comparison, Finding, Results, Score
-from fedwear.benchmark.trial import CLOSED_FORM
 
 SAME_UM = 0.1
 """Far below what a microscope resolves."""

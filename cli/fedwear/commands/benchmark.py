@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fedwear.options import Dataset, ModelName, Partition
+from fedwear.commands.options import Dataset, ModelName, Partition
 from fedwear.terminal import console, progress_bars
 
 app = typer.Typer()

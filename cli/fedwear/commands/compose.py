@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from fedwear.options import Dataset, ModelName, Partition, TaskFile
+from fedwear.commands.options import Dataset, ModelName, Partition, TaskFile
 from fedwear.terminal import console
 
 app = typer.Typer()

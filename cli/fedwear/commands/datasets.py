@@ -18,8 +18,8 @@ def import_dataset(
     site: Annotated[Path, typer.Argument(metavar="SITE", help="The site folder to make.")],
 ) -> None:
     """Turn a public dataset's download into a site folder."""
-    from fedwear.onboarding.account import headline
-    from fedwear_common.data.importers import catalogue
+    from fedwear.datasets import catalogue
+    from fedwear_client.onboarding.account import headline
 
     with progress_bars() as progress:
         imported = catalogue.import_dataset(kind, source, site, progress=progress)
@@ -39,8 +39,8 @@ def download(
     ] = None,
 ) -> None:
     """Fetch MATWI from KU Leuven, or a ResNet's weights from Hugging Face. No other command downloads anything."""
-    from fedwear_common.data.importers import matwi
-    from fedwear_common.models import imagenet
+    from fedwear.datasets import matwi
+    from fedwear_common.models.networks import imagenet
 
     if name in imagenet.REPOSITORIES:
         console.print(f"Saved in {imagenet.download(name, out)}")
@@ -52,7 +52,7 @@ def download(
         raise UserError(Problem("NAME", f"there is no download named {name}", remedy))
     if out is None:
         raise UserError(Problem("--out", "it is missing", "Name a folder for the files, which take up to 19 GB."))
-    from fedwear_common.data.importers.dataverse import fetch
+    from fedwear.datasets.dataverse import fetch
 
     with progress_bars() as progress:
         fetch(server or matwi.SERVER, matwi.DOI, matwi.published_files(sets), out, progress=progress)

@@ -46,8 +46,8 @@ def init(
 
     It asks only what the files do not say, and each question has a flag. No existing file is changed.
     """
-    from fedwear.onboarding.questions import Answers, pairs
-    from fedwear.onboarding.setup import set_up
+    from fedwear.commands.init_dialogue import set_up
+    from fedwear_client.onboarding.questions import Answers, pairs
 
     columns = pairs("--column", column or [])
     answers = Answers(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fedwear.options import ModelFolder, ModelOut, SiteFolder, TaskFile
+from fedwear.commands.options import ModelFolder, ModelOut, SiteFolder, TaskFile
 from fedwear.terminal import console, progress_bars
 from fedwear_common.errors import Problem, UserError
 
@@ -26,12 +26,13 @@ def train(
     task: TaskFile = None,
 ) -> None:
     """Train the tool-life model of a site."""
-    from fedwear.life import api, summaries
+    from fedwear.api import life
+    from fedwear.commands import life_summaries
 
     with progress_bars() as progress:
-        model = api.train_life(site, budget_s=budget, source=source, task=task, progress=progress)
+        model = life.train_life(site, budget_s=budget, source=source, task=task, progress=progress)
     model.save(out)
-    console.print(*summaries.card_summary(model.card), f"Saved in {out}", sep="\n")
+    console.print(*life_summaries.card_summary(model.card), f"Saved in {out}", sep="\n")
 
 
 @app.command()
@@ -53,19 +54,19 @@ def predict(
     ] = None,
 ) -> None:
     """Forecast the life left after every cut, with a 90% interval."""
-    from fedwear.api import as_site
-    from fedwear.life import api, summaries
+    from fedwear.api import as_site, life
+    from fedwear.commands import life_summaries
 
-    changes, trained, data = dict(map(_change, change or ())), api.as_life_model(model), as_site(site)
+    changes, trained, data = dict(map(_change, change or ())), life.as_life_model(model), as_site(site)
     with progress_bars() as progress:
-        forecasts = api.predict_life(trained, data, limit_um=limit_um, plan=plan, changes=changes, progress=progress)
-        latest = api.predict_life(trained, data, limit_um=limit_um, plan=plan, changes=changes, now=True)
-    api.write_forecasts(forecasts, out)
+        forecasts = life.predict_life(trained, data, limit_um=limit_um, plan=plan, changes=changes, progress=progress)
+        latest = life.predict_life(trained, data, limit_um=limit_um, plan=plan, changes=changes, now=True)
+    life.write_forecasts(forecasts, out)
     in_service = {tool.name for tool in data.tools if not tool.end_reason}
     for line in (
-        *summaries.fault_summary(forecasts),
+        *life_summaries.fault_summary(forecasts),
         *dict.fromkeys(note for each in latest for note in each.notes),
-        *summaries.tools_summary([each for each in latest if each.tool in in_service]),
+        *life_summaries.tools_summary([each for each in latest if each.tool in in_service]),
     ):
         console.print(line)
     statuses = ", ".join(f"{count} {status}" for status, count in Counter(f.status for f in forecasts).most_common())
@@ -80,9 +81,10 @@ def explain(
     cut: Annotated[int | None, typer.Option(metavar="N", help="An earlier cut, in place of the tool now.")] = None,
 ) -> None:
     """Give the reasons for one tool's estimated wear."""
-    from fedwear.life import api, summaries
+    from fedwear.api import life
+    from fedwear.commands import life_summaries
 
-    console.print(*summaries.explanation_summary(api.explain_life(model, site, tool, cut)), sep="\n")
+    console.print(*life_summaries.explanation_summary(life.explain_life(model, site, tool, cut)), sep="\n")
 
 
 @app.command()
@@ -103,8 +105,8 @@ def evaluate(
     task: TaskFile = None,
 ) -> None:
     """Test the forecasts on tools that were left out, against a fixed counter and other rivals."""
-    from fedwear.life.evaluation import evaluate_life
-    from fedwear.life.printing import print_results
+    from fedwear.evaluation.printing import print_results
+    from fedwear.evaluation.run import evaluate_life
 
     with progress_bars() as progress:
         done = evaluate_life(

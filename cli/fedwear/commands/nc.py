@@ -9,7 +9,7 @@ import typer
 from fedwear.terminal import console
 
 if TYPE_CHECKING:
-    from fedwear_client.life.nc.summary import Summary
+    from fedwear_client.machining.nc.summary import Summary
 
 app = typer.Typer()
 
@@ -43,9 +43,9 @@ def nc(
     block_delete: Annotated[bool, typer.Option("--block-delete", help="Skip blocks that start with /.")] = False,
 ) -> None:
     """Cutting time, path, parameters and removed volume for each tool of an NC program."""
-    from fedwear_client.life.nc.options import setup_from_options
-    from fedwear_client.life.nc.program import read_program
-    from fedwear_client.life.nc.summary import summarise
+    from fedwear_client.machining.nc.options import setup_from_options
+    from fedwear_client.machining.nc.program import read_program
+    from fedwear_client.machining.nc.summary import summarise
 
     setup = setup_from_options(
         diameters=diameter or (),

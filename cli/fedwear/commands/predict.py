@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fedwear.options import ModelFolder, SiteFolder
+from fedwear.commands.options import ModelFolder, SiteFolder
 from fedwear.terminal import console, progress_bars
 
 app = typer.Typer()
@@ -19,7 +19,8 @@ def predict(
     out: Annotated[Path, typer.Option(metavar="CSV", help="The file to write the estimates to.")],
 ) -> None:
     """Estimate the wear after every cut, with a 90% interval."""
-    from fedwear import api, summaries
+    from fedwear import api
+    from fedwear.commands import summaries
 
     with progress_bars() as progress:
         estimates = api.predict(model, site, progress=progress)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fedwear.options import ModelFolder, SiteFolder
+from fedwear.commands.options import ModelFolder, SiteFolder
 from fedwear.terminal import console
 from fedwear_common.errors import Problem, UserError
 
@@ -22,7 +22,7 @@ def saliency(
 ) -> None:
     """Show where in a photo the model saw wear."""
     from fedwear import api
-    from fedwear_common.models.saliency import Saliency
+    from fedwear_common.models.networks.saliency import Saliency
     from fedwear_common.storage import write_atomically
 
     if out.exists():

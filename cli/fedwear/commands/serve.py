@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from fedwear.options import SiteFolder
+from fedwear.commands.options import SiteFolder
 from fedwear.terminal import console
-from fedwear_client.service.folder import DEFAULT_STATE, STATE_VARIABLE
+from fedwear_client.store.folder import DEFAULT_STATE, STATE_VARIABLE
 
 app = typer.Typer()
 

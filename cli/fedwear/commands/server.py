@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from fedwear.options import ModelName, TaskFile
+from fedwear.commands.options import ModelName, TaskFile
 from fedwear.terminal import console
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import typer
 
-from fedwear.options import Dataset, ModelName, ModelOut, Partition, TaskFile
+from fedwear.commands.options import Dataset, ModelName, ModelOut, Partition, TaskFile
 from fedwear.terminal import console, progress_bars
 
 app = typer.Typer()
@@ -13,7 +13,8 @@ def simulate(
     dataset: Dataset, out: ModelOut, model: ModelName = None, task: TaskFile = None, partition: Partition = "site"
 ) -> None:
     """Federate a dataset's sites on this machine."""
-    from fedwear import api, summaries
+    from fedwear import api
+    from fedwear.commands import summaries
 
     data = api.as_site(dataset)
     with progress_bars() as progress:

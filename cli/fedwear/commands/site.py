@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from fedwear.terminal import console
-from fedwear_client.service.folder import DEFAULT_STATE, STATE_VARIABLE
+from fedwear_client.store.folder import DEFAULT_STATE, STATE_VARIABLE
 from fedwear_common.errors import UserError
 
 if TYPE_CHECKING:

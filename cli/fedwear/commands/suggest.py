@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fedwear.options import ModelFolder, SiteFolder
+from fedwear.commands.options import ModelFolder, SiteFolder
 from fedwear.terminal import console, progress_bars
 
 app = typer.Typer()
@@ -17,7 +17,8 @@ def suggest(
     count: Annotated[int, typer.Option(min=1, metavar="N", help="How many tools to list at most.")] = 5,
 ) -> None:
     """Say which tools to measure next, and why."""
-    from fedwear import api, summaries
+    from fedwear import api
+    from fedwear.commands import summaries
 
     with progress_bars() as progress:
         suggestions = api.suggest(model, site, progress=progress)

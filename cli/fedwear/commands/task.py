@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fedwear.options import ModelName, SiteFolder, TaskFile
+from fedwear.commands.options import ModelName, SiteFolder, TaskFile
 from fedwear.terminal import console
 
 app = typer.Typer()
@@ -24,7 +24,7 @@ def draft_task(
     """Write a task with every setting, and a site's inputs, for you to edit."""
     from fedwear.api import as_site, choose_task
     from fedwear_common.models.inputs import with_inputs
-    from fedwear_common.protocol.task_file import task_toml
+    from fedwear_common.task.task_file import task_toml
 
     chosen = choose_task(task, model)
     drafted = with_inputs(chosen if epsilon is None else chosen.with_noise(epsilon), as_site(site))

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from fedwear.options import ModelName, ModelOut, SiteFolder, TaskFile
+from fedwear.commands.options import ModelName, ModelOut, SiteFolder, TaskFile
 from fedwear.terminal import console, progress_bars
 from fedwear_common.errors import Problem, UserError
 
@@ -38,7 +38,8 @@ def train(
     ] = None,
 ) -> None:
     """Train a wear model on one site's data alone, or adapt a model to it."""
-    from fedwear import api, summaries
+    from fedwear import api
+    from fedwear.commands import summaries
     from fedwear_client.learning.strategy import LocalStrategy
 
     if source is None and (freeze or use):

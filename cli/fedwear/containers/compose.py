@@ -7,13 +7,13 @@ from pathlib import Path
 import jinja2
 
 from fedwear.partition import partition
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
+from fedwear_common.data.folder.writing import files_of
 from fedwear_common.data.site import Site
-from fedwear_common.data.writing import files_of
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.protocol.task import Task
-from fedwear_common.protocol.task_file import task_toml
 from fedwear_common.storage import write_atomically
+from fedwear_common.task.task import Task
+from fedwear_common.task.task_file import task_toml
 
 PORT = 8443
 FEWEST_SITES = 3

@@ -8,9 +8,9 @@ from fedwear.containers.compose import PORT, services, split
 from fedwear.shop import write_shop
 from fedwear_client.node.enrolment import approve, enrol
 from fedwear_client.node.folder import Node
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
+from fedwear_common.data.folder.writing import write_site
 from fedwear_common.data.site import Site
-from fedwear_common.data.writing import write_site
 from fedwear_server.hosting.folder import Coordinator, create_coordinator
 from fedwear_server.hosting.members import add_sites
 

@@ -14,8 +14,8 @@ from fedwear.shop.history import Life, Plant, plants
 from fedwear.shop.photos import crop_of, photograph, wear_type
 from fedwear.shop.sensors import CHANNELS, FAULTS, Fault, record, spoil
 from fedwear.shop.snapshot import as_tool, without_tools
+from fedwear_common.data.folder.writing import write_site
 from fedwear_common.data.site import Source, Tool
-from fedwear_common.data.writing import write_site
 from fedwear_common.progress import Progress, silent
 
 DEFAULT = Design()

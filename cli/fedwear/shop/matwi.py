@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageFilter
 
+from fedwear.datasets.matwi import PAPER_SETS, SAMPLE_RATE_HZ, SETS
 from fedwear.shop.design import Design
 from fedwear.shop.history import Life, Pass, Plant, plants
 from fedwear.shop.photos import crop_of, photograph, wear_type
 from fedwear.shop.sensors import record
 from fedwear_common.data.export import write_csv
-from fedwear_common.data.importers.matwi import PAPER_SETS, SAMPLE_RATE_HZ, SETS
 
 SMALL = Design(cuts_per_life=8, recording_s=4.0, photo_size=64)
 """Its recordings are long enough for a few of the paper's windows."""

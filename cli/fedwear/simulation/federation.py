@@ -25,7 +25,7 @@ from fedwear_common.progress import Progress, silent
 from fedwear_common.protocol.fixed_point import OutOfRangeError
 from fedwear_common.protocol.keys import PrivateKeys
 from fedwear_common.protocol.roster import MOST_SITES, Member, Roster
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 from fedwear_server.app import app_driving
 from fedwear_server.runs import create_run
 

@@ -7,7 +7,7 @@ from fedwear_client.federation.snapshot import stored_snapshot
 from fedwear_client.federation.state import SiteState
 from fedwear_client.learning.personalisation import Choice, personalise
 from fedwear_client.learning.selection import select
-from fedwear_client.service.snapshot import load_snapshot
+from fedwear_client.store.snapshot import load_snapshot
 from fedwear_common.data.site import Site
 from fedwear_common.models.model import load_model
 from fedwear_common.storage import write_atomically

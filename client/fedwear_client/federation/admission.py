@@ -4,18 +4,18 @@ import numpy as np
 
 from fedwear_client.federation.policy import Policy, learned_tools
 from fedwear_client.federation.refusal import RefusalError
+from fedwear_common.arrays import Arrays
 from fedwear_common.data.site import Site
+from fedwear_common.history.history import conditions, spelled_as, training_histories
 from fedwear_common.models.catalogue import trainer_for
-from fedwear_common.models.history import conditions, spelled_as, training_histories
 from fedwear_common.models.inputs import held_inputs, obstacles
 from fedwear_common.protocol.census import Count, count, counted_inputs
-from fedwear_common.protocol.contribution import Arrays
-from fedwear_common.protocol.inputs import PHOTOS
 from fedwear_common.protocol.roster import Member, Roster
-from fedwear_common.protocol.task import Task
 from fedwear_common.protocol.wire import VERSION, Exchange, Group, Terms, WireError
 from fedwear_common.signals.crops import has_sound_photo
 from fedwear_common.signals.faults import is_sound
+from fedwear_common.task.inputs import PHOTOS
+from fedwear_common.task.task import Task
 
 
 def check_terms(terms: Terms, roster: Roster, member: Member, policy: Policy) -> None:

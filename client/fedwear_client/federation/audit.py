@@ -16,11 +16,11 @@ from pydantic import Field, ValidationError
 from fedwear_client.federation.database import Database, transaction
 from fedwear_client.federation.ledger import Ledger
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.trainer import Release
 from fedwear_common.protocol.keys import PrivateKeys
-from fedwear_common.protocol.rounds import Release
-from fedwear_common.protocol.settings import Settings
-from fedwear_common.protocol.task import Task
 from fedwear_common.protocol.wire import digest_of
+from fedwear_common.settings import Settings
+from fedwear_common.task.task import Task
 
 Outcome = Literal["accepted", "sent", "sent again", "received", "refused", "done"]
 

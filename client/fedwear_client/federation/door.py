@@ -15,17 +15,17 @@ from fedwear_client.federation.replies import Replies
 from fedwear_client.federation.state import own_member
 from fedwear_client.federation.work import Work
 from fedwear_client.learning.selection import select
+from fedwear_common.arrays import Arrays
 from fedwear_common.data.site import Site
 from fedwear_common.errors import UserError
 from fedwear_common.models.model import Model
+from fedwear_common.models.trainer import Release
 from fedwear_common.progress import Progress, silent
 from fedwear_common.protocol import wire
 from fedwear_common.protocol.census import census_shapes
-from fedwear_common.protocol.contribution import Arrays
 from fedwear_common.protocol.fixed_point import Encoding, OutOfRangeError
 from fedwear_common.protocol.keys import PrivateKeys
 from fedwear_common.protocol.roster import Member, Roster
-from fedwear_common.protocol.rounds import Release
 from fedwear_common.protocol.secure_sum import mask
 from fedwear_common.protocol.wire import (
     Census,

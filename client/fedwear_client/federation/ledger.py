@@ -8,9 +8,9 @@ from functools import lru_cache
 from fedwear_client.federation.database import Database
 from fedwear_client.federation.policy import Policy
 from fedwear_client.federation.refusal import RefusalError
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.rounds import Release
-from fedwear_common.protocol.task import Noise
+from fedwear_common.arrays import Array
+from fedwear_common.models.trainer import Release
+from fedwear_common.task.task import Noise
 
 _ROUNDING = 1e-9
 """A run that was calibrated to the whole budget must fit into it."""

@@ -15,8 +15,8 @@ from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.catalogue import model_names
 from fedwear_common.protocol.roster import MOST_SITES, Roster
-from fedwear_common.protocol.settings import Identifier, Settings
-from fedwear_common.protocol.task import Task
+from fedwear_common.settings import Identifier, Settings
+from fedwear_common.task.task import Task
 
 _Sites = Annotated[int, Field(ge=1, le=MOST_SITES)]
 

@@ -13,7 +13,7 @@ from fedwear_client.federation.refusal import RefusalError
 from fedwear_client.federation.state import SiteState
 from fedwear_client.learning.pool import Pool
 from fedwear_client.learning.selection import choose
-from fedwear_client.service.snapshot import load_snapshot
+from fedwear_client.store.snapshot import load_snapshot
 from fedwear_common.data.digest import digest
 from fedwear_common.data.site import Site
 from fedwear_common.data.snapshot import site_from_json, site_to_json

@@ -8,15 +8,14 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from fedwear_client.federation.refusal import RefusalError
+from fedwear_common.arrays import Arrays
 from fedwear_common.data.site import Site
 from fedwear_common.models.catalogue import trainer_for
-from fedwear_common.models.trainer import Learner, Trainer
+from fedwear_common.models.trainer import Learner, Release, Request, Trainer
 from fedwear_common.progress import Progress
-from fedwear_common.protocol.contribution import Arrays
 from fedwear_common.protocol.fixed_point import MOST_WORDS, Encoding
-from fedwear_common.protocol.rounds import Release, Request
-from fedwear_common.protocol.task import Task
 from fedwear_common.protocol.wire import Exchange
+from fedwear_common.task.task import Task
 
 
 @dataclass(frozen=True)

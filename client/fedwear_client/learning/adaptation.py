@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedwear_common.models.calibration import Calibration
-from fedwear_common.models.history import History
+from fedwear_common.arrays import Array, Arrays
+from fedwear_common.history.history import History
+from fedwear_common.history.wear_scale import root_of, wear_of
 from fedwear_common.models.model import Model
-from fedwear_common.models.root import root_of, wear_of
 from fedwear_common.models.survey import Survey
-from fedwear_common.protocol.contribution import Array, Arrays
-from fedwear_common.protocol.task import Task
+from fedwear_common.models.tracking.calibration import Calibration
+from fedwear_common.task.task import Task
 
 SOURCE_TOOLS = 4
 """In the width of a site's intervals, the source's scatter counts like that of so many of its own tools."""

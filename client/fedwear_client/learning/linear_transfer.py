@@ -12,18 +12,17 @@ import numpy as np
 
 from fedwear_client.learning.adaptation import Adaptation, Trial, adapted_model, mae_um
 from fedwear_client.learning.rescaling import rescaled
+from fedwear_common.arrays import Array, Arrays, add_up, prefixed
 from fedwear_common.data.site import Site
+from fedwear_common.history.history import History, training_histories
 from fedwear_common.models.columns import Group, columns, widths
-from fedwear_common.models.committee import members_for, soft_weights
 from fedwear_common.models.features import COEFFICIENTS, Rows
-from fedwear_common.models.history import History, training_histories
-from fedwear_common.models.member import Member, solve
+from fedwear_common.models.linear.committee import Member, members_for, soft_weights, solve
 from fedwear_common.models.model import Model
-from fedwear_common.models.private_features import MEMBER
+from fedwear_common.models.privacy.private_features import MEMBER
 from fedwear_common.models.survey import Survey
 from fedwear_common.progress import Progress
-from fedwear_common.protocol.contribution import Array, Arrays, add_up, prefixed
-from fedwear_common.protocol.inputs import Inputs
+from fedwear_common.task.inputs import Inputs
 
 OWN_GROUPS: tuple[Group, ...] = ("constant", "root of age", "log of age")
 FREEDOM = 0.2

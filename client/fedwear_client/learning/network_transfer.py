@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from fedwear_client.learning.adaptation import Adaptation, Trial, adapted_model
 from fedwear_client.learning.rescaling import rescaled
+from fedwear_common.arrays import prefixed, under
 from fedwear_common.data.site import Site
+from fedwear_common.history.history import History, training_histories
 from fedwear_common.models.alone import run_alone
 from fedwear_common.models.architecture import Architecture
 from fedwear_common.models.estimate import Estimator
-from fedwear_common.models.history import History, training_histories
 from fedwear_common.models.model import Model
-from fedwear_common.models.network import NetworkTrainer
-from fedwear_common.models.network_learner import WEIGHTS, NetworkLearner
+from fedwear_common.models.networks.network_learner import WEIGHTS, NetworkLearner
+from fedwear_common.models.networks.network_trainer import NetworkTrainer
 from fedwear_common.models.survey import Survey
 from fedwear_common.progress import Progress
-from fedwear_common.protocol.contribution import prefixed, under
 
 LAST_LAYERS = 2
 

@@ -83,7 +83,7 @@ def adapt(
         return adapt_linear(shared, site, contributed, progress)
 
     from fedwear_client.learning.network_transfer import adapt_network
-    from fedwear_common.models.network import NetworkTrainer
+    from fedwear_common.models.networks.network_trainer import NetworkTrainer
 
     if not isinstance(trainer := trainer_for(shared.task), NetworkTrainer):
         cause = f"{shared.task.model} is neither {CLOSED_FORM} nor a network, so it cannot be adapted"

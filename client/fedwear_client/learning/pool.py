@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import Site, Tool
-from fedwear_common.protocol.contribution import Array
 
 
 @dataclass(frozen=True)

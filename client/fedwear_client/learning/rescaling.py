@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedwear_common.models.history import History
-from fedwear_common.models.scale import Scale
+from fedwear_common.arrays import Array
+from fedwear_common.history.history import History
+from fedwear_common.history.scale import Scale
 from fedwear_common.models.survey import Survey, survey
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.inputs import Inputs
 from fedwear_common.signals.features import AMPLITUDES
+from fedwear_common.task.inputs import Inputs
 
 _SEEN = 1e-6
 """A share that makes a category familiar, and leaves its column centred as it was."""

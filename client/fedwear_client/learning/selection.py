@@ -9,12 +9,12 @@ import numpy as np
 from fedwear_client.learning.pool import Pool
 from fedwear_client.learning.strategy import LocalStrategy
 from fedwear_client.learning.variance import by_variance
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import Site
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.model import Model
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 CLASSIFIER = Task(model="force-mlp")
 

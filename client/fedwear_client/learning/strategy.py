@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from fedwear_common.protocol.settings import Settings
+from fedwear_common.settings import Settings
 
 Name = Literal["plain", "random", "active", "transfer", "random-transfer", "active-transfer"]
 Rule = Literal["variance", "uncertainty", "paper"]

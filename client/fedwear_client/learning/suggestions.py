@@ -7,14 +7,14 @@ import numpy as np
 from scipy.special import ndtr
 
 from fedwear_client.learning.variance import MOST_AT_ONCE, Cuts, after_reading, gains
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import Site, Tool
-from fedwear_common.models.calibration import PRIOR_REACH
+from fedwear_common.history.history import History
+from fedwear_common.history.wear_scale import root_of
 from fedwear_common.models.estimate import Estimate, Estimator
-from fedwear_common.models.history import History
 from fedwear_common.models.model import Model
-from fedwear_common.models.root import root_of
+from fedwear_common.models.tracking.calibration import PRIOR_REACH
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.contribution import Array
 
 LESSON = 0.25
 """What the reading that teaches the model most adds to a priority."""

@@ -10,7 +10,7 @@ from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import Model
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 
 def train_locally(

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from fedwear_client.learning.pool import Pool
+from fedwear_common.arrays import Array, under
 from fedwear_common.data.site import Site
 from fedwear_common.models.estimate import Estimator
-from fedwear_common.models.force_mlp import ForceMlp
-from fedwear_common.models.loop import device, load_weights
 from fedwear_common.models.model import Model
-from fedwear_common.models.network_learner import WEIGHTS
-from fedwear_common.protocol.contribution import Array, under
+from fedwear_common.models.networks.force_mlp import ForceMlp
+from fedwear_common.models.networks.loop import device, load_weights
+from fedwear_common.models.networks.network_learner import WEIGHTS
 
 Train = Callable[[Site], Model]
 """Gives a `force-mlp` model of the readings that a site has."""

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedwear_client.learning.pool import Pool
+from fedwear_common.arrays import Array
+from fedwear_common.history.history import History, histories
 from fedwear_common.models.columns import columns
-from fedwear_common.models.history import History, histories
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.survey import Survey, survey
-from fedwear_common.models.tracker import OFFSET
+from fedwear_common.models.tracking.tracker import OFFSET
 from fedwear_common.progress import Progress
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.inputs import Inputs
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.inputs import Inputs
+from fedwear_common.task.task import Task
 
 NOISE = 0.03
 """The variance of a reading around its tool's curve. That of each effect is about one."""

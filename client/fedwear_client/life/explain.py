@@ -5,17 +5,17 @@ from typing import Literal
 
 import numpy as np
 
+from fedwear_client.life.automl.table import Group
 from fedwear_client.life.factors import Factor, factors_of, without
 from fedwear_client.life.forecast import Forecaster
-from fedwear_client.life.parameters import role_of
 from fedwear_client.life.record import Record
-from fedwear_client.life.wear.table import Group
+from fedwear_client.machining.parameters import role_of
+from fedwear_common.arrays import Array
 from fedwear_common.data.names import listing
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.models.history import conditions
-from fedwear_common.models.root import wear_of
+from fedwear_common.history.history import conditions
+from fedwear_common.history.wear_scale import wear_of
 from fedwear_common.models.survey import since_first
-from fedwear_common.protocol.contribution import Array
 
 ESTIMATES = 120
 """About this many are made, adding the features in random orders and in the reverse of each."""

@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
+from fedwear_client.life.automl.table import Group
 from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.record import Record
-from fedwear_client.life.wear.table import Group
+from fedwear_common.arrays import Array
+from fedwear_common.history.history import History
 from fedwear_common.models.estimate import Estimator
-from fedwear_common.models.history import History
-from fedwear_common.protocol.contribution import Array
 
 Kind = Literal["age", "volume", "rate", "number", "category", "feature", "channel", "spectrum"]
 _ONE_BIN = 0.06  # a survey's range of a constant is no wider than this share of it

@@ -11,13 +11,13 @@ from fedwear_client.life.lives import Interval, flank_wear_um
 from fedwear_client.life.model import LifeModel
 from fedwear_client.life.plan import Plan, parameters_of, schedule
 from fedwear_client.life.record import Record, records_of, rows_of
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.estimate import Estimator, Status
 from fedwear_common.models.survey import RANGE_MARGIN
-from fedwear_common.models.tracker import Curve
+from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.contribution import Array
 
 Verdict = Literal["yes", "probably", "probably not", "no"]
 _VERDICTS: tuple[Verdict, ...] = ("no", "probably not", "probably", "yes")

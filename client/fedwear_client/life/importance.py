@@ -5,15 +5,15 @@ from typing import get_args
 
 import numpy as np
 
+from fedwear_client.life.automl.table import Group
 from fedwear_client.life.budget import Budget
 from fedwear_client.life.factors import Factor, factors_of, without
 from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.model import Importance
 from fedwear_client.life.record import Record
-from fedwear_client.life.wear.table import Group
+from fedwear_common.arrays import Array
+from fedwear_common.history.wear_scale import wear_of
 from fedwear_common.models.estimate import FEWEST_TOOLS
-from fedwear_common.models.root import wear_of
-from fedwear_common.protocol.contribution import Array
 
 MOST_ESTIMATES = 250
 """Of whole tools. Where there are many features, fewer tools are asked."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedwear_client.life.record import Record
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import Tool
-from fedwear_common.protocol.contribution import Array
 
 
 @dataclass(frozen=True)

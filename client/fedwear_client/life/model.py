@@ -9,20 +9,20 @@ import safetensors.numpy
 from pydantic import Field, ValidationError
 from safetensors import SafetensorError
 
+from fedwear_client.life.automl.ensemble import Ensemble
+from fedwear_client.life.automl.table import Group
 from fedwear_client.life.forecasting.course import Habit
 from fedwear_client.life.forecasting.curve import WearCurve
 from fedwear_client.life.forecasting.kin import Kin
-from fedwear_client.life.forecasting.lstm import Lstm
-from fedwear_client.life.forecasting.validation import Blend
+from fedwear_client.life.lstm.network import Lstm
 from fedwear_client.life.packing import pack, unpack
 from fedwear_client.life.record import Spectra
-from fedwear_client.life.wear.ensemble import Ensemble
-from fedwear_client.life.wear.table import Group
+from fedwear_client.life.validation import Blend
+from fedwear_common.arrays import prefixed, under
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.models.calibration import Calibration
 from fedwear_common.models.model import Card, Model
-from fedwear_common.protocol.contribution import prefixed, under
-from fedwear_common.protocol.settings import Settings
+from fedwear_common.models.tracking.calibration import Calibration
+from fedwear_common.settings import Settings
 from fedwear_common.storage import write_atomically
 
 CARD = "life.json"

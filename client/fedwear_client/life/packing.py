@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from fedwear_common.protocol.contribution import Array, Arrays, prefixed, under
+from fedwear_common.arrays import Array, Arrays, prefixed, under
 
 Value = TypeVar("Value")
 

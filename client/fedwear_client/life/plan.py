@@ -8,19 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from fedwear_client.life.evidence import programmed_use
 from fedwear_client.life.forecasting.course import Ahead, conditions_of
-from fedwear_client.life.parameters import programmed_values, role_of
-from fedwear_common.data.cells import Notation
-from fedwear_common.data.fields import BadCellError
+from fedwear_client.machining.evidence import programmed_use
+from fedwear_client.machining.parameters import programmed_values, role_of
+from fedwear_common.arrays import Array
+from fedwear_common.data.folder.cells import Notation
+from fedwear_common.data.folder.fields import BadCellError
 from fedwear_common.data.names import did_you_mean, listing, name_key, shown, split_suffix
 from fedwear_common.data.site import Tool
 from fedwear_common.data.tables.table import as_text
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.models.history import History
+from fedwear_common.history.history import History
 from fedwear_common.models.survey import RANGE_MARGIN, Survey
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.inputs import Inputs
+from fedwear_common.task.inputs import Inputs
 
 Values = Mapping[str, float | str]
 _TYPED = Notation(".", groups=False)

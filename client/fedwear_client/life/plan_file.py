@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fedwear_client.life.plan import Operation, Plan
 from fedwear_common.data import limits
-from fedwear_common.data.cells import Notation, is_quantity, notation_of
-from fedwear_common.data.fields import BadCellError
+from fedwear_common.data.folder.cells import Notation, is_quantity, notation_of
+from fedwear_common.data.folder.fields import BadCellError
 from fedwear_common.data.names import name_key, shown
 from fedwear_common.data.tables.numbers import is_missing
 from fedwear_common.data.tables.sheets import read_sheets

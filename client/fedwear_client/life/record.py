@@ -5,16 +5,16 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from fedwear_client.life.evidence import Evidence, band_edges_for, gather_evidence
-from fedwear_client.life.parameters import programmed_values
-from fedwear_client.life.vibration.analysis import vibration_of
+from fedwear_client.machining.evidence import Evidence, band_edges_for, gather_evidence
+from fedwear_client.machining.parameters import programmed_values
+from fedwear_client.machining.vibration.analysis import vibration_of
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import Cut, Site, Tool
 from fedwear_common.errors import Problem
+from fedwear_common.history.history import History
 from fedwear_common.models.estimate import Estimator
-from fedwear_common.models.history import History
 from fedwear_common.progress import Progress
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.settings import Settings
+from fedwear_common.settings import Settings
 
 Gathered = Mapping[tuple[str, int], Evidence]
 

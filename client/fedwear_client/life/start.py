@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedwear_client.life.budget import Budget
-from fedwear_client.life.parameters import with_programmed
 from fedwear_client.life.record import Record, Spectra, completed, records_of
+from fedwear_client.machining.parameters import with_programmed
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import FEWEST_TOOLS, Estimator
 from fedwear_common.models.model import Model
-from fedwear_common.models.tracker import Curve
+from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.progress import Progress
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 MOST_FOLDS = 8
 FOLDS_SHARE = 0.5

@@ -6,29 +6,29 @@ from dataclasses import replace
 
 import numpy as np
 
+from fedwear_client.life.automl.ensemble import Ensemble, physical_member
+from fedwear_client.life.automl.table import Typical
+from fedwear_client.life.automl.training import Trained, as_if_unseen, calibrate, mean_error_um, train_ensemble
 from fedwear_client.life.budget import DEFAULT_S, Budget
 from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.forecasting.course import Course, Habit
 from fedwear_client.life.forecasting.curve_fit import CurveFit, fit_curve
 from fedwear_client.life.forecasting.kin import Kin
-from fedwear_client.life.forecasting.lstm import Lstm, obstacle, voter_of
-from fedwear_client.life.forecasting.validation import HeldOut, choose_blend, held_out_error, trials_of
-from fedwear_client.life.imagined import imagined_records
 from fedwear_client.life.importance import importance
 from fedwear_client.life.lives import flank_wear_um, life_of
+from fedwear_client.life.lstm.network import Lstm, obstacle, voter_of
 from fedwear_client.life.model import Learned, LifeCard, LifeModel
 from fedwear_client.life.record import Record
 from fedwear_client.life.start import Start
-from fedwear_client.life.wear.ensemble import Ensemble, physical_member
-from fedwear_client.life.wear.table import Typical
-from fedwear_client.life.wear.training import Trained, as_if_unseen, calibrate, mean_error_um, train_ensemble
+from fedwear_client.life.synthetic_tools import imagined_records
+from fedwear_client.life.validation import HeldOut, choose_blend, held_out_error, trials_of
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import Site
-from fedwear_common.models.calibration import Calibration
 from fedwear_common.models.estimate import FEWEST_TOOLS
 from fedwear_common.models.model import Model
+from fedwear_common.models.tracking.calibration import Calibration
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 HORIZON_LIVES = 3
 MOST_VALIDATED = 60
@@ -111,7 +111,7 @@ def _lstm(start: Start, budget: Budget, progress: Progress) -> tuple[Lstm | None
     """The LSTM, or else why there is none."""
     if reason := obstacle(start.records, budget):
         return None, reason
-    from fedwear_client.life.forecasting.lstm_training import train_lstm
+    from fedwear_client.life.lstm.training import train_lstm
 
     lstm = train_lstm(start.records, start.first.survey, budget, seed=start.first.model.task.seed, progress=progress)
     return lstm, "" if lstm else "the budget ran out before it had learned"

@@ -3,14 +3,14 @@
 import logging
 from dataclasses import dataclass
 
+from fedwear_client.life.advice import ACTIONS, Advice, advise, advise_blind
 from fedwear_client.life.forecast import Outlook
 from fedwear_client.life.record import Record
-from fedwear_client.service.advice import ACTIONS, Advice, advise, advise_blind
-from fedwear_client.service.book.logbook import Logbook
-from fedwear_client.service.book.sheet import Sheet
-from fedwear_client.service.models.library import InUse, Library
+from fedwear_client.service.models.registry import InUse, Library
+from fedwear_client.store.logbook import Logbook
+from fedwear_client.store.tool_log import Sheet
+from fedwear_common.arrays import Array
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.protocol.contribution import Array
 
 log = logging.getLogger(__name__)
 

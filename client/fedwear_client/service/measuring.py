@@ -2,7 +2,7 @@
 
 from fedwear_client.learning.suggestions import Suggestion, rank
 from fedwear_client.service.assessor import Assessment, Assessor, Seen
-from fedwear_client.service.book.logbook import Logbook
+from fedwear_client.store.logbook import Logbook
 from fedwear_common.models.estimate import Estimate
 
 MOST_CANDIDATES = 60

@@ -13,14 +13,14 @@ from fedwear_client.life.lives import Interval
 from fedwear_client.life.plan import Operation, Plan
 from fedwear_client.life.plan_file import MOST_OPERATIONS, read_plan
 from fedwear_client.service.assessor import Assessment, Seen
-from fedwear_client.service.book import typed
-from fedwear_client.service.book.logbook import Logbook
-from fedwear_client.service.book.tools import Typed, Values
-from fedwear_client.service.models.library import InUse
-from fedwear_client.service.refusals import ClashError
+from fedwear_client.service.models.registry import InUse
+from fedwear_client.store import typed
+from fedwear_client.store.logbook import Logbook
+from fedwear_client.store.refusals import ClashError
+from fedwear_client.store.tools import Typed, Values
 from fedwear_common.data.tables.numbers import is_missing
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.protocol.settings import Settings
+from fedwear_common.settings import Settings
 
 Repeats = Annotated[int, Field(ge=1, le=MOST_OPERATIONS)]
 _EXPLAINED: WeakKeyDictionary[Assessment, Explanation] = WeakKeyDictionary()

@@ -15,8 +15,8 @@ import uvicorn
 
 from fedwear_client.service.shopfloor import Shopfloor, open_shopfloor
 from fedwear_client.service.web.app import web_app
-from fedwear_client.service.web.keys import Keys, load_keys
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.web.keys import Keys, load_keys
 
 
 @dataclass(frozen=True)

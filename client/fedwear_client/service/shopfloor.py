@@ -8,17 +8,16 @@ from pathlib import Path
 
 from fedwear_client.service.assessor import Assessor
 from fedwear_client.service.background import Chore
-from fedwear_client.service.book.database import open_database
-from fedwear_client.service.book.logbook import Logbook
-from fedwear_client.service.book.owner import claim
-from fedwear_client.service.folder import ServiceFolder
-from fedwear_client.service.inbox.watcher import Watcher
 from fedwear_client.service.measuring import MeasureNext
-from fedwear_client.service.models.library import Library
-from fedwear_client.service.models.trainer import Trainer
-from fedwear_client.service.snapshot import resolved
-from fedwear_common.data.folder import load_site
-from fedwear_common.data.site_file import SITE_FILE
+from fedwear_client.service.models.queue import Trainer
+from fedwear_client.service.models.registry import Library
+from fedwear_client.sources.watcher import Watcher
+from fedwear_client.store.database import claim, open_database
+from fedwear_client.store.folder import ServiceFolder
+from fedwear_client.store.logbook import Logbook
+from fedwear_client.store.snapshot import resolved
+from fedwear_common.data.folder.loading import load_site
+from fedwear_common.data.folder.site_file import SITE_FILE
 from fedwear_common.deployment.service import Service
 from fedwear_common.errors import Problem, UserError
 

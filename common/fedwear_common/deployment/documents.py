@@ -14,10 +14,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from pydantic import Field, ValidationError, field_validator
 
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.protocol.inputs import Inputs
 from fedwear_common.protocol.roster import Member
-from fedwear_common.protocol.settings import Label, Settings
+from fedwear_common.settings import Label, Settings
 from fedwear_common.storage import write_atomically
+from fedwear_common.task.inputs import Inputs
 
 VERSION = version("fedwear")
 MOST_BYTES = 2**20

@@ -5,10 +5,9 @@ from fedwear_common.errors import UserError
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.inputs import obstacles, with_inputs
 from fedwear_common.models.model import Model
-from fedwear_common.models.trainer import Learner, Trainer
+from fedwear_common.models.trainer import Learner, State, Trainer
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.rounds import State
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 
 def train_alone(task: Task, site: Site, *, progress: Progress = silent) -> Model:

@@ -6,10 +6,10 @@ from typing import Protocol
 import numpy as np
 from torch import nn
 
-from fedwear_common.models.history import History
-from fedwear_common.models.root import root_of
+from fedwear_common.arrays import Array, Arrays
+from fedwear_common.history.history import History
+from fedwear_common.history.wear_scale import root_of
 from fedwear_common.models.survey import Survey
-from fedwear_common.protocol.contribution import Array, Arrays
 
 
 class Bag(Protocol):

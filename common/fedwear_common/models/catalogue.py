@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.trainer import Trainer
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 if TYPE_CHECKING:
     from fedwear_common.models.architecture import Architecture
@@ -16,10 +16,10 @@ GROUP = "fedwear.models"
 
 _BUILT_IN = {
     "features": "fedwear_common.models.catalogue:features_trainer",
-    "sensor-cnn": "fedwear_common.models.sensor_cnn:trainer",
-    "image": "fedwear_common.models.image:trainer",
-    "fusion": "fedwear_common.models.fusion:trainer",
-    "force-mlp": "fedwear_common.models.force_mlp:trainer",
+    "sensor-cnn": "fedwear_common.models.networks.sensor_cnn:trainer",
+    "image": "fedwear_common.models.networks.image:trainer",
+    "fusion": "fedwear_common.models.networks.fusion:trainer",
+    "force-mlp": "fedwear_common.models.networks.force_mlp:trainer",
 }
 
 
@@ -45,7 +45,7 @@ def features_trainer(task: Task) -> Trainer:
         from fedwear_common.models.features import FeaturesTrainer
 
         return FeaturesTrainer(task)
-    from fedwear_common.models.private_features import PrivateFeaturesTrainer
+    from fedwear_common.models.privacy.private_features import PrivateFeaturesTrainer
 
     return PrivateFeaturesTrainer(task)
 
@@ -53,9 +53,9 @@ def features_trainer(task: Task) -> Trainer:
 def network_trainer(task: Task, architecture: "Architecture") -> Trainer:
     """All that a new network needs: FedAvg with early stopping, or DP-SGD if the task has noise."""
     if task.privacy.noise is None:
-        from fedwear_common.models.network import NetworkTrainer
+        from fedwear_common.models.networks.network_trainer import NetworkTrainer
 
         return NetworkTrainer(task, architecture)
-    from fedwear_common.models.private_network import PrivateNetworkTrainer
+    from fedwear_common.models.privacy.private_network import PrivateNetworkTrainer
 
     return PrivateNetworkTrainer(task, architecture)

@@ -5,8 +5,8 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.settings import Settings
+from fedwear_common.arrays import Array
+from fedwear_common.settings import Settings
 
 
 @runtime_checkable

@@ -4,12 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from fedwear_common.models.history import History
+from fedwear_common.arrays import Array
+from fedwear_common.history.history import History
 from fedwear_common.models.survey import Survey, since_first
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.inputs import Inputs
 from fedwear_common.signals.faults import Fault
 from fedwear_common.signals.features import AMPLITUDES, feature_names
+from fedwear_common.task.inputs import Inputs
 
 Group = Literal[
     "constant",

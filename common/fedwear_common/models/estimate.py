@@ -5,16 +5,16 @@ from typing import Literal
 
 import numpy as np
 
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.models.calibration import Calibration
+from fedwear_common.history.history import History, histories
 from fedwear_common.models.catalogue import trainer_for
-from fedwear_common.models.history import History, histories
 from fedwear_common.models.inputs import obstacles
 from fedwear_common.models.model import Model
 from fedwear_common.models.survey import Survey
+from fedwear_common.models.tracking.calibration import Calibration
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.contribution import Array
 from fedwear_common.signals.crops import has_sound_photo, photo_problems
 from fedwear_common.signals.inspection import describe
 

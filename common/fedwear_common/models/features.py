@@ -11,23 +11,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedwear_common.arrays import Array, Arrays, Shapes, add_up, under
 from fedwear_common.data.site import Site
-from fedwear_common.models import calibration
-from fedwear_common.models.calibration import Calibration, held_out_mae_um, scatter_of, score_settings
+from fedwear_common.history.history import History, training_histories
+from fedwear_common.history.wear_scale import root_of, wear_of
 from fedwear_common.models.columns import columns, widths
-from fedwear_common.models.committee import blend, members_for, soft_weights
-from fedwear_common.models.history import History, training_histories
-from fedwear_common.models.member import Member, reading_weight, solve
+from fedwear_common.models.linear.committee import Member, blend, members_for, reading_weight, soft_weights, solve
 from fedwear_common.models.model import Model
-from fedwear_common.models.root import root_of, wear_of
 from fedwear_common.models.survey import Survey, survey, survey_shapes
-from fedwear_common.models.tracker import Curve
-from fedwear_common.models.trainer import Learner, Predictor, Unit
+from fedwear_common.models.tracking import calibration
+from fedwear_common.models.tracking.calibration import Calibration, held_out_mae_um, scatter_of, score_settings
+from fedwear_common.models.tracking.tracker import Curve
+from fedwear_common.models.trainer import Learner, Predictor, Request, State, Unit
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.contribution import Array, Arrays, Shapes, add_up, under
-from fedwear_common.protocol.inputs import Inputs
-from fedwear_common.protocol.rounds import Request, State
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.inputs import Inputs
+from fedwear_common.task.task import Task
 
 COEFFICIENTS = "coefficients/"
 """Stored only by a site that has adapted the model. Elsewhere they follow from the Gram matrices."""

@@ -10,11 +10,11 @@ import safetensors.numpy
 from pydantic import Field, ValidationError
 from safetensors import SafetensorError
 
+from fedwear_common.arrays import Arrays
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.protocol.contribution import Arrays
-from fedwear_common.protocol.settings import Settings
-from fedwear_common.protocol.task import Task
+from fedwear_common.settings import Settings
 from fedwear_common.storage import write_atomically
+from fedwear_common.task.task import Task
 
 CARD = "card.json"
 WEIGHTS = "weights.safetensors"

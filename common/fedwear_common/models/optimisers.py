@@ -5,9 +5,9 @@ from importlib.metadata import entry_points
 
 import numpy as np
 
+from fedwear_common.arrays import Arrays, prefixed
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.protocol.contribution import Arrays, prefixed
-from fedwear_common.protocol.task import Strategy, Task
+from fedwear_common.task.task import Strategy, Task
 
 Optimiser = Callable[[Arrays, Arrays, Strategy], tuple[Arrays, Arrays]]
 """From the mean change and its memory, which is empty at first, to the step and its next memory."""

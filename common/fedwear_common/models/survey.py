@@ -5,17 +5,16 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from fedwear_common.arrays import Array, Arrays, Shapes, add_up, prefixed, under
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.models.histogram import Bins
-from fedwear_common.models.history import History
+from fedwear_common.history.history import History
+from fedwear_common.history.scale import Bins, Scale
+from fedwear_common.history.wear_scale import root_of
 from fedwear_common.models.model import Card
-from fedwear_common.models.root import root_of
-from fedwear_common.models.scale import Scale
-from fedwear_common.protocol.contribution import Array, Arrays, Shapes, add_up, prefixed, under
-from fedwear_common.protocol.inputs import Inputs
-from fedwear_common.protocol.task import Task
 from fedwear_common.signals.faults import LEVEL_TOLERANCE, Fault, against_usual, is_sound
 from fedwear_common.signals.features import feature_names
+from fedwear_common.task.inputs import Inputs
+from fedwear_common.task.task import Task
 
 VALUES = Bins(-12, 12, per_decade=48, signed=True)
 AMOUNTS = Bins(-3, 7, per_decade=48)

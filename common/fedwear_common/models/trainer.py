@@ -1,15 +1,45 @@
 """What every model implements. Training alone and in a federation both drive these two protocols."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from fedwear_common.arrays import Arrays, Shapes
 from fedwear_common.data.site import Site
-from fedwear_common.models.history import History
+from fedwear_common.history.history import History
 from fedwear_common.models.model import Model
-from fedwear_common.models.tracker import Curve
+from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.contribution import Arrays, Shapes
-from fedwear_common.protocol.rounds import Release, Request, State
+
+
+@dataclass(frozen=True)
+class Request:
+    """What every site is asked in one exchange. `round` counts the repeats of a `step`."""
+
+    step: str
+    round: int = 0
+    arrays: Arrays = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class State:
+    """All that the coordinator knows between two exchanges; saving it is a checkpoint.
+
+    `request` is the next one, or None when training is over. `kept` is not sent to the sites.
+    """
+
+    request: Request | None
+    kept: Arrays = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Release:
+    """What a contribution costs in privacy: `steps` Gaussian mechanisms, each on a Poisson sample of the units."""
+
+    noise_multiplier: float
+    sample_rate: float = 1.0
+    steps: int = 1
+
 
 Unit = Literal["tool", "cut"]
 Predictor = Callable[[History], Curve]

@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fedwear_common.protocol.contribution import UPDATE, Array, Arrays, Shapes
+from fedwear_common.arrays import UPDATE, Array, Arrays, Shapes
 
 Words = NDArray[np.uint64]
 WORD = np.dtype("<u8")

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from pydantic import Field, ValidationError
 
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.protocol.settings import Settings
+from fedwear_common.settings import Settings
 from fedwear_common.storage import write_atomically
 
 Hex32 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.protocol.keys import PublicKeys
-from fedwear_common.protocol.settings import Label, Settings
+from fedwear_common.settings import Label, Settings
 from fedwear_common.storage import write_atomically
 
 MOST_SITES = 1000

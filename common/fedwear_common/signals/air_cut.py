@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pywt
 
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import ChannelKind
-from fedwear_common.protocol.contribution import Array
 
 WAVELET = "db4"
 BASELINE_COEFFICIENTS = 1000

@@ -5,15 +5,15 @@ from fractions import Fraction
 
 import numpy as np
 
+from fedwear_common.arrays import Array
 from fedwear_common.data.recordings import read_recording
 from fedwear_common.data.site import Source
 from fedwear_common.data.timing import RATE_TOLERANCE
 from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.inputs import Inputs
 from fedwear_common.signals.air_cut import active_cut
 from fedwear_common.signals.faults import FEWEST_SAMPLES, Fault, bridge_gaps, find_fault, is_sound
+from fedwear_common.task.inputs import Inputs
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from fedwear_common.arrays import Array
 from fedwear_common.cache import cache_key, cached
 from fedwear_common.data.photos import Crop, read_photo
 from fedwear_common.data.site import Cut, Site, Tool
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.photos import Photos
+from fedwear_common.task.task import Photos
 
 VERSION = 1
 """Part of every cache key: raise it when the same file would give other pixels or another fault."""

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from fedwear_common.protocol.contribution import Array
+from fedwear_common.arrays import Array
 
 FEWEST_SAMPLES = 32
 LARGEST_VALUE = 1e12

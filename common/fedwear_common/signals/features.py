@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pywt
 
-from fedwear_common.protocol.contribution import Array
+from fedwear_common.arrays import Array
 from fedwear_common.signals.air_cut import WAVELET
 
 AMPLITUDES = ("deviation", "rms", "peak-to-peak")

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import Site, Source
 from fedwear_common.errors import Problem
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.inputs import ChannelInput, Inputs
 from fedwear_common.signals.faults import EXPLANATIONS, Fault, against_usual
 from fedwear_common.signals.summary import Reader
+from fedwear_common.task.inputs import ChannelInput, Inputs
 
 BANDS = 4
 

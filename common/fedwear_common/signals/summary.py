@@ -6,16 +6,16 @@ from functools import lru_cache
 
 import numpy as np
 
+from fedwear_common.arrays import Array
 from fedwear_common.cache import cache_key, cached
 from fedwear_common.data.recordings import ConflictError
 from fedwear_common.data.site import Source
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.inputs import Inputs
 from fedwear_common.signals.conform import ActiveCut, conform
 from fedwear_common.signals.faults import Fault, is_sound
 from fedwear_common.signals.features import feature_names, features
+from fedwear_common.task.inputs import Inputs
 
 VERSION = 1
 """Part of every cache key: raise it when the same file would give other numbers."""

@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from fedwear_common.deployment.documents import JoinRequest, first_cause
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.protocol.inputs import CategoryInput, ChannelInput, Inputs
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.inputs import CategoryInput, ChannelInput, Inputs
+from fedwear_common.task.task import Task
 from fedwear_server.hosting.folder import Coordinator
 
 _REMEDY = "Have a site run `fedwear task SITE --out task.toml`, and give that file with --task."

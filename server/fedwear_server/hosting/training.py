@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 from fedwear_server.hosting.folder import Coordinator
 from fedwear_server.hosting.offers import with_offered_inputs
 from fedwear_server.runs import Run, create_run, list_runs

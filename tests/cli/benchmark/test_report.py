@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from fedwear.benchmark import run_benchmark
 from fedwear.shop import TINY, shop_in_memory
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 MARKUP = """<a href="#x">'</a></script><b>%{x}&amp;"""
 

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from fedwear.benchmark import run_benchmark
+from fedwear.benchmark.fold_models import Trial
 from fedwear.benchmark.plan import make_plan
 from fedwear.benchmark.results import Results
-from fedwear.benchmark.trial import Trial
 from fedwear.shop import TINY, shop_in_memory, write_shop
 from fedwear_common.data.digest import digest
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.progress import silent
-from fedwear_common.protocol.task import Noise, Privacy, Task, Training
+from fedwear_common.task.task import Noise, Privacy, Task, Training
 
 SHOP = shop_in_memory(replace(TINY, sites=2))
 METHODS = ["federated", "personalised", "centralized", "local", "no-sensor", "last-reading", "mean"]

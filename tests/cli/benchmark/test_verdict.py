@@ -4,7 +4,7 @@ import pytest
 from fedwear.benchmark.results import Dataset, Entrant, Evaluation, Results
 from fedwear.benchmark.scores import compare_all, score
 from fedwear.benchmark.verdict import verdict
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 
 def headlines(errors_um, half_width_um=50):

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from fedwear import UserError, evaluate_life, load_site
-from fedwear.life.evaluation import evaluations, folds_of
-from fedwear.life.scores import scores_of
+from fedwear.evaluation.run import evaluations, folds_of
+from fedwear.evaluation.scores import scores_of
 from fedwear.shop.pockets import NOISE_COLUMN, PocketDesign, write_pocket_shop
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 
 def test_a_forecast_that_is_too_long_changes_late_and_a_short_one_wastes_life():

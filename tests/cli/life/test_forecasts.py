@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from fedwear import Operation, Plan, UserError, explain_life, load_life_model, predict_life, train, train_life
-from fedwear_common.data.writing import write_site
+from fedwear_common.data.folder.writing import write_site
 
 
 def now(model, site, **options):

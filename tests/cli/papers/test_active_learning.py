@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
+from fedwear.datasets.catalogue import import_dataset
 from fedwear.papers import Effort, reproduce
 from fedwear.papers.active_learning.companies import REPEATS, Rows, company_a
 from fedwear.papers.active_learning.protocols import FairProtocol
 from fedwear.papers.active_learning.results import Results
-from fedwear_common.data.folder import load_site
-from fedwear_common.data.importers.catalogue import import_dataset
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.models.classes import classes_of, metrics
-from fedwear_common.protocol.task import Training
+from fedwear_common.task.task import Training
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from fedwear.shop import TINY, Design, shop_in_memory, write_shop
 from fedwear.shop.history import plants
 from fedwear.shop.sensors import record
 from fedwear_common.data.digest import digest
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.signals.inspection import inspect
 
 

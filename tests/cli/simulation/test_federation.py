@@ -8,12 +8,12 @@ import pytest
 from fedwear.partition import partition
 from fedwear.shop import Design, shop_in_memory
 from fedwear.simulation import federate
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.errors import UserError
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.features import FeaturesLearner
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 from tests.lab import assert_same_model
 
 SHOP = shop_in_memory(Design(tools=3, sensors="features"))

@@ -4,7 +4,7 @@ from fedwear_client.federation.audit import Entry, read_audit, verify_audit
 from fedwear_client.federation.database import transaction
 from fedwear_client.federation.state import create_state
 from fedwear_common.errors import UserError
-from fedwear_common.protocol.rounds import Release
+from fedwear_common.models.trainer import Release
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from fedwear_common.models.features import FeaturesLearner
 from fedwear_common.protocol import wire
 from fedwear_common.protocol.keys import PrivateKeys
 from fedwear_common.protocol.roster import Member
-from fedwear_common.protocol.task import Privacy
+from fedwear_common.task.task import Privacy
 from tests.lab import NO_ARRAYS, RUN, Lab, looks_random, write_site
 
 

@@ -10,9 +10,9 @@ from fedwear_client.federation.ledger import Ledger
 from fedwear_client.federation.policy import Policy
 from fedwear_client.federation.state import create_state, open_state
 from fedwear_common.models.inputs import with_inputs
-from fedwear_common.models.private_features import PrivateFeaturesTrainer
+from fedwear_common.models.privacy.private_features import PrivateFeaturesTrainer
+from fedwear_common.models.trainer import Release
 from fedwear_common.protocol import wire
-from fedwear_common.protocol.rounds import Release
 from tests.lab import NO_ARRAYS, Lab
 
 pytestmark = pytest.mark.filterwarnings("ignore:Optimal order")

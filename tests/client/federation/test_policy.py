@@ -8,11 +8,11 @@ from fedwear.simulation import federate
 from fedwear_client.federation.admission import holdings
 from fedwear_client.federation.policy import Policy, load_policy
 from fedwear_client.federation.status import site_status
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.errors import UserError
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import load_model
-from fedwear_common.protocol.task import Privacy, Task
+from fedwear_common.task.task import Privacy, Task
 from tests.lab import Lab, assert_same_model
 
 TITANIUM = {"materials": ("steel", "iron", "titanium")}

@@ -5,7 +5,7 @@ import pytest
 from fedwear_client.federation.adaptation import adapt_latest, current_model, current_reason
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import load_model
-from fedwear_common.protocol.task import Task, Training
+from fedwear_common.task.task import Task, Training
 from tests.lab import Lab, assert_same_model
 
 

@@ -4,7 +4,7 @@ from fedwear.partition import partition
 from fedwear.shop import Design, shop_in_memory
 from fedwear.simulation import federate
 from fedwear_common.models.inputs import with_inputs
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 
 @pytest.fixture(scope="package")

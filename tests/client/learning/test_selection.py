@@ -13,7 +13,7 @@ from fedwear_client.learning.training import train_locally
 from fedwear_client.learning.uncertainty import with_all_doubtful, with_most_doubtful
 from fedwear_common.errors import UserError
 from fedwear_common.models.alone import train_alone
-from fedwear_common.protocol.task import Task, Training
+from fedwear_common.task.task import Task, Training
 
 BRIEF = Task(model="force-mlp", training=Training(rounds=3, epochs=1))
 BUDGETED = {

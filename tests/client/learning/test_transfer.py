@@ -9,7 +9,7 @@ from fedwear_client.learning.personalisation import adapt, personalise
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
-from fedwear_common.protocol.task import Task, Training
+from fedwear_common.task.task import Task, Training
 
 
 def mae_um(model, site):

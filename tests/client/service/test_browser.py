@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from fedwear_common.data.folder import load_site
-from fedwear_common.data.writing import write_site
+from fedwear_common.data.folder.loading import load_site
+from fedwear_common.data.folder.writing import write_site
 from tests.client.service.harness import eventually, serve
 
 expect.set_options(timeout=60_000)

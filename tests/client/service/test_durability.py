@@ -10,7 +10,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from fedwear_client.service.snapshot import load_snapshot
+from fedwear_client.store.snapshot import load_snapshot
 from tests.client.service.harness import serve
 from tests.lab import write_site
 

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from fedwear import api
-from fedwear_client.service.snapshot import load_snapshot
-from fedwear_common.data.folder import load_site
+from fedwear_client.store.snapshot import load_snapshot
+from fedwear_common.data.folder.loading import load_site
 
 
 @pytest.fixture

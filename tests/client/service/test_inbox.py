@@ -6,8 +6,8 @@ from pathlib import PurePath
 import pandas as pd
 import pytest
 
-from fedwear_client.service.inbox.naming import Named, read_name
-from fedwear_common.data.folder import load_site
+from fedwear_client.sources.naming import Named, read_name
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.errors import UserError
 from tests.client.service.harness import eventually, serve
 

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
 from tests.client.service.harness import eventually, serve
 from tests.lab import Lab
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from fedwear_client.service.book.database import METADATA, open_database
+from fedwear_client.store.database import METADATA, open_database
 
 
 def test_schemathesis_finds_no_server_error(service, tmp_path):

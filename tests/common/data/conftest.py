@@ -1,6 +1,6 @@
 import pytest
 
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.errors import UserError
 
 

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageFilter
 
-from fedwear.onboarding.checkup import check_folder
 from fedwear.shop import Design
 from fedwear.shop.history import plants
 from fedwear.shop.photos import FIELD_UM, crop_of, has_adhesion, photograph
+from fedwear_client.onboarding.checkup import check_folder
 from fedwear_common.data.photos import read_photo
 from fedwear_common.errors import UserError
 from fedwear_common.signals import crops

@@ -1,7 +1,7 @@
 import pytest
 
 from fedwear.shop import TINY, Design, shop_in_memory, write_shop
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedwear_common.arrays import add_up
 from fedwear_common.data.site import Source
 from fedwear_common.errors import UserError
 from fedwear_common.models.alone import train_alone
@@ -13,9 +14,8 @@ from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import load_model
-from fedwear_common.protocol.contribution import add_up
-from fedwear_common.protocol.task import Task, Training
-from fedwear_common.protocol.task_file import load_task
+from fedwear_common.task.task import Task, Training
+from fedwear_common.task.task_file import load_task
 
 BRIEF = Training(rounds=3, epochs=1)
 PAPER = load_task("paper-sensor")

@@ -5,15 +5,15 @@ import pandas as pd
 import pytest
 
 from fedwear_common.data.site import Cut, Site, Tool
+from fedwear_common.history.history import histories
+from fedwear_common.history.wear_scale import root_of
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.features import FeaturesTrainer, Rows
-from fedwear_common.models.history import histories
 from fedwear_common.models.inputs import with_inputs
-from fedwear_common.models.member import TOOL_EFFECT
-from fedwear_common.models.root import root_of
+from fedwear_common.models.linear.committee import TOOL_EFFECT
 from fedwear_common.models.survey import Survey
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 
 def with_cuts(tool, **changes):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from fedwear_common.data.site import Cut, Site, Tool
-from fedwear_common.models.history import histories
+from fedwear_common.history.history import histories
 from fedwear_common.models.inputs import held_inputs, obstacles, with_inputs
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 
 def history_of(tool):

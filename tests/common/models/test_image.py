@@ -12,21 +12,20 @@ from fedwear.partition import partition
 from fedwear.shop import TINY, write_shop
 from fedwear.simulation import federate
 from fedwear_client.learning.personalisation import adapt
-from fedwear_common.data.folder import load_site
+from fedwear_common.arrays import under
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.errors import UserError
-from fedwear_common.models import backbones
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
-from fedwear_common.models.loop import load_weights
 from fedwear_common.models.model import load_model
-from fedwear_common.models.normalisation import BatchNorm
-from fedwear_common.models.saliency import Saliency
-from fedwear_common.protocol.contribution import under
-from fedwear_common.protocol.photos import Photos
-from fedwear_common.protocol.task import Signals, Task, Training
-from fedwear_common.protocol.task_file import load_task
+from fedwear_common.models.networks import backbones
+from fedwear_common.models.networks.loop import load_weights
+from fedwear_common.models.networks.normalisation import BatchNorm
+from fedwear_common.models.networks.saliency import Saliency
+from fedwear_common.task.task import Photos, Signals, Task, Training
+from fedwear_common.task.task_file import load_task
 from tests.lab import Lab
 
 SMALL = Photos(backbone="small", size=48)

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 import torch
 
+from fedwear_common.arrays import under, zeros
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.estimate import Estimator, estimate
 from fedwear_common.models.inputs import with_inputs
-from fedwear_common.models.loop import curve_of, network_with
-from fedwear_common.models.network_learner import WEIGHTS
-from fedwear_common.models.sensor_cnn import SensorCnn
-from fedwear_common.protocol.contribution import under, zeros
-from fedwear_common.protocol.task import Signals, Task, Training
-from fedwear_common.protocol.task_file import load_task
+from fedwear_common.models.networks.loop import curve_of, network_with
+from fedwear_common.models.networks.network_learner import WEIGHTS
+from fedwear_common.models.networks.sensor_cnn import SensorCnn
+from fedwear_common.task.task import Signals, Task, Training
+from fedwear_common.task.task_file import load_task
 
 
 @pytest.fixture(scope="module")

@@ -8,17 +8,17 @@ from scipy import stats
 
 from fedwear.shop import Design, shop_in_memory
 from fedwear_common.errors import UserError
-from fedwear_common.models import dp_sgd, noise, noisy_scatter
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.catalogue import trainer_for
-from fedwear_common.models.dp_sgd import GRADIENT_BOUND, fit_privately, private_optimiser
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
-from fedwear_common.models.loop import device
-from fedwear_common.models.private_features import GRAM_BOUND
-from fedwear_common.models.sensor_cnn import Windows
-from fedwear_common.protocol.rounds import Release, Request
-from fedwear_common.protocol.task import Task, Training
+from fedwear_common.models.networks.loop import device
+from fedwear_common.models.networks.sensor_cnn import Windows
+from fedwear_common.models.privacy import dp_sgd, noise, noisy_scatter
+from fedwear_common.models.privacy.dp_sgd import GRADIENT_BOUND, fit_privately, private_optimiser
+from fedwear_common.models.privacy.private_features import GRAM_BOUND
+from fedwear_common.models.trainer import Release, Request
+from fedwear_common.task.task import Task, Training
 
 NETWORK = Task(model="sensor-cnn", training=Training(rounds=3, epochs=1))
 NEVER_BY_CHANCE = 1e-9

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedwear_common.models.histogram import Bins
-from fedwear_common.models.tracker import DOUBT, NOISE, OFFSET, SLOPE, WALK, Curve, track
+from fedwear_common.history.scale import Bins
+from fedwear_common.models.tracking.tracker import DOUBT, NOISE, OFFSET, SLOPE, WALK, Curve, track
 
 
 def tracked(readings, age):

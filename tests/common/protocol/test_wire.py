@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from fedwear_common.protocol import wire
 from fedwear_common.protocol.keys import PrivateKeys
 from fedwear_common.protocol.roster import Member
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 KEYS = PrivateKeys.generate()
 SITE = Member(name="a", keys=KEYS.public)

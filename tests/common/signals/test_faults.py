@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.signals.faults import Fault, against_usual, bridge_gaps, find_fault, is_sound
 from fedwear_common.signals.features import features
 from fedwear_common.signals.inspection import inspect

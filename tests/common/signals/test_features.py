@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedwear_common.models.networks.stored_windows import windows
 from fedwear_common.signals.features import feature_names, features
-from fedwear_common.signals.windows import windows
 
 EDGES_HZ = (0, 100, 250, 500)
 

@@ -8,13 +8,13 @@ from fedwear.papers.active_learning.companies import REPEATS, Rows, company_a
 from fedwear.papers.active_learning.protocols import FairProtocol, Outcome, PaperProtocol
 from fedwear.papers.active_learning.results import Company, Protocol, Results, Row
 from fedwear_common.data.digest import digest
-from fedwear_common.data.folder import load_site
-from fedwear_common.data.writing import write_site
+from fedwear_common.data.folder.loading import load_site
+from fedwear_common.data.folder.writing import write_site
 from fedwear_common.progress import Progress
-from fedwear_common.protocol.task import Training
-from fedwear_common.protocol.task_file import load_task
-from fedwear_common.report.folder import make_room, write_report
-from fedwear_common.report.page import render
+from fedwear_common.task.task import Training
+from fedwear_common.task.task_file import load_task
+from fedwear_common.web.folder import make_room, write_report
+from fedwear_common.web.page import render
 
 SEEDS = 10
 PROTOCOLS: dict[Protocol, type[PaperProtocol | FairProtocol]] = {"paper": PaperProtocol, "fair": FairProtocol}

@@ -14,11 +14,11 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from fedwear.papers.active_learning.companies import FORCES, LEVELS_UM, Rows
+from fedwear_common.arrays import Array, Arrays
 from fedwear_common.models.classes import Metrics, metrics
-from fedwear_common.models.force_mlp import Network, min_max
-from fedwear_common.models.loop import adam, device, load_weights, seeded, weights_of
-from fedwear_common.protocol.contribution import Array, Arrays
-from fedwear_common.protocol.task import Training
+from fedwear_common.models.networks.force_mlp import Network, min_max
+from fedwear_common.models.networks.loop import adam, device, load_weights, seeded, weights_of
+from fedwear_common.task.task import Training
 
 COMPARED: dict[str, Callable[[int], ClassifierMixin]] = {
     "decision tree": lambda seed: DecisionTreeClassifier(random_state=seed),

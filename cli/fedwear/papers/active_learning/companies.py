@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import Cut, Site, Tool
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.classes import classes_of
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.task import Classes
+from fedwear_common.task.task import Classes
 
 FORCES = ("Fx", "Fz")
 LEVELS_UM = (0.0, 100.0, 300.0)

@@ -9,9 +9,9 @@ import numpy as np
 from fedwear.papers.active_learning.classifiers import COMPARED, Bench
 from fedwear.papers.active_learning.companies import Rows
 from fedwear_client.learning.uncertainty import STEPS, with_all_doubtful, with_most_doubtful
+from fedwear_common.arrays import Array, Arrays
 from fedwear_common.models.classes import Metrics
-from fedwear_common.protocol.contribution import Array, Arrays
-from fedwear_common.protocol.task import Training
+from fedwear_common.task.task import Training
 
 VALIDATION, START, TEST = 0.2, 0.3, 0.3
 """The paper's shares of rows: to stop on, to start from, and to test on in its own final check."""

@@ -6,7 +6,7 @@ from typing import Literal
 
 from fedwear.papers.active_learning.protocols import ACTIVE, PLAIN, TRANSFER, Outcome
 from fedwear_common.models.classes import Metrics
-from fedwear_common.protocol.settings import Settings
+from fedwear_common.settings import Settings
 
 Company = Literal["A", "B"]
 Protocol = Literal["paper", "fair"]

@@ -7,23 +7,22 @@ from pathlib import Path
 
 from fedwear.benchmark.attempt import Guess
 from fedwear.benchmark.journal import Journal
+from fedwear.datasets.catalogue import import_dataset
 from fedwear.papers import Effort
 from fedwear.papers.federated.experiment import Entry, Experiment, within
 from fedwear.papers.federated.published import ROWS, TEST_TOOLS, TOTAL
 from fedwear.papers.federated.results import Column, Results, Scored, Table
 from fedwear.shop.matwi import write_matwi
 from fedwear_common.data.digest import digest
-from fedwear_common.data.folder import load_site
-from fedwear_common.data.importers.catalogue import import_dataset
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.site import Site
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.progress import Progress
-from fedwear_common.protocol.photos import Photos
-from fedwear_common.protocol.task import Task
-from fedwear_common.protocol.task_file import load_task
-from fedwear_common.report.folder import make_room, write_report
-from fedwear_common.report.page import render
+from fedwear_common.task.task import Photos, Task
+from fedwear_common.task.task_file import load_task
+from fedwear_common.web.folder import make_room, write_report
+from fedwear_common.web.page import render
 
 SEED = 777
 SIMULATED_EPOCHS = 50

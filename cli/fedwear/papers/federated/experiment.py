@@ -7,17 +7,17 @@ from math import ceil
 
 from fedwear.benchmark import rules
 from fedwear.benchmark.attempt import Attempt, Guess
+from fedwear.benchmark.fold_models import Trial
 from fedwear.benchmark.folds import Fold, has_fixed_split, make_folds
-from fedwear.benchmark.trial import Trial
+from fedwear.datasets.matwi import PAPER_SETS, SETS, tool_name
 from fedwear.partition import partition
-from fedwear_common.data.importers.matwi import PAPER_SETS, SETS, tool_name
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.history.wear_scale import wear_of
 from fedwear_common.models.estimate import Estimator
 from fedwear_common.models.model import Model
-from fedwear_common.models.root import wear_of
 from fedwear_common.progress import Progress
-from fedwear_common.protocol.task import Task
+from fedwear_common.task.task import Task
 
 DEFAULT, DEFAULT_UNTOLD = "default", "default, no reading"
 _LATER_SETS = tuple(tool_name(number) for number in SETS if number not in PAPER_SETS)

@@ -9,8 +9,8 @@ from fedwear.benchmark.attempt import Guess
 from fedwear.benchmark.results import Errors
 from fedwear.papers.federated.published import ROWS, TOTAL, published
 from fedwear_common.data.site import Cut
-from fedwear_common.protocol.settings import Settings
-from fedwear_common.protocol.task import Task
+from fedwear_common.settings import Settings
+from fedwear_common.task.task import Task
 
 Scored = Mapping[tuple[str, int], Cut]
 """The cuts that count in a table, by tool and number."""

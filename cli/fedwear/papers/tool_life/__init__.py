@@ -2,20 +2,20 @@
 
 from pathlib import Path
 
-from fedwear.life.evaluation import Evaluation, Fold, evaluations, folds_of
-from fedwear.life.report import COLOURS, importance_chart, life_chart
+from fedwear.evaluation.report import COLOURS, importance_chart, life_chart
+from fedwear.evaluation.run import Evaluation, Fold, evaluations, folds_of
 from fedwear.papers import Effort
 from fedwear.papers.tool_life.tables import Results, extrapolation_tables, left_out_tables
 from fedwear.shop.pockets import REFERENCE_TOOLS, write_pocket_shop
 from fedwear_client.life.budget import DEFAULT_S
 from fedwear_client.life.lives import reaches_limit
-from fedwear_common.data.folder import load_site
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress
-from fedwear_common.protocol.task import Task
-from fedwear_common.report.folder import make_room, write_report
-from fedwear_common.report.page import render
+from fedwear_common.task.task import Task
+from fedwear_common.web.folder import make_room, write_report
+from fedwear_common.web.page import render
 
 SHOP = "die-shop"
 NO_REFERENCES = f"Tables 4 and 5 need two faster tools named {' and '.join(REFERENCE_TOOLS)}, the first one worn out."

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fedwear.life import results as life
-from fedwear.life.scores import Errors
-from fedwear_common.protocol.settings import Settings
+from fedwear.evaluation import results as life
+from fedwear.evaluation.scores import Errors
+from fedwear_common.settings import Settings
 
 TRAINING_SETS = ("Set 1: with ref2", "Set 2: without")
 _NAMES = {

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fedwear_client.life.record import cut_durations
-from fedwear_common.models.history import History
+from fedwear_common.arrays import Array
+from fedwear_common.history.history import History
 from fedwear_common.models.survey import Survey
-from fedwear_common.protocol.contribution import Array
 
 # The first of each is "as in the latest cut", which therefore wins where conditions never changed.
 _MEMORIES, _PULLS = np.array(list(product((0.0, 0.7, 0.95), (0.0, 1.0, 10.0)))).T

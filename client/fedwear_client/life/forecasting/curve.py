@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedwear_client.life.forecasting.course import Course
-from fedwear_common.protocol.contribution import Array
+from fedwear_common.arrays import Array
 
 POWERS = np.array([0.0, 0.5, 1.0, 4.0])
 """Of exposure: the edge as ground, run-in, steady wear, and the accelerating end."""

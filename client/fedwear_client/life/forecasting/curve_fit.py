@@ -12,12 +12,12 @@ import numpy as np
 from fedwear_client.life.forecasting.course import Course
 from fedwear_client.life.forecasting.curve import POWERS, WearCurve
 from fedwear_client.life.lives import flank_wear_um
-from fedwear_client.life.parameters import role_of
 from fedwear_client.life.record import Record
-from fedwear_common.models.root import root_of
+from fedwear_client.machining.parameters import role_of
+from fedwear_common.arrays import Array
+from fedwear_common.history.wear_scale import root_of
 from fedwear_common.models.survey import Survey
-from fedwear_common.protocol.contribution import Array
-from fedwear_common.protocol.inputs import Inputs
+from fedwear_common.task.inputs import Inputs
 
 STEPS = 15
 LONGEST_STEP = 0.7

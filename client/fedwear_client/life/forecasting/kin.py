@@ -9,7 +9,7 @@ from fedwear_client.life.forecasting.course import Course
 from fedwear_client.life.forecasting.curve import WearCurve
 from fedwear_client.life.lives import flank_wear_um, life_of
 from fedwear_client.life.record import Record
-from fedwear_common.protocol.contribution import Array
+from fedwear_common.arrays import Array
 
 JOB_EFFECT = 0.7
 """The variance of what equal jobs share, over that between their tools."""

@@ -7,7 +7,7 @@ import numpy as np
 from fedwear_client.life.forecasting.course import Ahead, Course, convert
 from fedwear_client.life.forecasting.curve import WearCurve
 from fedwear_client.life.forecasting.kin import Kin
-from fedwear_common.protocol.contribution import Array
+from fedwear_common.arrays import Array
 
 PERSISTENCE, SCALE = np.array(list(product((0.0, 0.5, 1.0), (0.5, 0.7, 0.85, 1.0, 1.15, 1.35)))).T
 """How far a tool that has worn fast goes on doing so, and a factor on the life left. Validation weighs the pairs."""

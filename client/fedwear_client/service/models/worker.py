@@ -13,10 +13,10 @@ from fedwear_client.learning.personalisation import personalise
 from fedwear_client.life import model as life
 from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.training import train_life
-from fedwear_client.service.folder import ServiceFolder
-from fedwear_client.service.models.trial import Score, Scores, Trial, score
-from fedwear_client.service.models.workshop import Order, Step, Workshop
-from fedwear_client.service.snapshot import load_snapshot
+from fedwear_client.service.models.comparison import Score, Scores, Trial, score
+from fedwear_client.service.models.folder import Order, Step, Workshop
+from fedwear_client.store.folder import ServiceFolder
+from fedwear_client.store.snapshot import load_snapshot
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.errors import UserError
 from fedwear_common.models.model import load_model

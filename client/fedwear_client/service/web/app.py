@@ -11,8 +11,8 @@ from fedwear_client.service.web import monitoring, pages
 from fedwear_client.service.web.api import cuts, models, site, tools, uploads
 from fedwear_client.service.web.errors import Refusal, handle_errors
 from fedwear_client.service.web.gate import LOOPBACK, Gate
-from fedwear_client.service.web.keys import Keys
 from fedwear_client.service.web.rendering import VERSION
+from fedwear_common.web.keys import Keys
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Refusal, "description": "A mistake in the request"},

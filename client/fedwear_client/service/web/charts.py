@@ -3,9 +3,9 @@
 from itertools import chain
 
 from fedwear_client.service.assessor import Assessment
-from fedwear_client.service.waveform import Waveform
-from fedwear_common.report import charts
-from fedwear_common.report.charts import Figure, Trace
+from fedwear_client.store.waveform import Waveform
+from fedwear_common.web import charts
+from fedwear_common.web.charts import Figure, Trace
 
 RED = "#b3261e"
 _CHANNEL_HEIGHT = 64

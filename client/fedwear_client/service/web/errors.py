@@ -12,8 +12,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from fedwear_client.service.refusals import ClashError, NotFoundError, TooLargeError
 from fedwear_client.service.web.rendering import page
+from fedwear_client.store.refusals import ClashError, NotFoundError, TooLargeError
 from fedwear_common.errors import Problem, UserError
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,10 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fedwear_client.service.refusals import TooLargeError
 from fedwear_client.service.web.errors import refusal
-from fedwear_client.service.web.keys import Keys, Role
+from fedwear_client.store.refusals import TooLargeError
 from fedwear_common.errors import Problem
+from fedwear_common.web.keys import Keys, Role
 
 JSON_BYTES = 1_000_000
 LOOPBACK = ("localhost", "127.0.0.1", "::1")

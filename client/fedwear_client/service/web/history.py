@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from fedwear_client.service.book.entries import CutEntry, ToolEntry
-from fedwear_client.service.book.sheet import Sheet
 from fedwear_client.service.web.rendering import plain
+from fedwear_client.store.entries import CutEntry, ToolEntry
+from fedwear_client.store.tool_log import Sheet
 
 _LABELS = {
     "tool_type": "type {}",

@@ -9,16 +9,16 @@ from fastapi.responses import RedirectResponse
 from plotly.offline import get_plotlyjs
 
 from fedwear_client.service import questions
-from fedwear_client.service.book import typed
-from fedwear_client.service.book.cuts import usual_cut_min
-from fedwear_client.service.book.sheet import id_of
-from fedwear_client.service.book.tools import next_name
 from fedwear_client.service.federation import read_federation
 from fedwear_client.service.web import charts
 from fedwear_client.service.web.api import cuts, models, site, tools
 from fedwear_client.service.web.history import history_of
 from fedwear_client.service.web.rendering import page
 from fedwear_client.service.web.views import Floor, board, cut_states, tool_state
+from fedwear_client.store import typed
+from fedwear_client.store.cuts import usual_cut_min
+from fedwear_client.store.tool_log import id_of
+from fedwear_client.store.tools import next_name
 
 router = APIRouter(include_in_schema=False)
 

@@ -9,8 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from fedwear_client.service.book.database import now
-from fedwear_common.report.page import readable_size
+from fedwear_client.store.database import now
+from fedwear_common.web.page import readable_size
 
 VERSION = version("fedwear")
 

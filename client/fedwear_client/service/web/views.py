@@ -8,12 +8,12 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from fedwear_client.life.advice import ACTIONS, Action
 from fedwear_client.life.lives import Interval
-from fedwear_client.service.advice import ACTIONS, Action
 from fedwear_client.service.assessor import Assessment
-from fedwear_client.service.book.entries import CutEntry
-from fedwear_client.service.book.sheet import Sheet
 from fedwear_client.service.shopfloor import Shopfloor
+from fedwear_client.store.entries import CutEntry
+from fedwear_client.store.tool_log import Sheet
 from fedwear_common.data.site import WearType
 from fedwear_common.errors import Problem
 

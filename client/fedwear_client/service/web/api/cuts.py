@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Response
 
-from fedwear_client.service.book import cuts, photos
-from fedwear_client.service.refusals import NotFoundError
-from fedwear_client.service.waveform import Waveform, waveform_of
 from fedwear_client.service.web.views import CutState, Floor, ToolState, assessed, cut_states
+from fedwear_client.store import cuts, photos
+from fedwear_client.store.refusals import NotFoundError
+from fedwear_client.store.waveform import Waveform, waveform_of
 from fedwear_common.errors import Problem
 
 router = APIRouter(prefix="/api/tools/{tool}/cuts", tags=["Cuts and readings"])

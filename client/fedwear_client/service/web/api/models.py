@@ -8,11 +8,11 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from fedwear_client.life.model import Importance
-from fedwear_client.service.models.library import Listed
-from fedwear_client.service.models.trial import Standing
-from fedwear_client.service.models.workshop import Origin
+from fedwear_client.service.models.comparison import Standing
+from fedwear_client.service.models.folder import Origin
+from fedwear_client.service.models.registry import Listed
 from fedwear_client.service.web.views import Floor
-from fedwear_common.protocol.settings import Settings
+from fedwear_common.settings import Settings
 
 router = APIRouter(prefix="/api/models", tags=["Models"])
 

@@ -8,9 +8,9 @@ from pydantic import Field
 from fedwear_client.learning.suggestions import Suggestion
 from fedwear_client.life.explain import Explanation
 from fedwear_client.service import questions
-from fedwear_client.service.book import tools
 from fedwear_client.service.web.views import Board, Floor, ToolState, assessed, board
-from fedwear_common.protocol.settings import Settings
+from fedwear_client.store import tools
+from fedwear_common.settings import Settings
 
 router = APIRouter(prefix="/api", tags=["Tools"])
 

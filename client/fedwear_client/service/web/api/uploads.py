@@ -8,15 +8,15 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from starlette.concurrency import run_in_threadpool
 
-from fedwear_client.life.nc.limits import MAX_BYTES as PROGRAM_BYTES
 from fedwear_client.life.plan_file import MOST_OPERATIONS
+from fedwear_client.machining.nc.faults import MAX_BYTES as PROGRAM_BYTES
 from fedwear_client.service import questions
-from fedwear_client.service.book import files
-from fedwear_client.service.book.cuts import MOST_CUT
-from fedwear_client.service.book.photos import take_photo
-from fedwear_client.service.book.recordings import Taken, check_recording, take_recording
-from fedwear_client.service.refusals import TooLargeError
 from fedwear_client.service.web.views import Floor
+from fedwear_client.store import files
+from fedwear_client.store.cuts import MOST_CUT
+from fedwear_client.store.photos import take_photo
+from fedwear_client.store.recordings import Taken, check_recording, take_recording
+from fedwear_client.store.refusals import TooLargeError
 from fedwear_common.errors import Problem, UserError
 
 router = APIRouter(prefix="/api/tools/{tool}", tags=["Uploads"])

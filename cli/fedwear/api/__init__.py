@@ -1,0 +1,141 @@
+"""The commands as functions. Each takes folders and files, or the values loaded from them."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from fedwear_client.learning import suggestions
+from fedwear_client.learning.personalisation import Choice, Kind
+from fedwear_client.learning.strategy import PLAIN, TRANSFER, LocalStrategy
+from fedwear_client.learning.suggestions import Suggestion
+from fedwear_client.learning.training import train_locally
+from fedwear_client.store.snapshot import load_snapshot
+from fedwear_common.data.digest import digest
+from fedwear_common.data.export import write_csv
+from fedwear_common.data.site import Site
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.catalogue import model_names
+from fedwear_common.models.estimate import Estimate, estimate
+from fedwear_common.models.inputs import with_inputs
+from fedwear_common.models.model import Model, load_model
+from fedwear_common.progress import Progress, silent
+from fedwear_common.task.task import Task
+from fedwear_common.task.task_file import load_task
+
+Location = Path | str
+
+
+def train(
+    site: Site | Location,
+    *,
+    model: str | None = None,
+    task: Task | Location | None = None,
+    strategy: LocalStrategy = PLAIN,
+    progress: Progress = silent,
+) -> Model:
+    """Train on one site's data alone."""
+    chosen, site = choose_task(task, model), as_site(site)
+    return _stamped(train_locally(chosen, site, strategy, progress=progress).model, site)
+
+
+def adapt(
+    source: Model | Location,
+    site: Site | Location,
+    *,
+    model: str | None = None,
+    task: Task | Location | None = None,
+    strategy: LocalStrategy = TRANSFER,
+    use: Kind | None = None,
+    progress: Progress = silent,
+) -> Choice:
+    """Adapt a model to a site, and choose between it as it was, as it is now, and the site's own.
+
+    A `task` may change how a network is trained, but not what it is.
+    """
+    source = as_model(source)
+    retuned = _retuned(source.task, choose_task(task, model))
+    source = replace(source, card=source.card.model_copy(update={"task": retuned}))
+    return train_locally(retuned, as_site(site), strategy.transferring(), source=source, use=use, progress=progress)
+
+
+def suggest(model: Model | Location, site: Site | Location, *, progress: Progress = silent) -> list[Suggestion]:
+    """The tools in service, the one most worth measuring first."""
+    return suggestions.suggest(as_model(model), as_site(site), progress=progress)
+
+
+def simulate(
+    dataset: Site | Location,
+    *,
+    model: str | None = None,
+    task: Task | Location | None = None,
+    partition: str = "site",
+    progress: Progress = silent,
+) -> Model:
+    """Federate the sites that the column `partition` names, in this process, as a deployment would."""
+    from fedwear.partition import partition as split_into_sites
+    from fedwear.simulation import federate
+
+    chosen, dataset = choose_task(task, model), as_site(dataset)
+    sites = split_into_sites(dataset, partition)
+    return _stamped(federate(with_inputs(chosen, dataset), sites, progress=progress).model, dataset)
+
+
+def predict(model: Model | Location, site: Site | Location, *, progress: Progress = silent) -> list[Estimate]:
+    """Estimate every cut's wear, from its tool's recordings up to that cut and its readings before it."""
+    return estimate(as_model(model), as_site(site), progress=progress)
+
+
+def write_estimates(estimates: Iterable[Estimate], path: Location) -> None:
+    """Write the CSV file of `fedwear predict`. It replaces earlier estimates, but no other file."""
+    path, columns = Path(path), ("tool", "cut", "wear_um", "low_um", "high_um", "status")
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if b"low_um" not in file.readline(1000):
+                raise UserError(Problem(str(path), "exists, and does not hold estimates", "Choose another name."))
+    rows = ((e.tool, e.cut, *(round(um, 2) for um in (e.wear_um, e.low_um, e.high_um)), e.status) for e in estimates)
+    write_csv(path, columns, rows)
+
+
+def choose_task(task: Task | Location | None, model: str | None = None) -> Task:
+    """The task that `--task` and `--model` name together."""
+    chosen = Task() if task is None else task if isinstance(task, Task) else load_task(task)
+    if model is None:
+        return chosen
+    if model not in model_names():
+        raise UserError(
+            Problem("--model", f"there is no model named {model}", f"Choose from {', '.join(model_names())}.")
+        )
+    if "model" in chosen.model_fields_set and chosen.model != model:
+        raise UserError(Problem("--model", f"the task {chosen.name} trains {chosen.model}", "Leave --model out."))
+    return chosen.model_copy(update={"model": model})
+
+
+def as_site(site: Site | Location) -> Site:
+    return site if isinstance(site, Site) else load_snapshot(Path(site))
+
+
+def as_model(model: Model | Location) -> Model:
+    return model if isinstance(model, Model) else load_model(model)
+
+
+def _retuned(own: Task, given: Task) -> Task:
+    """A trained model's task, with the seed and the training settings that `given` names."""
+    if given.privacy.noise:
+        raise UserError(Problem("--task", "it has noise, but adapting a model adds none", "Leave [privacy.noise] out."))
+    training = given.training.model_dump(exclude_unset=True)
+    fixed = given.model_fields_set - {"name", "seed", "training", "strategy", "privacy"}
+    changed = [name for name in sorted(fixed) if getattr(given, name) != getattr(own, name)]
+    if training.get("context", own.training.context) != own.training.context:
+        changed.append("training.context")
+    if changed:
+        cause = f"the {own.model} model was trained with another {' and '.join(changed)}"
+        raise UserError(Problem("--from", cause, "Leave --model out, and give a task only [training] and seed."))
+    seed = given.seed if "seed" in given.model_fields_set else own.seed
+    return own.model_copy(update={"seed": seed, "training": own.training.model_copy(update=training)})
+
+
+def _stamped(model: Model, site: Site) -> Model:
+    """With the digest of its data, unless that would tell what noise is there to hide."""
+    if model.task.privacy.noise is not None:
+        return model
+    return replace(model, card=model.card.model_copy(update={"data_digest": digest(site)}))

@@ -1,0 +1,116 @@
+"""The `fedwear life` commands as functions. Each takes folders and files, or the values loaded from them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, replace
+from pathlib import Path
+
+from fedwear.api import Location, as_model, as_site, choose_task
+from fedwear_client.life import training
+from fedwear_client.life.budget import DEFAULT_S, Budget
+from fedwear_client.life.explain import Explanation, explain
+from fedwear_client.life.forecast import Forecast, Forecaster, checked_limit
+from fedwear_client.life.model import LifeModel, load_life_model
+from fedwear_client.life.plan import Plan, Values
+from fedwear_client.life.plan_file import read_plan
+from fedwear_common.data.digest import digest
+from fedwear_common.data.export import write_csv
+from fedwear_common.data.names import did_you_mean, listing, shown
+from fedwear_common.data.site import Site, Tool
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.model import Model
+from fedwear_common.progress import Progress, silent
+from fedwear_common.task.task import Task
+
+COLUMNS = (
+    *("tool", "cut", "remaining_min", "low_min", "high_min", "status"),
+    *("remaining_cuts", "low_cuts", "high_cuts", "wear_um", "limit_um", "finishes_plan"),
+)
+
+
+def train_life(
+    site: Site | Location,
+    *,
+    budget_s: float = DEFAULT_S,
+    source: Model | Location | None = None,
+    task: Task | Location | None = None,
+    progress: Progress = silent,
+) -> LifeModel:
+    """Train the tool-life model of one site. `source`, a wear model such as a federated one, joins its ensemble."""
+    budget, chosen, site = Budget(budget_s), choose_task(task), as_site(site)
+    given, data_digest = None if source is None else as_model(source), digest(site)
+    model = training.train_life(site, budget_s=budget, wear_model=given, task=chosen, progress=progress)
+    return replace(model, card=model.card.model_copy(update={"data_digest": data_digest}))
+
+
+def predict_life(
+    model: LifeModel | Location,
+    site: Site | Location,
+    *,
+    limit_um: float | None = None,
+    plan: Plan | Location | None = None,
+    changes: Values | None = None,
+    now: bool = False,
+    progress: Progress = silent,
+) -> list[Forecast]:
+    """The life left after every cut, from its tool's recordings up to that cut and its readings before it.
+
+    With `now`, one forecast for each tool as it is, latest reading included. `changes` replace parameters from here on.
+    """
+    forecaster, site = Forecaster(as_life_model(model)), as_site(site)
+    limit_um, planned = checked_limit(limit_um), as_plan(plan, forecaster, site).changing(changes or {})
+    forecasts, records = [], forecaster.records(site, progress)
+    for done, record in enumerate(records, start=1):
+        if now:
+            forecasts.append(forecaster.now(record, limit_um=limit_um, plan=planned).forecast)
+        else:
+            forecasts += forecaster.forecasts(record, limit_um=limit_um, plan=planned)
+        progress("Forecasting", done, len(records))
+    return forecasts
+
+
+def explain_life(model: LifeModel | Location, site: Site | Location, tool: str, cut: int | None = None) -> Explanation:
+    """Why a tool's wear is estimated as it is: after a cut, or else now."""
+    forecaster, site = Forecaster(as_life_model(model)), as_site(site)
+    (record,) = forecaster.records(site.with_tools([tool_named(site, tool, "TOOL")]))
+    return explain(forecaster, record, cut)
+
+
+def write_forecasts(forecasts: Iterable[Forecast], path: Location) -> None:
+    """Write the CSV file of `fedwear life predict`. It replaces earlier forecasts, but no other file."""
+    path = Path(path)
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if b"remaining_min" not in file.readline(1000):
+                raise UserError(Problem(str(path), "exists, and does not hold forecasts", "Choose another name."))
+    write_csv(path, COLUMNS, map(_row, forecasts))
+
+
+def as_life_model(model: LifeModel | Location) -> LifeModel:
+    return model if isinstance(model, LifeModel) else load_life_model(model)
+
+
+def as_plan(plan: Plan | Location | None, forecaster: Forecaster, site: Site) -> Plan:
+    if plan is None:
+        return Plan()
+    plan = plan if isinstance(plan, Plan) else read_plan(plan, forecaster.parameters)
+    for name, place in {each.tool: each.place for each in reversed(plan.operations)}.items():
+        if name is not None:
+            tool_named(site, name, place)
+    return plan
+
+
+def tool_named(site: Site, name: str, place: str) -> Tool:
+    tools = [tool for tool in site.tools if tool.cuts]
+    alike = [tool for tool in tools if tool.name.casefold() == name.casefold()]
+    if not alike:
+        names = [tool.name for tool in tools]
+        remedy = did_you_mean(name, names) or f"It has {listing(names)}."
+        raise UserError(Problem(place, f"{site.name} has no cut of a tool {shown(name)}", remedy))
+    return next((tool for tool in alike if tool.name == name), alike[0])
+
+
+def _row(forecast: Forecast) -> Sequence[object]:
+    minutes = [round(each, 3) for each in astuple(forecast.minutes)] if forecast.minutes else [None] * 3
+    cuts = [round(each, 2) for each in astuple(forecast.cuts)]
+    wear_um = round(forecast.wear_um.value, 1)
+    return forecast.tool, forecast.cut, *minutes, forecast.status, *cuts, wear_um, forecast.limit_um, forecast.finishes

@@ -1,0 +1,60 @@
+"""The public datasets by name, and what importing any of them involves."""
+
+import secrets
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib import import_module
+from itertools import cycle
+from pathlib import Path
+
+from fedwear.datasets.download import Download, opened
+from fedwear_common.data.folder.loading import load_site
+from fedwear_common.data.folder.writing import write_site
+from fedwear_common.data.site import Site
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.progress import Progress, silent
+
+KINDS = ("matwi", "nasa", "nuaa", "phm2010", "turning")
+"""Each is a module here, with `read(download) -> Site` and the `CREDIT` that its users owe."""
+
+
+@dataclass(frozen=True)
+class Imported:
+    site: Site
+    credit: str
+    notes: tuple[str, ...]
+
+
+def import_dataset(kind: str, source: Path | str, folder: Path | str, *, progress: Progress = silent) -> Imported:
+    """Make the new site folder `folder`. It appears whole or not at all, and `source` is only read."""
+    if kind not in KINDS:
+        raise UserError(Problem("KIND", f"there is no dataset named {kind}", f"Choose from {', '.join(KINDS)}."))
+    source, folder = Path(source), Path(folder)
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise UserError(Problem(str(folder), "exists, and is not an empty folder", "Name a new folder."))
+    importer = import_module(f"{__package__}.{kind}")
+    read: Callable[[Download], Site] = importer.read
+
+    target = folder.resolve()
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
+    draft.mkdir(parents=True)
+    try:
+        with opened(source, draft, progress) as download:
+            write_site(_with_owners(read(download)), draft, link=True)
+        load_site(draft)  # the checks that any site folder has to pass
+        target.mkdir(exist_ok=True)
+        for entry in list(draft.iterdir()):
+            entry.rename(target / entry.name)
+    finally:
+        shutil.rmtree(draft)
+    return Imported(load_site(folder), importer.CREDIT, tuple(download.notes))
+
+
+def _with_owners(site: Site) -> Site:
+    """A dataset from one machine is dealt to three sites, measured tools first, so that it can be federated."""
+    if any("site" in tool.labels or tool.split for tool in site.tools):
+        return site
+    in_turn = sorted(site.tools, key=lambda tool: not tool.readings)
+    owners = {tool.name: owner for tool, owner in zip(in_turn, cycle("ABC"))}
+    return site.with_tools(replace(tool, labels={**tool.labels, "site": owners[tool.name]}) for tool in site.tools)

@@ -1,0 +1,102 @@
+"""The report of an evaluation: what its template needs beyond the results."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from fedwear.evaluation.bootstrap import range_of_mean
+from fedwear.evaluation.fold_models import METHODS
+from fedwear.evaluation.results import Results
+from fedwear.evaluation.scores import ALPHA, LAMBDAS, Score
+from fedwear_client.life.model import Importance
+from fedwear_common.web import charts
+from fedwear_common.web.page import render
+
+MOST_CURVES = 120
+MOST_FEATURES = 25
+COLOURS = dict.fromkeys(METHODS, charts.SKY) | {
+    "default": charts.BLUE,
+    "lstm": charts.PURPLE,
+    "lstm-future": charts.VERMILION,
+    "spectra-forest": charts.GREY,
+    "taylor": charts.GREEN,
+    "counter": charts.ORANGE,
+}
+GROUP_COLOURS = {"cumulative": charts.BLUE, "parameter": charts.GREEN, "instantaneous": charts.ORANGE}
+_RIVALS = {"counter": "a fixed counter", "taylor": "Taylor's equation", "spectra-forest": "a forest on spectra alone"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    tone: Literal["good", "bad", "neutral"]
+    headline: str
+    detail: str
+
+
+def findings(results: Results) -> Iterator[Finding]:
+    """The default forecaster against each rival, on the tools that both forecast."""
+    own, unit = results.scores[0].by_tool, results.unit
+    for method, name in _RIVALS.items():
+        if (rival := results.score(method)) is None:
+            continue
+        gains = np.array([errors.mae - own[tool].mae for tool, errors in rival.by_tool.items()])
+        bounds = range_of_mean(gains, np.ones(len(gains)))
+        detail = f"Off by {rival.mae - gains.mean():.1f} {unit} against {rival.mae:.1f}, "
+        detail += f"and closer for {(gains > 0).sum()} of {len(gains)} tools."
+        if bounds is None:
+            yield Finding("neutral", f"Too few worn tools to compare the forecast with {name}.", detail)
+        elif bounds[0] > 0:
+            yield Finding("good", f"The forecast beats {name}.", detail)
+        elif bounds[1] < 0:
+            yield Finding("bad", f"The forecast does worse than {name}.", detail)
+        else:
+            yield Finding("neutral", f"These tools cannot tell the forecast from {name}.", detail)
+
+
+def report_html(results: Results, forecasts: pd.DataFrame) -> str:
+    first = forecasts[forecasts["seed"] == forecasts["seed"].iloc[0]]
+    tools = list(first.groupby("tool", sort=False))[:MOST_CURVES]
+    return render(
+        "fedwear.evaluation",
+        "evaluation.html",
+        results=results,
+        findings=list(findings(results)),
+        methods=METHODS,
+        colours=COLOURS,
+        alpha=ALPHA,
+        lambdas=LAMBDAS,
+        errors_chart=charts.bars([*map(_bar, results.scores)], x_title=f"Mean absolute error ({results.unit})"),
+        importance_chart=importance_chart(results.importance),
+        curves={tool: life_chart(rows, results.unit, ("counter", "taylor", "default")) for tool, rows in tools},
+    )
+
+
+def importance_chart(ranking: Sequence[Importance]) -> charts.Figure:
+    shown = ranking[:MOST_FEATURES]
+    bars = [charts.Bar(each.name, 100 * each.share, (), GROUP_COLOURS[each.group]) for each in shown]
+    figure = charts.bars(bars, x_title="Share of importance (%)")
+    figure["data"][0]["error_x"] = {"array": [100 * each.spread for each in shown], "color": charts.GREY}
+    figure["layout"]["height"] = 70 + 24 * len(shown)
+    figure["layout"]["xaxis"]["rangemode"] = "nonnegative"
+    return figure
+
+
+def life_chart(rows: pd.DataFrame, unit: str, methods: Sequence[str]) -> charts.Figure:
+    """One tool's true life left, the default's interval, and the forecasts of these methods."""
+    own = rows[rows["method"] == "default"].round(2)
+    ages, life = own["age"].tolist(), own["age"].iloc[0] + own["actual"].iloc[0]
+    traces = [charts.band("interval", ages, own["low"].tolist(), own["high"].tolist(), charts.BLUE)]
+    traces.append(charts.line("true", [*ages, life], [*own["actual"], 0], charts.INK, dash="dot"))
+    for method in methods:
+        if left := rows.loc[rows["method"] == method, "left"].round(2).tolist():
+            traces.append(charts.line(method, ages, left, COLOURS[method]))
+    x_title = "Cutting time (min)" if unit == "min" else "Cuts made"
+    return charts.plot(traces, x_title=x_title, y_title=f"Life left ({unit})", height=220, legend=False)
+
+
+def _bar(score: Score) -> charts.Bar:
+    tools = [(tool, errors.mae) for tool, errors in score.by_tool.items()]
+    return charts.Bar(score.method, score.mae, tools, COLOURS[score.method])

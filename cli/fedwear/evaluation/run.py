@@ -1,0 +1,165 @@
+"""The paper's nested test: each tool in turn is kept from all training, within which the others validate and vote."""
+
+import platform
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from itertools import product
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from fedwear.api import Location, as_model, as_site, choose_task
+from fedwear.evaluation.fold_models import Contest
+from fedwear.evaluation.report import report_html
+from fedwear.evaluation.results import Results
+from fedwear.evaluation.scores import scores_of
+from fedwear_client.life.budget import DEFAULT_S, Budget
+from fedwear_client.life.lives import reaches_limit
+from fedwear_client.life.model import Importance, LifeCard
+from fedwear_common.data.digest import digest
+from fedwear_common.data.export import write_csv
+from fedwear_common.data.site import Site, Tool
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.model import Model
+from fedwear_common.progress import Progress, silent
+from fedwear_common.task.task import Task
+from fedwear_common.web.folder import PREDICTIONS, make_room, write_report
+
+LIBRARIES = ("fedwear", "numpy", "lightgbm", "optuna", "scikit-learn", "torch")
+_AGES = {"actual": "actual", "left": "remaining", "low": "low", "high": "high"}
+
+
+@dataclass(frozen=True)
+class Fold:
+    training: Site
+    tested: tuple[Tool, ...]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`forecasts` has a row for each method, seed and scored cut, with ages in `results.unit`."""
+
+    results: Results
+    forecasts: pd.DataFrame
+
+    def save(self, folder: Location) -> None:
+        rows, unit = self.forecasts.round(4), self.results.unit
+        ages = {each: {f"{name}_{each}": rows[own] for own, name in _AGES.items()} for each in ("min", "cuts")}
+        table = rows[["method", "tool", "cut"]].assign(**dict.fromkeys(ages["min"]) | ages[unit], seed=rows["seed"])
+        write_report(Path(folder), self.results, report_html(self.results, self.forecasts))
+        write_csv(Path(folder, PREDICTIONS), list(table.columns), table.itertuples(index=False))
+
+
+def evaluate_life(
+    site: Site | Location,
+    *,
+    out: Location | None = None,
+    readings_every: int | None = None,
+    budget_s: float = DEFAULT_S,
+    seeds: int = 1,
+    source: Model | Location | None = None,
+    task: Task | Location | None = None,
+    progress: Progress = silent,
+) -> Evaluation:
+    """Score the tool-life model and its rivals on tools that they have not seen. The budget is that of one fold."""
+    site, chosen, given = as_site(site), choose_task(task), None if source is None else as_model(source)
+    folds, budget_s = folds_of(site), Budget(budget_s).seconds
+    if out is not None:
+        make_room(Path(out), "alpha_lambda")
+    (evaluation,) = evaluations(
+        site, folds, [readings_every], budget_s=budget_s, seeds=seeds, task=chosen, source=given, progress=progress
+    )
+    if out is not None:
+        evaluation.save(out)
+    return evaluation
+
+
+def folds_of(site: Site) -> list[Fold]:
+    """One for the tools of the `test` split, if there are any; otherwise one for each tool that reached its limit."""
+    fixed = [tool for tool in site.tools if tool.split == "test"]
+    worn = tuple(tool for tool in fixed or site.tools if reaches_limit(tool, site.limit_um(tool)))
+    if not worn:
+        cause = f"no {'test ' if fixed else ''}tool has a reading at its wear limit, so no life is known to score"
+        raise UserError(Problem(site.name, cause, "Measure some tools up to the limit, or lower wear_limit_um."))
+    if not (any(tool.readings and tool.split != "test" for tool in site.tools if fixed or tool is not worn[0])):
+        raise UserError(Problem(site.name, "no other tool has a reading to learn from", "Add tools with readings."))
+    if fixed:
+        return [Fold(site.with_tools(tool for tool in site.tools if tool.split != "test"), worn)]
+    return [Fold(site.with_tools(tool for tool in site.tools if tool is not tested), (tested,)) for tested in worn]
+
+
+def evaluations(
+    site: Site,
+    folds: Sequence[Fold],
+    schedules: Sequence[int | None],
+    *,
+    budget_s: float,
+    seeds: int,
+    task: Task,
+    source: Model | None = None,
+    progress: Progress = silent,
+) -> Iterator[Evaluation]:
+    """One for each value of `readings_every` in `schedules`. They share their training."""
+    tables: dict[int | None, list[pd.DataFrame]] = {every: [] for every in schedules}
+    cards: list[LifeCard] = []
+    times_s = []
+    for seed, fold in product(range(task.seed, task.seed + seeds), folds):
+        progress("Evaluating folds", len(cards), seeds * len(folds))
+        seeded = task.model_copy(update={"seed": seed})
+        contest = Contest.train(fold.training, budget_s=budget_s, task=seeded, source=source)
+        for every, tool in product(schedules, fold.tested):
+            tables[every].append(contest.forecasts(site, tool, every).assign(seed=seed))
+        cards.append(contest.forecaster.model.card)
+        times_s.append(contest.training_s)
+
+    for every, parts in tables.items():
+        forecasts = pd.concat(parts, ignore_index=True)
+        if forecasts.empty:
+            cause = "every worn tool was past its limit after its first cut, so there is nothing to forecast"
+            raise UserError(Problem(site.name, cause, "Check wear_limit_um, and the unit of the readings."))
+        results = Results(
+            site=site.name,
+            simulated=site.simulated,
+            data_digest=digest(site),
+            task=task,
+            versions={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
+            unit=_unit(site, cards),
+            split="fixed" if any(tool.split == "test" for tool in site.tools) else "leave-one-tool-out",
+            readings_every=every,
+            budget_s=budget_s,
+            longest_training_s=max(times_s),
+            tools=sum(bool(tool.cuts) for tool in site.tools),
+            scores=scores_of(forecasts),
+            importance=_pooled([card.importance for card in cards]),
+            group_importance=_pooled([card.group_importance for card in cards]),
+            notes=tuple(_notes(cards, has_source=source is not None)),
+        )
+        yield Evaluation(results, forecasts)
+
+
+def _unit(site: Site, cards: Sequence[LifeCard]) -> Literal["min", "cuts"]:
+    if len({card.unit for card in cards}) > 1:
+        cause = "some folds count in minutes and others in cuts"
+        raise UserError(Problem(site.name, cause, "Give cutting_time_min for every tool, or for none."))
+    return cards[0].unit
+
+
+def _pooled(rankings: Sequence[Sequence[Importance]]) -> tuple[Importance, ...]:
+    """The mean over folds. The spread is that between all members of all folds."""
+    pooled = []
+    for name, group in dict.fromkeys((each.name, each.group) for ranking in rankings for each in ranking):
+        found = ([each for each in ranking if (each.name, each.group) == (name, group)] for ranking in rankings)
+        shares, spreads = np.array([(own[0].share, own[0].spread) if own else (0, 0) for own in found]).T
+        spread = np.sqrt(shares.var() + np.mean(spreads**2))
+        pooled.append(Importance(name=name, group=group, share=shares.mean(), spread=spread))
+    return tuple(sorted(pooled, key=lambda each: -each.share))
+
+
+def _notes(cards: Sequence[LifeCard], *, has_source: bool) -> Iterator[str]:
+    if has_source:
+        yield "If the model given with --from learned from these tools, the figures flatter it."
+    if reasons := [card.no_lstm for card in cards if card.no_lstm]:
+        yield f"There is no LSTM in {len(reasons)} of {len(cards)} folds: {reasons[0]}."

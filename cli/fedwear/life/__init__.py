@@ -1,1 +1,0 @@
-"""Remaining tool life: the commands as functions, their evaluation, and its report."""

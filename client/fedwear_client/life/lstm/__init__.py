@@ -1,0 +1,1 @@
+"""The LSTM forecaster. Only its training needs torch."""

@@ -1,0 +1,1 @@
+"""What NC programs and vibration say about a cut."""

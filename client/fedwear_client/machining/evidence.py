@@ -1,0 +1,166 @@
+"""What a cut's own recording and NC program say about it. Nothing here looks at another cut, or at a reading."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from fedwear_client.machining.nc.program import Program, read_program
+from fedwear_client.machining.nc.setup import Setup, ToolData
+from fedwear_client.machining.nc.summary import ToolUse, summarise, tool_name
+from fedwear_client.machining.stock.shapes import Cutter, ShapeError, Stock
+from fedwear_client.machining.vibration.analysis import Analysis, analyse, vibration_of
+from fedwear_client.machining.vibration.edges import Detection
+from fedwear_client.machining.vibration.stft import HIGHEST_HZ, Array, Stft
+from fedwear_client.machining.vibration.volume import volumes_from_positions
+from fedwear_common.cache import cache_key, cached
+from fedwear_common.data.site import Cut, Site, Source, Tool
+from fedwear_common.data.units import factor
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.progress import Progress, silent
+
+VERSION = 6
+"""Part of every cache key: raise it when the same file would give other numbers."""
+
+_BANDS = 24
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Each value is None where the site lacks the means. `problems` says why a file that is there gave nothing.
+
+    `spectra` holds each sound vibration channel's mean power density per band while the tool cuts: in (m/s²)²/Hz, or
+    the square of its own unit, and NaN above its Nyquist frequency.
+    `recorded_min` is the cutting time within the recording, which may be only an excerpt of the cut.
+    """
+
+    spectra: Mapping[str, Array] | None = None
+    recorded_min: float | None = None
+    programmed: ToolUse | None = None
+    volume_mm3: float | None = None
+    volume_from: Literal["program", "positions"] | None = None
+    problems: tuple[Problem, ...] = ()
+
+
+def band_edges_for(site: Site) -> tuple[float, ...]:
+    """Equal bands from 0 to 6 kHz, or to the Nyquist frequency of the fastest machine; none without vibration."""
+    sources = (cut.recording for _, cut in site.cuts() if cut.recording)
+    rate_hz = max((source.sample_rate_hz for source in sources if vibration_of(source.channels)), default=0)
+    if not rate_hz:
+        return ()
+    bands = min(_BANDS, len(Stft(rate_hz).frequencies_hz) // 4)
+    return tuple(np.linspace(0, min(HIGHEST_HZ, rate_hz / 2), bands + 1).tolist())
+
+
+def gather_evidence(
+    site: Site, band_edges_hz: Sequence[float] | None = None, *, progress: Progress = silent
+) -> dict[tuple[str, int], Evidence]:
+    """For every cut, by the name of its tool and its number. To apply a model, give the bands that it learned from."""
+    edges_hz = band_edges_for(site) if band_edges_hz is None else tuple(band_edges_hz)
+    cuts, gathered = list(site.cuts()), {}
+    for done, (tool, cut) in enumerate(cuts, start=1):
+        gathered[tool.name, cut.number] = _evidence(tool, cut, edges_hz)
+        progress("Reading programs and vibration", done, len(cuts))
+    return gathered
+
+
+def programmed_use(program: Path, tool: Tool) -> ToolUse:
+    """What a site's tool does in a program, whether past or planned. Raises UserError if that cannot be told.
+
+    In a program of several tools it is the T number in its `tool_number` column, or else the one that is its name.
+    """
+    facts = ToolData(tool.diameter_mm, tool.teeth, tool.corner_radius_mm)
+    number = tool.labels.get("tool_number", tool.name).strip().upper().removeprefix("T")
+    is_stated = "tool_number" in tool.labels
+
+    def compute() -> Array:
+        use = _use_in(read_program(program), facts, int(number) if number.isdecimal() else None, is_stated=is_stated)
+        return np.frombuffer(json.dumps(asdict(use)).encode(), dtype=np.uint8)
+
+    try:
+        key = cache_key(program, "tool use", VERSION, astuple(facts), number if number.isdecimal() else None, is_stated)
+        return ToolUse(**json.loads(cached(key, compute).tobytes()))
+    except OSError as error:
+        raise UserError(Problem(str(program), f"cannot be read: {error.strerror}", "Check the path.")) from error
+
+
+def _use_in(program: Program, facts: ToolData, number: int | None, *, is_stated: bool) -> ToolUse:
+    feeds = [move for move in program.moves if move.feed_mm_min]
+    tools = list(dict.fromkeys(move.tool for move in feeds))
+    if tools == [None] or (len(tools) == 1 and not is_stated):
+        number = tools[0]
+    elif number is None or number not in tools:
+        cause = (
+            f"the program cuts with {', '.join(map(tool_name, tools)) or 'no tool'}, and none is known to be this one"
+        )
+        raise UserError(Problem(str(program.path), cause, "Give its T number in a `tool_number` column of cuts.csv."))
+    stock = program.setup.stock
+    # A program that names no stock, and mills only below Z0, follows the custom of setting Z0 on the top.
+    if stock is None and all(move.end[2] < 0 for move in feeds if move.is_sideways and move.start[2] == move.end[2]):
+        stock = Stock.below(0.0)
+    setup = Setup(every_tool=facts, stock=stock)
+    if number is not None:
+        setup = Setup({**program.setup.tools, number: facts.over(program.setup.tool(number))}, stock=stock)
+    return next(use for use in summarise(replace(program, setup=setup)).tools if use.tool == number)
+
+
+def _evidence(tool: Tool, cut: Cut, edges_hz: tuple[float, ...]) -> Evidence:
+    found = Evidence()
+    problems: list[Problem] = []
+    if cut.program:
+        try:
+            use = programmed_use(cut.program, tool)
+            volume_mm3 = use.removed_volume_mm3 or None
+            found = Evidence(programmed=use, volume_mm3=volume_mm3, volume_from="program" if volume_mm3 else None)
+        except UserError as error:
+            problems += error.problems
+    if cut.recording and vibration_of(cut.recording.channels):
+        try:
+            found = _with_vibration(found, cut.recording, _cutter(tool) if found.volume_mm3 is None else None, edges_hz)
+        except UserError as error:
+            problems += error.problems
+    return replace(found, problems=tuple(problems))
+
+
+def _cutter(tool: Tool) -> Cutter | None:
+    try:
+        return ToolData(tool.diameter_mm, corner_radius_mm=tool.corner_radius_mm).cutter()
+    except ShapeError:
+        return None
+
+
+def _with_vibration(found: Evidence, source: Source, cutter: Cutter | None, edges_hz: tuple[float, ...]) -> Evidence:
+    def compute() -> Array:
+        analysis = analyse(source, Detection(is_one_cut=True), with_positions=cutter is not None)
+        volumes = volumes_from_positions(analysis, cutter) if cutter else None
+        return np.array([analysis.cutting_time_min, sum(volumes or [math.nan]), *_bands(analysis, edges_hz).flat])
+
+    stored = cached(cache_key(source.path, "vibration", VERSION, source, cutter, edges_hz), compute)
+    recorded_min, volume_mm3, channels = float(stored[0]), float(stored[1]), vibration_of(source.channels)
+    spectra = {
+        channel.name: bands * (factor(channel.unit, "m/s2") or 1) ** 2
+        for channel, bands in zip(channels, stored[2:].reshape(len(channels), -1), strict=True)
+        if np.isfinite(bands).any()
+    }
+    if spectra:
+        found = replace(found, spectra=spectra, recorded_min=recorded_min)
+    return replace(found, volume_mm3=volume_mm3, volume_from="positions") if volume_mm3 > 0 else found
+
+
+def _bands(analysis: Analysis, edges_hz: tuple[float, ...]) -> Array:
+    """The mean density in each band over all operations, shape (channels, bands)."""
+    densities = np.ma.masked_invalid([operation.density for operation in analysis.operations])
+    weights = [operation.duration_s for operation in analysis.operations]
+    density = np.ma.filled(np.ma.average(densities, axis=0, weights=weights), np.nan)
+    centres_hz, edges = analysis.frequencies_hz, np.array(edges_hz)
+    half_bin_hz = centres_hz[1] / 2
+    tops, bottoms = (
+        np.minimum(edges[1:, None], centres_hz + half_bin_hz),
+        np.maximum(edges[:-1, None], centres_hz - half_bin_hz),
+    )
+    shares = np.maximum(tops - bottoms, 0) / np.diff(edges)[:, None]  # of each band, that each bin covers
+    return np.where(edges[1:] <= centres_hz[-1] + 2 * half_bin_hz, density @ shares.T, np.nan)

@@ -1,0 +1,62 @@
+"""Which G and M codes are understood, which change nothing, and which are refused."""
+
+from collections.abc import Iterable
+
+from fedwear_client.machining.nc.blocks import Block
+from fedwear_client.machining.nc.faults import POST_WITHOUT, BlockError, Notes
+
+MOTIONS = frozenset({0, 1, 2, 3})
+CYCLES = frozenset({73, 74, 76, 81, 82, 83, 84, 84.2, 84.3, 85, 86, 89})
+WORK_OFFSETS = frozenset({54, 54.1, 55, 56, 57, 58, 59, 154})
+ONE_SHOT = frozenset({4, 10, 28, 30, 52, 53, 92})
+"""Codes that take the block's coordinates for themselves."""
+
+SMOOTHING = frozenset({5, 5.1, 8, 61.1, 64, 103, 187})
+"""Look-ahead and tolerance settings, whose P, Q, R and E words say nothing about the path."""
+
+_MODES = {17, 18, 19, 20, 21, 40, 41, 42, 80, 90, 90.1, 91, 91.1, 93, 94, 95, 98, 99}
+# Tool length offsets put the tip on the programmed point. The rest are exact stops, and cancel what is never on.
+_WITHOUT_EFFECT = {9, 11, 15, 23, 43, 44, 49, 50, 50.1, 61, 62, 63, 67, 69, 97}
+_KNOWN_G = MOTIONS | CYCLES | WORK_OFFSETS | ONE_SHOT | SMOOTHING | _MODES | _WITHOUT_EFFECT
+_KNOWN_M = {*range(12), 13, 14, 19, 29, 30, 48, 49, 88, 89, 97, 98, 99}
+_EXTERNAL_CALL = 198
+_NAMES = {
+    6.2: "NURBS",
+    7.1: "cylindrical interpolation",
+    12: "circular pocket",
+    12.1: "polar interpolation",
+    13: "circular pocket",
+    16: "polar coordinates",
+    31: "probing",
+    32: "thread cutting",
+    33: "thread cutting",
+    43.4: "tool centre point control",
+    43.5: "tool centre point control",
+    47: "engraving",
+    51: "scaling",
+    51.1: "mirroring",
+    66: "modal macro call",
+    68: "coordinate rotation",
+    68.2: "tilted working plane",
+    70: "a turning cycle, a bolt circle or inches, depending on the control",
+    71: "a turning cycle, a bolt arc or millimetres, depending on the control",
+    87: "back boring",
+    88: "boring with manual return",
+    96: "constant surface speed, for turning",
+    150: "pocket cycle",
+}
+
+
+def unsupported(blocks: Iterable[Block], notes: Notes) -> list[BlockError]:
+    """Every code that would change the result, each with the first line that runs it."""
+    found: dict[str, int] = {}
+    for block in blocks:
+        for code in block.g:
+            if code not in _KNOWN_G:
+                found.setdefault(f"G{code:g} ({_NAMES[code]})" if code in _NAMES else f"G{code:g}", block.line)
+        for code in block.m:
+            if code == _EXTERNAL_CALL:
+                found.setdefault("M198 (call of an external subprogram)", block.line)
+            elif code not in _KNOWN_M:
+                notes.add(block.line, f"M{code:g} is the machine builder's own, and is taken to move nothing")
+    return [BlockError(f"{name} is not supported", POST_WITHOUT, line) for name, line in found.items()]

@@ -1,0 +1,106 @@
+"""Sorting a folder's files into wear logs, recordings and photos."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fedwear_client.onboarding.questions import Answers
+from fedwear_client.onboarding.vocabulary import is_wear, known_names, rank
+from fedwear_common.data import limits
+from fedwear_common.data.folder.books import TOOLS_FILE
+from fedwear_common.data.formats.catalogue import SUFFIXES
+from fedwear_common.data.formats.text_chunks import read_head
+from fedwear_common.data.layout import Layout, describe
+from fedwear_common.data.names import natural_key
+from fedwear_common.data.tables.sheets import Sheet, read_sheets, text_sheet
+from fedwear_common.data.tables.table import HEADER_SEARCH_ROWS, Heading, Table, find_table, row_headings, table_at
+from fedwear_common.data.tables.workbooks import WORKBOOK_SUFFIXES
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.progress import Progress
+
+_PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff")
+_MOST_FILES = 1_000_000
+
+
+@dataclass
+class Survey:
+    """`logs` has a table for each sheet; `recordings` the layout and sample rate of each file that can be read."""
+
+    logs: dict[Path, list[Table]] = field(default_factory=dict)
+    recordings: dict[Path, tuple[Layout, float | None]] = field(default_factory=dict)
+    photos: list[Path] = field(default_factory=list)
+    left_out: list[Problem] = field(default_factory=list)
+
+
+def survey_folder(folder: Path, answers: Answers, progress: Progress) -> Survey:
+    survey = Survey()
+    names = [name for names in answers.columns.values() for name in names if "{" not in name]
+    for given in answers.logs:
+        path = folder / given if (folder / given).exists() else given
+        survey.logs[path] = _tables(read_sheets(path), names, is_named=True)
+        if not survey.logs[path]:
+            raise UserError(Problem(str(path), "has no header that is known", "Name its columns with --column."))
+    named = {path.resolve() for path in survey.logs}
+    paths = sorted((path for path in _files(folder) if path.resolve() not in named), key=lambda p: natural_key(str(p)))
+    for done, path in enumerate(paths, 1):
+        progress("Looking at files", done, len(paths))
+        suffix = path.suffix.lower()
+        try:
+            if not str(path.relative_to(folder)).replace("\N{NO-BREAK SPACE}", " ").isprintable():
+                survey.left_out.append(Problem(ascii(str(path)), "has a name that is not plain text", "Rename it."))
+            elif suffix in _PHOTO_SUFFIXES:
+                survey.photos.append(path)
+            elif not answers.logs and (tables := _as_log(path, names)):
+                survey.logs[path] = tables
+            elif suffix in SUFFIXES:
+                survey.recordings[path] = describe(path)
+            elif suffix in WORKBOOK_SUFFIXES and not answers.logs:
+                remedy = "If it is a wear log, name it with --log and its columns with --column."
+                survey.left_out.append(Problem(str(path), "has no columns of a wear log", remedy))
+        except UserError as error:
+            survey.left_out += error.problems
+    return survey
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    count = 0
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        count += len(names)
+        limits.refuse_above(_MOST_FILES, count, "files", folder)
+        paths = (Path(parent, name) for name in names if not name.startswith((".", "~$")))
+        yield from (path for path in paths if path.is_file() and path != folder / TOOLS_FILE)
+
+
+def _as_log(path: Path, names: Sequence[str]) -> list[Table]:
+    if path.suffix.lower() not in WORKBOOK_SUFFIXES:
+        if SUFFIXES.get(path.suffix.lower()) != "delimited" or not os.access(path, os.R_OK):
+            return []
+        # The top of a text file tells a log from a recording, which may be huge.
+        top = text_sheet(path, "\n".join(read_head(path)[1][:HEADER_SEARCH_ROWS]))
+        if not _tables([top], names):
+            return []
+    return _tables(read_sheets(path), names)
+
+
+def _tables(sheets: Sequence[Sheet], names: Sequence[str], *, is_named: bool = False) -> list[Table]:
+    """Those with a column for wear, or with one for the tool and one more that is known."""
+    tables = []
+    for sheet in sheets:
+        table = find_table(sheet, names) if names else None
+        if table and (is_named or sum(bool(table.find(name)) for name in names) == len(names)):
+            tables.append(table)
+            continue
+        rows = [_recognised(row_headings(row)) for row in sheet.rows[:HEADER_SEARCH_ROWS]]
+        best = max(rows, key=len, default=set())
+        table = table_at(sheet, rows.index(best)) if best else None
+        found = _recognised(table.headings) if table else set()
+        if table and table.rows and (is_named or "wear_um" in found or ("tool" in found and len(found) > 1)):
+            tables.append(table)
+    return tables
+
+
+def _recognised(headings: Sequence[Heading]) -> set[str]:
+    found = {name for name in known_names() for heading in headings if rank(heading, name) is not None}
+    return found | ({"wear_um"} if any(map(is_wear, headings)) else set())

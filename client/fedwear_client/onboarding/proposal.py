@@ -1,0 +1,194 @@
+"""From a folder of exports to a proposed site.toml and list of cuts."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedwear_client.onboarding.channel_proposal import (
+    columns_of,
+    number_between,
+    propose_channels,
+    propose_rate_hz,
+    usual_layout,
+)
+from fedwear_client.onboarding.inventory import Survey, survey_folder
+from fedwear_client.onboarding.log_proposal import propose_log
+from fedwear_client.onboarding.naming import Key, place_files
+from fedwear_client.onboarding.questions import Answers, Interview
+from fedwear_client.onboarding.site_toml import site_toml
+from fedwear_common.data.export import csv_bytes
+from fedwear_common.data.folder.books import CUTS_FILE
+from fedwear_common.data.folder.fields import STANDARD_NAMES
+from fedwear_common.data.folder.loading import Findings, read_with
+from fedwear_common.data.folder.site_file import (
+    DEFAULT_WEAR_LIMIT_UM,
+    SITE_FILE,
+    Column,
+    SiteFile,
+    WearLog,
+    parse_site_file,
+)
+from fedwear_common.data.names import listing, natural_key
+from fedwear_common.data.tables.sheets import text_sheet
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.progress import Progress, silent
+from fedwear_common.storage import write_atomically
+
+_SECOND_CUTS_FILE = "cuts-recorded.csv"
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """`files` are to be written; `findings` is what the folder will then read as."""
+
+    files: Mapping[Path, bytes]
+    findings: Findings
+    notes: tuple[Problem, ...]
+
+    def write(self) -> None:
+        _refuse_existing(*self.files)
+        for path, content in self.files.items():
+            write_atomically(path, content)
+
+
+def _refuse_existing(*paths: Path) -> None:
+    for path in paths:
+        if os.path.lexists(path):
+            raise UserError(Problem(str(path), "exists, and is never overwritten", "Edit it, or move it away first."))
+
+
+def survey_for(folder: Path, out: Path, answers: Answers, *, progress: Progress = silent) -> Survey:
+    """What is in `folder`, if a site folder can be made of it at `out`."""
+    if not folder.is_dir():
+        raise UserError(Problem(str(folder), "is not a folder", "Name the folder with the exports and the wear log."))
+    _refuse_existing(out / SITE_FILE)
+    survey = survey_folder(folder, answers, progress)
+    if not survey.logs and not survey.recordings:
+        remedy = "Put them into it, or name a wear log with --log."
+        raise UserError(*survey.left_out, Problem(str(folder), "has no recordings and no wear log to read", remedy))
+    return survey
+
+
+def propose(folder: Path, out: Path, survey: Survey, answers: Answers, interview: Interview) -> Proposal:
+    """Raises UserError with every question that is left open."""
+    notes = list(survey.left_out)
+    logs = [propose_log(path, _from(out, path), tables, answers, interview) for path, tables in survey.logs.items()]
+    parameters = dict.fromkeys(name for log in logs for name in log.columns if name not in STANDARD_NAMES)
+    # Unchecked for now: the text of site.toml is checked as a whole at the end, as if a person had written it.
+    name = answers.name or folder.resolve().name
+    settings = SiteFile.model_construct(name=name, parameters=tuple(parameters), wear_logs=tuple(logs))
+
+    recordings = _usual_recordings(survey, notes)
+    if recordings:
+        channels = propose_channels(usual_layout(survey.recordings), answers, interview)
+        rate_hz = propose_rate_hz([survey.recordings[path][1] for path in recordings], answers, interview)
+        settings = settings.model_copy(update={"channels": channels, "sample_rate_hz": rate_hz})
+    question, usual = "At what flank wear, in µm, is a tool worn out?", f"{DEFAULT_WEAR_LIMIT_UM:g}"
+    limit_um = interview.ask(question, "--wear-limit-um", answers.wear_limit_um, number_between(10, 10_000), usual)
+    if interview.open:
+        raise UserError(*dict.fromkeys(interview.open))
+
+    logs = [_with_folders(log, out, {"recording": recordings, "photo": survey.photos}) for log in logs]
+    settings = settings.model_copy(update={"wear_limit_um": limit_um, "wear_logs": tuple(logs)})
+    files: dict[Path, bytes] = {}
+    if rows := _list_of_cuts(folder, out, settings, recordings, survey.photos, answers, notes):
+        is_taken = out.is_dir() and any(path.name.lower() == CUTS_FILE for path in out.iterdir())
+        name = _SECOND_CUTS_FILE if is_taken else CUTS_FILE
+        settings = settings.model_copy(update={"wear_logs": (*[WearLog(file=name)] * is_taken, *logs)})
+        files[out / name] = csv_bytes(rows[0], rows[1:])
+    drafts = [text_sheet(path, content.decode()) for path, content in files.items()]
+    text = site_toml(settings)
+    files[out / SITE_FILE] = text.encode()
+    _refuse_existing(*files)
+    return Proposal(files, read_with(out, *parse_site_file(text, out / SITE_FILE), drafts=drafts), tuple(notes))
+
+
+def _from(out: Path, path: Path) -> str:
+    """A path as the site folder names it: relative if it is inside, so that the folder can be moved."""
+    path, out = Path(os.path.abspath(path)), Path(os.path.abspath(out))  # noqa: PTH100 (keeps links as they are)
+    return (path.relative_to(out) if path.is_relative_to(out) else path).as_posix()
+
+
+def _usual_recordings(survey: Survey, notes: list[Problem]) -> list[Path]:
+    """Those that have most of the usual columns, or exactly as many where these have no names."""
+    if not survey.recordings:
+        return []
+    layout = usual_layout(survey.recordings)
+    usual, kept = columns_of(layout), []
+    for path, (own, _) in survey.recordings.items():
+        if columns_of(own) == usual or (layout.signals[0].name and 2 * len(columns_of(own) & usual) >= len(usual)):
+            kept.append(path)
+        else:
+            cause = f"has other columns than most recordings: {listing(map(own.column, own.measured), 6)}"
+            notes.append(Problem(str(path), cause, "If another machine made it, add it by hand under [machines]."))
+    return kept
+
+
+def _with_folders(log: WearLog, out: Path, files: Mapping[str, Sequence[Path]]) -> WearLog:
+    """A log often names files without the folder that they are in."""
+    columns = dict(log.columns)
+    for name in files.keys() & columns.keys():
+        if len(parents := {_from(out, path.parent) for path in files[name]}) == 1 and parents != {"."}:
+            columns[name] = columns[name].model_copy(update={"folder": parents.pop()})
+    return log.model_copy(update={"columns": columns})
+
+
+def _list_of_cuts(
+    folder: Path,
+    out: Path,
+    settings: SiteFile,
+    recordings: Sequence[Path],
+    photos: Sequence[Path],
+    answers: Answers,
+    notes: list[Problem],
+) -> list[tuple[str, ...]]:
+    """Rows below a header, for the files that the logs do not name themselves."""
+    findings = read_with(out, settings)
+    site = findings.site
+    logged = {(tool.name, cut.number) for tool, cut in site.cuts()}
+    named = {os.path.abspath(cut.recording.path) for _, cut in site.cuts() if cut.recording}  # noqa: PTH100
+    columns: dict[str, dict[Key, Path]] = {}
+    if named:
+        left_out = [path for path in recordings if os.path.abspath(path) not in named]  # noqa: PTH100
+    else:
+        keys = place_files(folder, recordings, logged, pattern=answers.pattern, by_time=answers.by_time)
+        if mismatch := _mismatch(keys, logged, settings.wear_logs, recordings, is_told=bool(answers.pattern)):
+            raise UserError(*(findings.mistakes if settings.wear_logs else ()), mismatch)
+        columns["recording"] = {key: path for path, key in keys.items()}
+        left_out = [path for path in recordings if path not in keys]
+    if left_out:
+        cause = f"{len(left_out):,} recordings belong to no cut: {listing((path.name for path in left_out), 4)}"
+        notes.append(Problem(str(folder), cause, "Add them to the wear log." if named else "Check --pattern."))
+    known = logged | columns.get("recording", {}).keys()
+    if not any(cut.photo for _, cut in site.cuts()):
+        columns["photo"] = {key: path for path, key in place_files(folder, photos, known).items() if key in known}
+    columns = {name: paths for name, paths in columns.items() if paths}
+    listed = sorted({key for paths in columns.values() for key in paths}, key=lambda k: (natural_key(k[0]), k[1]))
+    rows = [
+        (*map(str, key), *(_from(out, paths[key]) if key in paths else "" for paths in columns.values()))
+        for key in listed
+    ]
+    return [("tool", "cut", *columns), *rows] if rows else []
+
+
+def _mismatch(
+    keys: Mapping[Path, Key], logged: set[Key], logs: Sequence[WearLog], paths: Sequence[Path], *, is_told: bool
+) -> Problem | None:
+    """A reading put beside the wrong recording would spoil a model without a sign. A pattern is taken at its word."""
+    remedy = "Say how the names are built, like --pattern '{tool}_cut{cut}'. Without {cut}, files are counted from 1."
+    if paths and not keys:
+        return Problem("--pattern", f"fits no recording, such as {paths[0]}", remedy)
+    recorded = set(keys.values())
+    both = {tool for tool, _ in recorded} & {tool for tool, _ in logged}
+    apart = both - {tool for tool, _ in recorded & logged}
+    if logged and not is_told and (stray := [path for path, key in keys.items() if key[0] in apart or not both]):
+        tool, cut = keys[stray[0]]
+        tools = listing(sorted({name for name, _ in logged}, key=natural_key), 6)
+        cause = f"looks like cut {cut} of tool {tool!r}, but the wear log (tools {tools}) has none of that tool's cuts"
+        return Problem(str(stray[0]), cause, remedy)
+    for log in logs:
+        if log.columns["cut"] == Column(value="{count}") and any(tool in both for tool, _ in recorded ^ logged):
+            cause = "has no column for the cut, and its rows do not match the recordings one to one"
+            return Problem(log.file, cause, "Add the cut's number to each row, or give --column cut=HEADING.")
+    return None

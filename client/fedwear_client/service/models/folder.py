@@ -1,0 +1,56 @@
+"""A model's folder, through which the service and the training process talk."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from fedwear_client.service.models.comparison import Trial
+from fedwear_common.settings import Settings
+
+Origin = Literal["own", "federated", "given"]
+"""From the site's data alone, from a model that its federation delivered, or from one named with --from."""
+
+
+class Order(Settings):
+    site_folder: Path
+    origin: Origin
+    budget_s: float
+    rival: int | None
+
+
+class Step(Settings):
+    """Where training stands, or why it ended."""
+
+    activity: str = "Starting"
+    share: float = 0.0
+    failure: str = ""
+
+
+@dataclass(frozen=True)
+class Workshop:
+    folder: Path
+
+    @property
+    def start(self) -> Path:
+        """A copy of the model to start from, if there is one."""
+        return self.folder / "start"
+
+    @property
+    def trial_file(self) -> Path:
+        """Written last."""
+        return self.folder / "trial.json"
+
+    def trial(self) -> Trial:
+        return Trial.model_validate_json(self.trial_file.read_bytes())
+
+    def report(self, step: Step) -> None:
+        (draft := self.folder / "step.new").write_text(step.model_dump_json(), encoding="utf-8")
+        draft.replace(self.folder / "step.json")
+
+    def step(self) -> Step:
+        try:
+            return Step.model_validate_json((self.folder / "step.json").read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return Step()

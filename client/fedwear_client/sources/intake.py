@@ -1,0 +1,101 @@
+"""Taking in one delivered file: a recording, a photo, or a note with a cut's facts. The file stays where it is."""
+
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from fedwear_client.sources.naming import Named, read_name
+from fedwear_client.store import files, photos
+from fedwear_client.store.cuts import CutFacts, note_cut
+from fedwear_client.store.entries import ToolEntry
+from fedwear_client.store.logbook import Logbook
+from fedwear_client.store.recordings import Taken, check_recording, take_recording
+from fedwear_client.store.refusals import NotFoundError, TooLargeError
+from fedwear_client.store.tool_log import Sheet
+from fedwear_client.store.tools import NewTool, start_tool
+from fedwear_common.data import limits
+from fedwear_common.data.formats.catalogue import SUFFIXES
+from fedwear_common.data.names import shown
+from fedwear_common.errors import Problem, UserError
+
+NOTE, NOTE_BYTES = ".json", 100_000
+_LIMITS = (
+    dict.fromkeys(SUFFIXES, files.RECORDING_BYTES)
+    | dict.fromkeys(photos.SUFFIXES, files.PHOTO_BYTES)
+    | {NOTE: NOTE_BYTES}
+)
+
+
+def take_in(book: Logbook, inbox: Path, path: Path, stamp: str) -> Taken:
+    name, suffix = path.relative_to(inbox).as_posix(), path.suffix.lower()
+    if suffix not in _LIMITS:
+        raise UserError(Problem(name, "it is no recording, photo or note", f"Known are {', '.join(_LIMITS)}."))
+    if (status := path.stat()).st_size > _LIMITS[suffix]:
+        raise TooLargeError(name, _LIMITS[suffix])
+    named = read_name(Path(name), lambda tool: book.named(tool) is not None)
+    sheet = _sheet(book, named, name, datetime.fromtimestamp(status.st_mtime, UTC))
+    with files.draft_of(book.folder, name) as draft:
+        _copy(path, draft)
+        limits.refuse_large_file(draft, _LIMITS[suffix])
+        if suffix in photos.SUFFIXES:
+            return photos.take_photo(book, named.tool if sheet is None else sheet.id, named.cut, draft)
+        if suffix == NOTE:
+            facts = _note(draft, named)
+            sheet = sheet or _started(book, named)
+            assert named.cut is not None
+            is_new = sheet.cut(named.cut) is None
+            note_cut(book, sheet.id, named.cut, facts)
+            return Taken(sheet.name, named.cut, "added" if is_new else "completed")
+        cut = sheet.cut(named.cut) if sheet and named.cut is not None else None
+        machine = cut.machine if cut else sheet.machine if sheet else None
+        checked = check_recording(book, draft, machine, f"{name} {stamp}")
+        if sheet is None and not checked.is_blank and (known := book.stored.get(checked.stored.file)):
+            return Taken(*known, "duplicate")
+        return take_recording(book, (sheet or _started(book, named)).id, named.cut, checked)
+
+
+def _sheet(book: Logbook, named: Named, name: str, written: datetime) -> Sheet | None:
+    """A logger goes on using a replaced tool's name, so what it wrote after the change is the successor's.
+
+    None for a tool that its first cut starts.
+    """
+    if (sheet := book.named(named.tool)) is None:
+        if named.cut is not None and named.cut <= 1:
+            return None
+        remedy = "Start it, and the file will be taken in. Only a first cut starts a tool by itself."
+        raise NotFoundError(Problem(name, f"there is no tool {shown(named.tool)}", remedy))
+    while sheet.successor and written >= _replaced(sheet):
+        sheet = book.sheet(sheet.successor)
+    return sheet
+
+
+def _replaced(sheet: Sheet) -> datetime:
+    return max(line.time for line in sheet.lines if isinstance(line.entry, ToolEntry) and line.entry.successor)
+
+
+def _started(book: Logbook, named: Named) -> Sheet:
+    if len(named.tool) > 120:
+        raise UserError(Problem("tool", "its name is longer than 120 characters", "Shorten it."))
+    return book.named(named.tool) or start_tool(book, NewTool(name=named.tool))[0]
+
+
+def _copy(path: Path, draft: Path) -> None:
+    """A file that cannot be opened is at fault; a copy that cannot be written is tried again."""
+    try:
+        source = path.open("rb")
+    except PermissionError as error:
+        raise UserError(Problem(str(draft), "the service may not read it", "Correct its permissions.")) from error
+    with source, draft.open("wb") as target:
+        shutil.copyfileobj(source, target)
+
+
+def _note(draft: Path, named: Named) -> CutFacts:
+    if named.cut is None:
+        raise UserError(Problem(str(draft), "its name has no cut number", f"Name it like {named.tool}_5{NOTE}."))
+    try:
+        return CutFacts.model_validate_json(draft.read_text(encoding="utf-8-sig", errors="replace"))
+    except ValidationError as error:
+        first, remedy = error.errors()[0], f"A note is a JSON object with any of {', '.join(CutFacts.model_fields)}."
+        raise UserError(Problem(", ".join(map(str, (draft, *first["loc"][:2]))), first["msg"], remedy)) from error

@@ -1,0 +1,115 @@
+"""Cuts and their readings. Saying the same twice changes nothing."""
+
+import statistics
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from fedwear_client.store import typed
+from fedwear_client.store.entries import CutEntry
+from fedwear_client.store.logbook import Logbook
+from fedwear_client.store.refusals import ClashError, NotFoundError
+from fedwear_client.store.tool_log import Sheet
+from fedwear_client.store.tools import Typed, Values, Words, machine_named
+from fedwear_common.data.site import Cut, WearType
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.settings import Settings
+
+MOST_CUT = 999_999
+
+
+class CutFacts(Settings):
+    """Without a time, a new cut lasts as long as the tool's cuts do. It has the tool's parameters, but for these."""
+
+    cutting_time_min: Typed | None = Field(default=None, description="The tool's total after this cut.")
+    duration_min: Typed | None = Field(default=None, description="This cut's own cutting time, in place of the total.")
+    machine: Words | None = None
+    parameters: Values = Field(default_factory=dict)
+    features: Values = Field(default_factory=dict)
+
+
+class Reading(Settings):
+    """Flank wear, one value for each edge that was measured. The worst counts, unless site.toml asks for the mean."""
+
+    edges: Annotated[list[Typed], Field(min_length=1, max_length=100, examples=[["0,21", 0.24]])]
+    unit: Literal["mm", "µm", "um"]
+    wear_type: WearType | None = None
+
+
+def note_cut(book: Logbook, tool: str, number: int, facts: CutFacts) -> Sheet:
+    if facts.cutting_time_min is not None and facts.duration_min is not None:
+        raise UserError(Problem("cut", "it has both cutting_time_min and duration_min", "Give one of them."))
+    with book.lock:
+        sheet = book.sheet(tool)
+        given: dict[str, Any] = {
+            "parameters": typed.parameters(book, facts.parameters),
+            "features": typed.features(book, facts.features),
+        }
+        if facts.cutting_time_min is not None:
+            total_min = typed.amount(facts.cutting_time_min, "cutting time", "min", zero=True)
+            given["cutting_time_min"] = _in_order(sheet, number, total_min)
+        if facts.duration_min is not None:
+            given |= {"duration_min": typed.amount(facts.duration_min, "duration", "min"), "cutting_time_min": None}
+        if facts.machine:
+            given["machine"] = machine_named(book, facts.machine)
+        return tell_cut(book, sheet, number, given)
+
+
+def enter_reading(book: Logbook, tool: str, number: int, reading: Reading) -> Sheet:
+    edges_um = tuple(typed.wear_um(edge, reading.unit) for edge in reading.edges)
+    settings = book.rig.settings
+    rules = {table.columns["wear_um"].edges for table in (settings, *settings.wear_logs) if "wear_um" in table.columns}
+    wear_um = round(statistics.fmean(edges_um), 3) if rules - {None} == {"mean"} else max(edges_um)
+    with book.lock:
+        sheet = book.sheet(tool)
+        existing_cut(sheet, number)
+        return tell_cut(book, sheet, number, {"wear_um": wear_um, "edges_um": edges_um, "wear_type": reading.wear_type})
+
+
+def remove_reading(book: Logbook, tool: str, number: int) -> Sheet:
+    with book.lock:
+        sheet = book.sheet(tool)
+        if existing_cut(sheet, number).wear_um is None:
+            return sheet
+        return tell_cut(book, sheet, number, {"wear_um": None, "edges_um": (), "wear_type": None})
+
+
+def existing_cut(sheet: Sheet, number: int) -> Cut:
+    if (cut := sheet.cut(number)) is None:
+        raise NotFoundError(Problem("cut", f"{sheet.name} has no cut {number}", "Add the cut first."))
+    return cut
+
+
+def tell_cut(book: Logbook, sheet: Sheet, number: int, given: dict[str, Any]) -> Sheet:
+    """The caller holds the book's lock."""
+    if sheet.cut(number) is None:
+        if not sheet.is_in_use and number >= sheet.next_number:
+            raise ClashError(Problem("tool", f"{sheet.name} is retired", "Start a new tool, or put this one back."))
+        if sheet.cut_min is None and (guessed_min := usual_cut_min(book)):
+            given = given | {"guessed_min": guessed_min}
+    elif told_of(sheet, number).items() >= given.items():
+        return sheet
+    book.tell(CutEntry(tool=sheet.name, cut=number, **given))
+    return book.sheets[sheet.id]
+
+
+def told_of(sheet: Sheet, number: int) -> dict[str, Any]:
+    """The latest that entries have said of each field of a cut."""
+    entries = (line.entry for line in sheet.lines if isinstance(line.entry, CutEntry) and line.entry.cut == number)
+    return {name: getattr(entry, name) for entry in entries for name in entry.model_fields_set}
+
+
+def usual_cut_min(book: Logbook) -> float | None:
+    paces = [sheet.cut_min for sheet in book.sheets.values() if sheet.cut_min]
+    return float(f"{statistics.median(paces):.3g}") if paces else None
+
+
+def _in_order(sheet: Sheet, number: int, total_min: float) -> float:
+    for cut in sheet.tool.cuts:
+        if cut.number == number or cut.number in sheet.derived or (time := cut.cutting_time_min) is None:
+            continue
+        if (total_min - time) * (number - cut.number) <= 0:
+            cause = f"{total_min:g} min at cut {number} does not fit {time:g} min at cut {cut.number}"
+            remedy = "It is the tool's total, and must rise. A cut's own time is its duration_min."
+            raise ClashError(Problem("cutting time", cause, remedy))
+    return total_min

@@ -1,0 +1,69 @@
+"""The service's own copies of recordings and photos. They are named by their content, and never change."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+from fedwear_client.store.folder import ServiceFolder
+from fedwear_common.errors import UserError
+from fedwear_common.storage import sync
+
+RECORDING_BYTES = 1_000_000_000
+PHOTO_BYTES = 50_000_000
+_HEADER_BYTES = 512
+_BLOCK_BYTES = 2**16
+
+
+@contextmanager
+def draft_of(folder: ServiceFolder, name: str) -> Iterator[Path]:
+    """A path to fill, alone in its folder. Of `name`, only the suffix is used, and messages get the name back."""
+    suffix = Path(name).suffix.lower()
+    with tempfile.TemporaryDirectory(dir=folder.scratch) as scratch:
+        draft = Path(scratch, "file" + (suffix if suffix[1:].isalnum() and len(suffix) < 12 else ""))
+        try:
+            yield draft
+        except UserError as error:
+            error.problems = tuple(replace(p, place=p.place.replace(str(draft), name)) for p in error.problems)
+            raise
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def keep(folder: ServiceFolder, draft: Path, digest: str) -> str:
+    """Move the draft among the files, durably, and return its name there."""
+    target = folder.files / f"{digest}{draft.suffix}"
+    if not target.exists():
+        sync(draft)
+        draft.replace(target)
+    sync(folder.files)
+    return target.name
+
+
+def is_start_of(part: Path, whole: Path) -> bool:
+    """Whether `part` is all of `whole`, or what there was of it while it was being written.
+
+    Windows gives a copy its full size at once, filled with zeros, and a recorder completes its header last.
+    """
+    with suppress(OSError), part.open("rb") as own, whole.open("rb") as other:
+        size = os.fstat(own.fileno()).st_size
+        if size > os.fstat(other.fileno()).st_size:
+            return False
+        other.seek(own.seek(_HEADER_BYTES if size > 16 * _HEADER_BYTES else 0))
+        while block := own.read(_BLOCK_BYTES):
+            if block != (theirs := other.read(len(block))):
+                is_begun = own.tell() > len(block) + _HEADER_BYTES or len(block.rstrip(b"\0")) > _HEADER_BYTES
+                return is_begun and theirs.startswith(block.rstrip(b"\0")) and _only_zeros(own)
+        return True
+    return False
+
+
+def _only_zeros(file: BinaryIO) -> bool:
+    return not any(block.strip(b"\0") for block in iter(lambda: file.read(_BLOCK_BYTES), b""))

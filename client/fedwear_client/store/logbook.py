@@ -1,0 +1,139 @@
+"""The site as the service knows it. Readers get immutable values; a writer's entries are on disk before they show."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from sqlalchemy import Engine
+
+from fedwear_client.store.entries import CutEntry, Entry, Line, read_lines, stamped, write_lines
+from fedwear_client.store.folder import ServiceFolder
+from fedwear_client.store.refusals import NotFoundError
+from fedwear_client.store.sensors import Rig
+from fedwear_client.store.tool_log import Sheet, id_of, overlay
+from fedwear_common.data.folder.loading import read_folder
+from fedwear_common.data.folder.site_file import SITE_FILE, read_site_file
+from fedwear_common.data.names import did_you_mean, natural_key, shown, tidy
+from fedwear_common.data.site import Site, Tool
+from fedwear_common.errors import Problem, UserError
+
+
+class Logbook:
+    """Whoever checks the book before writing to it holds `lock` over both."""
+
+    filed: Site
+    rig: Rig
+
+    def __init__(self, site_folder: Path, folder: ServiceFolder, engine: Engine) -> None:
+        self.site_folder, self.folder, self.engine = site_folder, folder, engine
+        self.lock = threading.RLock()
+        self.listeners: list[Callable[[], object]] = []
+        self.mistakes: tuple[Problem, ...] = ()
+        """Why the site folder, as it is now, cannot be used. Its last sound state is kept."""
+        self.stored: dict[str, tuple[str, int]] = {}
+        """For each recording that was taken in, its tool and cut."""
+        self.entries, self._stamp = 0, ""
+        self._watched: list[Path] = []
+        self.sheets: Mapping[str, Sheet] = {}
+        self._lines: dict[str, list[Line]] = defaultdict(list)
+        with engine.begin() as connection:
+            self._note(read_lines(connection))
+        self._load()
+
+    @property
+    def version(self) -> str:
+        """Changes with the data, and not with a restart."""
+        return f"{self.entries} {self._stamp}"
+
+    def site(self, tools: Iterable[Tool] | None = None) -> Site:
+        """The snapshot, or that of some tools. One that has not cut yet is no part of it."""
+        tools = (sheet.tool for sheet in self.sheets.values()) if tools is None else tools
+        return self.filed.with_tools(sorted((each for each in tools if each.cuts), key=lambda t: natural_key(t.name)))
+
+    def named(self, name: str) -> Sheet | None:
+        return self.sheets.get(id_of(tidy(name)))
+
+    def sheet(self, id_or_name: str) -> Sheet:
+        if found := self.sheets.get(id_or_name) or self.named(id_or_name):
+            return found
+        hint = did_you_mean(id_or_name, (sheet.name for sheet in self.sheets.values()))
+        raise NotFoundError(Problem("tool", f"there is none named {shown(id_or_name)}", f"{hint}Start it first."))
+
+    def tell(self, *entries: Entry) -> None:
+        """All of them, or none."""
+        if not entries:
+            return
+        with self.lock:
+            lines = stamped(entries)
+            added: dict[str, list[Line]] = defaultdict(list)
+            for line in lines:
+                added[id_of(line.entry.tool)].append(line)
+            changed = {
+                key: overlay(self._tools.get(key), [*self._lines.get(key, ()), *own], self.rig)
+                for key, own in added.items()
+            }
+            with self.engine.begin() as connection:
+                write_lines(connection, lines)
+            self._note(lines)
+            self.sheets = {**self.sheets, **changed}
+        self._announce()
+
+    def follow_folder(self) -> None:
+        """Load the site folder again, if one of its tables has changed."""
+        if (stamp := _stamp_of(self._watched)) == self._stamp:
+            return
+        try:
+            self._load()
+        except UserError as error:
+            self.mistakes, self._stamp = error.problems, stamp
+        self._announce()
+
+    def _load(self) -> None:
+        folder = self.site_folder
+        own = {folder / SITE_FILE, folder / "cuts.csv", folder / "tools.csv", *self._watched}
+        before = {path: _stamp_of([path]) for path in own}
+        findings = read_folder(folder)
+        if findings.mistakes:
+            raise UserError(*findings.mistakes)
+        rig = Rig(read_site_file(folder / SITE_FILE)[0], self.folder.files)
+        with self.lock:
+            self._watched = sorted(own | {origin.table.sheet.path for origin in findings.tables})
+            # As they were before reading, so that a change in between is noticed.
+            self._stamp = "".join(before.get(path) or _stamp_of([path]) for path in self._watched)
+            self._tools = {id_of(tool.name): tool for tool in findings.site.tools}
+            earlier = self.sheets if self.sheets and self.rig == rig and self._is_like(findings.site) else {}
+            sheets = {
+                key: overlay(self._tools.get(key), self._lines.get(key, ()), rig)
+                for key in {**self._tools, **self._lines}
+            }
+            self.filed, self.rig, self.mistakes = findings.site, rig, ()
+            self.sheets = {
+                key: earlier[key] if key in earlier and earlier[key].tool == sheet.tool else sheet
+                for key, sheet in sheets.items()
+            }
+
+    def _is_like(self, site: Site) -> bool:
+        return self.filed.with_tools(()) == site.with_tools(())
+
+    def _note(self, lines: Iterable[Line]) -> None:
+        for line in lines:
+            self._lines[id_of(line.entry.tool)].append(line)
+            self.entries += 1
+            if isinstance(line.entry, CutEntry) and line.entry.recording:
+                self.stored[Path(line.entry.recording.file).stem] = (line.entry.tool, line.entry.cut)
+
+    def _announce(self) -> None:
+        for listener in self.listeners:
+            listener()
+
+
+def _stamp_of(paths: Iterable[Path]) -> str:
+    stamps = []
+    for path in paths:
+        stamps.append("-;")
+        with suppress(OSError):
+            status = path.stat()
+            stamps[-1] = f"{status.st_size},{status.st_mtime_ns};"
+    return "".join(stamps)

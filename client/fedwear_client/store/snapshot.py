@@ -1,0 +1,30 @@
+"""The one snapshot, for other processes: a site's files, overlaid with what its service was told."""
+
+from pathlib import Path
+
+from fedwear_client.store.folder import ServiceFolder
+from fedwear_common.data.folder.loading import load_site
+from fedwear_common.data.folder.site_file import SITE_FILE
+from fedwear_common.data.site import Site
+
+
+def load_snapshot(site_folder: Path, state: Path | None = None) -> Site:
+    """Entries come from the folder `state`, or the usual one, if it has any about this site."""
+    folder = ServiceFolder(state.absolute()) if state else ServiceFolder.usual()
+    if not folder.database.is_file():
+        return load_site(site_folder)
+
+    from fedwear_client.store.database import is_about, open_database
+    from fedwear_client.store.logbook import Logbook
+
+    site_folder, engine = resolved(site_folder), open_database(folder.database)
+    try:
+        book = Logbook(site_folder, folder, engine)
+        return book.site() if is_about(engine, site_folder, book.filed.name) else book.filed
+    finally:
+        engine.dispose()
+
+
+def resolved(site_folder: Path) -> Path:
+    """The folder, also where its site.toml was named."""
+    return (site_folder.parent if site_folder.name == SITE_FILE else site_folder).resolve()

@@ -1,0 +1,166 @@
+"""One tool: what the site folder says of it, overlaid with its entries."""
+
+import hashlib
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from itertools import pairwise
+from typing import Any
+
+from fedwear_client.store.entries import CutEntry, Line, ToolEntry
+from fedwear_client.store.sensors import Rig
+from fedwear_common.data.site import Cut, Tool
+
+_OF_TOOL = {"tool_type", "diameter_mm", "corner_radius_mm", "teeth", "wear_limit_um", "prior_time_min", "end_reason"}
+_OF_CUT = {"cutting_time_min", "machine", "wear_um", "wear_type"}
+PACE_CUTS = 5
+
+
+def id_of(name: str) -> str:
+    """Safe in any address, whatever the name. Letter case makes no other tool, as in the site's tables."""
+    return hashlib.sha256(name.casefold().encode(errors="replace")).hexdigest()[:12]
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """`parameters`, `machine` and `cut_min` are what the next cut gets, unless it brings its own.
+
+    `derived` are the cuts whose total time nobody stated. If `is_time_guessed`, it is that of other tools.
+    """
+
+    id: str
+    tool: Tool
+    lines: tuple[Line, ...]
+    parameters: Mapping[str, float | str]
+    machine: str | None
+    cut_min: float | None
+    successor: str | None
+    derived: frozenset[int]
+    is_time_guessed: bool
+
+    @property
+    def name(self) -> str:
+        return self.tool.name
+
+    @property
+    def is_in_use(self) -> bool:
+        return self.tool.end_reason is None
+
+    @property
+    def changed(self) -> datetime | None:
+        return self.lines[-1].time if self.lines else None
+
+    def cut(self, number: int) -> Cut | None:
+        return next((cut for cut in reversed(self.tool.cuts) if cut.number == number), None)
+
+    @property
+    def next_number(self) -> int:
+        return self.tool.cuts[-1].number + 1 if self.tool.cuts else 1
+
+
+def overlay(filed: Tool | None, lines: Sequence[Line], rig: Rig) -> Sheet:
+    """Where the folder and an entry disagree, the entry holds."""
+    draft = _Draft(filed or Tool(lines[0].entry.tool, ()), rig)
+    for line in lines:
+        if isinstance(line.entry, ToolEntry):
+            draft.change_tool(line.entry)
+        else:
+            draft.change_cut(line.entry)
+    return draft.sheet(tuple(lines))
+
+
+def pace_min(cuts: Sequence[Cut]) -> float | None:
+    """How long a cut has lately taken."""
+    timed = [(cut.number, cut.cutting_time_min) for cut in cuts[-PACE_CUTS - 1 :] if cut.cutting_time_min is not None]
+    steps = [(time - earlier) / (number - before) for (before, earlier), (number, time) in pairwise(timed)]
+    return round(statistics.median(steps), 6) or None if steps else None
+
+
+@dataclass
+class _Draft:
+    tool: Tool
+    rig: Rig
+    cut_min: float | None = None
+    successor: str | None = None
+    told: dict[int, dict[str, Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.cuts = {cut.number: cut for cut in self.tool.cuts}
+        latest = self.tool.cuts[-1] if self.tool.cuts else Cut(-1)
+        self.latest, self.parameters, self.machine = latest.number, dict(latest.parameters), latest.machine
+
+    def change_tool(self, entry: ToolEntry) -> None:
+        given = entry.model_fields_set
+        self.tool = replace(self.tool, **{name: getattr(entry, name) for name in given & _OF_TOOL})
+        self.successor = entry.successor if "successor" in given else self.successor
+        self.parameters, self.machine = self.parameters | entry.parameters, entry.machine or self.machine
+        self.cut_min = entry.cut_min or self.cut_min
+        for number in self.cuts if entry.retroactive else self.told:
+            cut, told = self.cuts[number], self.told.setdefault(number, {})
+            if entry.retroactive:
+                parameters, machine = {**cut.parameters, **entry.parameters}, entry.machine or cut.machine
+                told["usual_min"] = entry.cut_min or told.get("usual_min")
+            else:
+                parameters, machine = {**entry.parameters, **cut.parameters}, cut.machine or entry.machine
+                told["usual_min"] = told.get("usual_min") or (entry.cut_min if told.get("guessed_min") else None)
+            self.cuts[number] = replace(cut, parameters=parameters, machine=machine)
+
+    def change_cut(self, entry: CutEntry) -> None:
+        told = self.told.setdefault(entry.cut, {} if entry.cut in self.cuts else {"usual_min": self.cut_min})
+        told |= {name: getattr(entry, name) for name in entry.model_fields_set}
+        cut = self.cuts.get(entry.cut) or Cut(entry.cut, machine=self.machine, parameters=self.parameters)
+        self.cuts[entry.cut] = cut = replace(
+            cut,
+            parameters={**cut.parameters, **entry.parameters},
+            features={**cut.features, **entry.features},
+            **{name: getattr(entry, name) for name in entry.model_fields_set & _OF_CUT},
+        )
+        if entry.cut >= self.latest:
+            self.latest, self.machine = entry.cut, entry.machine or self.machine
+            self.parameters = self.parameters | entry.parameters
+
+    def sheet(self, lines: tuple[Line, ...]) -> Sheet:
+        stated = [self._with_files(cut) for _, cut in sorted(self.cuts.items())]
+        cuts, is_guessed = self._timed(stated)
+        derived = frozenset(cut.number for cut in stated if cut.cutting_time_min is None)
+        cut_min = self.cut_min or (None if is_guessed else self._pace(cuts))
+        tool = replace(self.tool, cuts=tuple(cuts))
+        usual = (self.parameters, self.machine, cut_min)
+        return Sheet(id_of(tool.name), tool, lines, *usual, self.successor, derived, is_guessed)
+
+    def _with_files(self, cut: Cut) -> Cut:
+        told = self.told.get(cut.number, {})
+        if recording := told.get("recording"):
+            cut = replace(cut, recording=self.rig.source(recording, cut.machine))
+        return replace(cut, photo=self.rig.files / told["photo"]) if told.get("photo") else cut
+
+    def _pace(self, cuts: Sequence[Cut]) -> float | None:
+        if len(cuts) == 1 and self.tool.prior_time_min == 0 and cuts[0].cutting_time_min:
+            return cuts[0].cutting_time_min / max(cuts[0].number, 1)
+        return pace_min(cuts)
+
+    def _timed(self, stated: Sequence[Cut]) -> tuple[list[Cut], bool]:
+        """A new cut lasts as long as it was said to, or else as the tool's cuts do. No total passes a later one."""
+        if not self.told or not stated:
+            return list(stated), False
+        cuts: list[Cut] = []
+        number, total, is_guessed = stated[0].number - 1, self.tool.prior_time_min or 0.0, False
+        for cut in stated:
+            told = self.told.get(cut.number, {})
+            if cut.cutting_time_min is not None:
+                is_guessed = False
+            elif "usual_min" in told or told.get("duration_min"):
+                known = told.get("duration_min") or told.get("usual_min") or (None if is_guessed else self._pace(cuts))
+                if duration := known or told.get("guessed_min"):
+                    cut = replace(cut, cutting_time_min=round(total + duration * (cut.number - number), 6))
+                    is_guessed |= not known
+            if cut.cutting_time_min is not None:
+                number, total = cut.number, cut.cutting_time_min
+            cuts.append(cut)
+        ceiling = float("inf")
+        for row in reversed(range(len(cuts))):
+            if (time := cuts[row].cutting_time_min) is not None:
+                ceiling = min(ceiling, time)
+                cuts[row] = cuts[row] if time == ceiling else replace(cuts[row], cutting_time_min=ceiling)
+        return cuts, is_guessed

@@ -1,0 +1,115 @@
+"""Numbers and names as people type them: with a point or a comma, with a unit or without."""
+
+import math
+from collections.abc import Mapping
+
+from fedwear_client.store.logbook import Logbook
+from fedwear_common.data.folder.cells import split_quantity
+from fedwear_common.data.folder.site_file import checked_limit_um
+from fedwear_common.data.names import did_you_mean, listing, name_key, shown, split_suffix, tidy
+from fedwear_common.data.tables.numbers import is_missing, parse_number, scaled
+from fedwear_common.data.tables.table import as_text
+from fedwear_common.data.units import factor
+from fedwear_common.errors import Problem, UserError
+
+Typed = float | str
+LEAST_WEAR_UM, MOST_WEAR_UM = 3, 10_000
+LARGEST = 1e9
+
+
+def number(value: Typed, place: str, unit: str | None = None, given_in: str | None = None) -> float:
+    """In `unit`. A bare number is in `given_in`, if that differs."""
+    text, own_unit = split_quantity(tidy(value)) if isinstance(value, str) else ("", None)
+    found = parse_number(text.replace(",", "."), ".") if isinstance(value, str) else value
+    multiplier = factor(stated, unit) if (stated := own_unit or given_in) else 1.0
+    if found is None or multiplier is None or not math.isfinite(found) or abs(found) > LARGEST:
+        raise UserError(Problem(place, f"{shown(value)} is not a number{f' in {unit}' if unit else ''}", "Correct it."))
+    return scaled(found, multiplier)
+
+
+def amount(value: Typed, place: str, unit: str | None = None, *, zero: bool = False) -> float:
+    """A number above zero, or from `zero` up. Where it may be in the thousands, 1,200 could be either."""
+    found = number(value, place, unit)
+    if found < 0 or (found == 0 and not zero):
+        raise UserError(Problem(place, f"{shown(value)} is {'negative' if zero else 'not above 0'}", "Correct it."))
+    _refuse_grouping(value, place)
+    return found
+
+
+def wear_um(value: Typed, unit: str) -> float:
+    found = number(value, "reading", "µm", unit)
+    if 0 < found < LEAST_WEAR_UM:
+        raise UserError(Problem("reading", f"{found:g} µm is less than a microscope shows", "Did you mean mm?"))
+    if found >= MOST_WEAR_UM:
+        raise UserError(Problem("reading", f"{found / 1000:g} mm is too much for flank wear", "Did you mean µm?"))
+    if found < 0:
+        raise UserError(Problem("reading", f"{shown(value)} is negative", "Correct it."))
+    return found
+
+
+def limit_um(value: Typed) -> float:
+    try:
+        return checked_limit_um(number(value, "wear limit", "µm"))
+    except ValueError as error:
+        raise UserError(Problem("wear limit", str(error))) from error
+
+
+def text(value: str, place: str) -> str:
+    """What a table would give back as it is, so that the site can be exported."""
+    found = tidy(value)
+    if is_missing(found) or not found.isprintable():
+        raise UserError(Problem(place, f"{shown(value)} says nothing that a table could hold", "Choose other words."))
+    return found
+
+
+def parameters(book: Logbook, given: Mapping[str, Typed]) -> dict[str, float | str]:
+    """Under site.toml's names and categories. An empty value is left out."""
+    found: dict[str, float | str] = {}
+    for name, value in _listed(given, book.filed.parameters, "parameter").items():
+        if choices := categories(book, name):
+            own = {old.casefold(): new for old, new in book.rig.settings.categories.get(name, {}).items()}
+            typed = text(as_text(value), name)
+            found[name] = ({each.casefold(): each for each in choices} | own).get(typed.casefold(), typed)
+        elif name == "material" or (isinstance(value, str) and _is_word(value) and not _has_values(book, name)):
+            found[name] = text(as_text(value), name)
+        else:
+            found[name] = number(value, name, split_suffix(name)[1])
+            _refuse_grouping(value, name)
+    return found
+
+
+def features(book: Logbook, given: Mapping[str, Typed]) -> dict[str, float]:
+    return {name: number(value, name) for name, value in _listed(given, book.filed.features, "feature").items()}
+
+
+def categories(book: Logbook, parameter: str) -> list[str]:
+    """The names that this parameter has had; none if it is a number."""
+    seen = {sheet.parameters.get(parameter) for sheet in book.sheets.values()}
+    seen.update(book.rig.settings.categories.get(parameter, {}).values())
+    return sorted(value for value in seen if isinstance(value, str))
+
+
+def _has_values(book: Logbook, parameter: str) -> bool:
+    return any(parameter in sheet.parameters for sheet in book.sheets.values())
+
+
+def _is_word(value: str) -> bool:
+    return parse_number(split_quantity(tidy(value))[0].replace(",", "."), ".") is None
+
+
+def _refuse_grouping(value: Typed, place: str) -> None:
+    if isinstance(value, str):
+        point, comma = (parse_number(split_quantity(tidy(value))[0], mark) for mark in (".", ","))
+        if point is not None and comma is not None and point != comma:
+            low, high = sorted((point, comma))
+            remedy = f"Write {high:g}, or {low:.4f}."
+            raise UserError(Problem(place, f"{shown(value)} could be {low:g} or {high:g}", remedy))
+
+
+def _listed(given: Mapping[str, Typed], known: tuple[str, ...], what: str) -> dict[str, Typed]:
+    by_key = {name_key(name): name for name in known}
+    for name in given:
+        if name_key(name) not in by_key:
+            remedy = f"{did_you_mean(name, known)}site.toml lists {listing(known) or 'none'}."
+            raise UserError(Problem(what, f"the site has no {shown(name)}", remedy))
+    return {by_key[name_key(name)]: value for name, value in given.items() if not is_missing(value)}

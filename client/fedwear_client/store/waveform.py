@@ -1,0 +1,54 @@
+"""A recording, small enough to draw."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedwear_common.arrays import Array
+from fedwear_common.data.recordings import read_recording
+from fedwear_common.data.site import Source
+from fedwear_common.signals.air_cut import active_cut
+from fedwear_common.signals.faults import EXPLANATIONS, LARGEST_VALUE, bridge_gaps, find_fault, is_sound
+
+POINTS = 500
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The least and greatest value from each of the times on, so that no peak is lost."""
+
+    name: str
+    unit: str | None
+    low: list[float | None]
+    high: list[float | None]
+    fault: str | None
+
+
+@dataclass(frozen=True)
+class Waveform:
+    times_s: list[float]
+    active_s: tuple[float, float]
+    channels: list[Outline]
+
+
+def active_part(samples: Array, source: Source) -> slice:
+    """Where the tool cuts in (channels, samples), by the sound channels. Empty if there is none."""
+    sound = [row for row, signal in enumerate(samples) if is_sound(np.array(find_fault(signal)))]
+    if not sound:
+        return slice(0, 0)
+    return active_cut(np.array([bridge_gaps(samples[row]) for row in sound]), [source.channels[r].kind for r in sound])
+
+
+def waveform_of(source: Source) -> Waveform:
+    samples, rate_hz = read_recording(source).samples, source.sample_rate_hz
+    starts, active = np.unique(np.arange(POINTS) * samples.shape[1] // POINTS), active_part(samples, source)
+    channels = []
+    for channel, signal in zip(source.channels, samples, strict=True):
+        low, high = (_plain(extreme.reduceat(signal, starts)) for extreme in (np.fmin, np.fmax))
+        fault = EXPLANATIONS.get(find_fault(signal), (None,))[0]
+        channels.append(Outline(channel.name, channel.unit, low, high, fault))
+    return Waveform((starts / rate_hz).round(5).tolist(), (active.start / rate_hz, active.stop / rate_hz), channels)
+
+
+def _plain(values: Array) -> list[float | None]:
+    return [float(f"{value:.5g}") if abs(value) < LARGEST_VALUE else None for value in values.tolist()]

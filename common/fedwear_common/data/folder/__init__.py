@@ -1,0 +1,1 @@
+"""The site folder: reading it into a `Site`, and writing one."""

@@ -1,0 +1,1 @@
+"""The law of wear over a tool's life, from which the life left follows."""

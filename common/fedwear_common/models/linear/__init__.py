@@ -1,0 +1,1 @@
+"""The linear members of the default model."""

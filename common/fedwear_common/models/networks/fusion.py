@@ -1,0 +1,86 @@
+"""`fusion`: signals and photos in one model, which the federated paper leaves as future work.
+
+Each input has a branch that is trained to tell the wear by itself, so a cut or a site with only one of them both
+teaches the model and gets the most from it. How far to trust the photo over the signals is learned with them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from fedwear_common.arrays import Array, Arrays, prefixed
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.history.history import History
+from fedwear_common.models.architecture import Architecture
+from fedwear_common.models.catalogue import network_trainer
+from fedwear_common.models.networks import image, sensor_cnn
+from fedwear_common.models.survey import Survey
+from fedwear_common.models.trainer import Trainer
+from fedwear_common.task.task import Task
+
+FIRST_TRUST = 0.9
+"""A photo shows the wear itself, and its branch is at its best rounds before that of the signals has learned much."""
+TRUST_PACE = 50.0
+"""Adam moves every weight about equally far. This one has further to go than those of a layer."""
+
+
+class Network(nn.Module):
+    def __init__(self, signals: sensor_cnn.Network, photos: image.Network) -> None:
+        super().__init__()
+        self.trust = nn.Parameter(torch.tensor([FIRST_TRUST]).logit() / TRUST_PACE)
+        self.signals, self.photos = signals, photos
+
+    def forward(self, raw: Tensor, scaling: Tensor, context: Tensor, pixels: Tensor, marks: Tensor) -> Tensor:
+        by_signals, by_photo = self.signals(raw, scaling, context), self.photos(pixels, marks, context)
+        heard, seen = scaling[:, 0].any(dim=1), marks[:, 0]
+        share = seen * torch.where(heard, torch.sigmoid(TRUST_PACE * self.trust), 1.0)
+        # Detached, or the branches would learn to make up for each other, and fail alone.
+        both = torch.lerp(by_signals[:, 0].detach(), by_photo[:, 0].detach(), share)
+        return torch.column_stack([both, by_signals[:, 1], by_signals[:, 0], by_photo])
+
+
+@dataclass(frozen=True)
+class Both:
+    """The parts are the windows, each with the cut's photo."""
+
+    windows: sensor_cnn.Windows
+    photo: image.Photo
+
+    def __len__(self) -> int:
+        return len(self.windows)
+
+    def take(self, parts: Array) -> Sequence[Array]:
+        pixels, marks, _ = self.photo.take(parts)
+        return *self.windows.take(parts), pixels, marks
+
+
+class Fusion:
+    def __init__(self, task: Task) -> None:
+        self.signals, self.photos = sensor_cnn.SensorCnn(task), image.Image(task)
+        self.spans_cuts = self.signals.spans_cuts
+
+    def build(self) -> Network:
+        return Network(self.signals.build(), self.photos.build())
+
+    def pretrained(self) -> Arrays:
+        return prefixed("photos.", self.photos.pretrained())
+
+    def bags(self, survey: Survey, history: History) -> Sequence[Both]:
+        return list(map(Both, self.signals.bags(survey, history), self.photos.bags(survey, history)))
+
+
+def architecture(task: Task) -> Architecture:
+    """Where no site has one of the inputs, or the census leaves it out, the other branch is all there is."""
+    inputs = task.given_inputs
+    if not (inputs.channels or inputs.photos):
+        remedy = "List them in cuts.csv, or use the model features."
+        raise UserError(Problem(f"task {task.name}", "fusion needs recordings or photos", remedy))
+    if not inputs.photos:
+        return sensor_cnn.SensorCnn(task)
+    return Fusion(task) if inputs.channels else image.Image(task)
+
+
+def trainer(task: Task) -> Trainer:
+    return network_trainer(task, architecture(task))

@@ -1,0 +1,88 @@
+"""`image`: the ResNet regressor of "Federated Learning for Distributed CNC Tool Wear Prediction"."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fedwear_common.arrays import Array, Arrays, prefixed
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.history.history import History
+from fedwear_common.models.architecture import zeroed
+from fedwear_common.models.catalogue import network_trainer
+from fedwear_common.models.networks import backbones
+from fedwear_common.models.networks.context import context_width, contexts
+from fedwear_common.models.survey import Survey
+from fedwear_common.models.trainer import Trainer
+from fedwear_common.signals.crops import crop_of, has_sound_photo
+from fedwear_common.task.task import Task
+
+
+class Network(nn.Module):
+    """A curve from the context alone, which is all there is without a photo, plus what the photo adds."""
+
+    def __init__(self, backbone: backbones.Backbone, context: int) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.curve = zeroed(nn.Linear(context, 1))
+        self.head = zeroed(nn.Linear(backbone.width + context, 1))
+
+    def forward(self, pixels: Tensor, marks: Tensor, context: Tensor) -> Tensor:
+        """`marks` says of each part whether its cut has a photo, and whether that is the next one in `pixels`."""
+        seen, is_next = marks.unbind(dim=1)
+        blind = self.curve(context)
+        if not len(pixels):
+            return torch.cat([blind, blind], dim=1)
+        features = self.backbone(pixels)[is_next.cumsum(dim=0) - 1]
+        added = self.head(torch.cat([features, context], dim=1)) * seen[:, None]
+        return torch.cat([blind + added, blind], dim=1)
+
+
+@dataclass(frozen=True)
+class Photo:
+    """A bag of one part. Its crop is read from the cache for each use, and given once however often it is drawn."""
+
+    pixels: Callable[[], Array] | None
+    size: int
+    context: Array  # (1, width)
+
+    def __len__(self) -> int:
+        return 1
+
+    def take(self, parts: Array) -> Sequence[Array]:
+        pixels = self.pixels()[None] if self.pixels else np.empty((0, self.size, self.size, 3), np.uint8)
+        marks = np.zeros((len(parts), 2), bool)
+        marks[:, 0] = marks[0, 1] = len(pixels)
+        return pixels, marks, self.context.repeat(len(parts), axis=0)
+
+
+class Image:
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.spans_cuts = task.training.context != "none"
+        if not task.given_inputs.photos:
+            remedy = "List them in the column photo of cuts.csv, or use the model features."
+            raise UserError(Problem(f"task {task.name}", "image needs photos", remedy))
+
+    def build(self) -> Network:
+        backbone = backbones.backbone(self.task.photos, private=self.task.privacy.noise is not None)
+        return Network(backbone, context_width(self.task))
+
+    def pretrained(self) -> Arrays:
+        return prefixed("backbone.", backbones.pretrained(self.task.photos))
+
+    def bags(self, survey: Survey, history: History) -> Sequence[Photo]:
+        tool, size, bags = history.tool, self.task.photos.size, []
+        for cut, context in zip(tool.cuts, contexts(self.task, survey, history), strict=True):
+            sound = cut.photo is not None and has_sound_photo(tool, cut, size)
+            bags.append(
+                Photo(partial(crop_of, cut.photo, tool.crop, size) if cut.photo and sound else None, size, context)
+            )
+        return bags
+
+
+def trainer(task: Task) -> Trainer:
+    return network_trainer(task, Image(task))

@@ -1,0 +1,176 @@
+"""A site's part in training a network."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from fedwear_common.arrays import UPDATE, Array, Arrays, add_up, under
+from fedwear_common.history.history import History
+from fedwear_common.history.wear_scale import root_of, wear_of
+from fedwear_common.models.architecture import Architecture, Bag, to_target
+from fedwear_common.models.classes import Classifier
+from fedwear_common.models.networks.loop import (
+    adam,
+    changing,
+    curve_of,
+    device,
+    epoch,
+    fit,
+    load_weights,
+    seeded,
+    weights_of,
+)
+from fedwear_common.models.survey import Survey, survey
+from fedwear_common.models.tracking import calibration
+from fedwear_common.models.tracking.tracker import Curve
+from fedwear_common.models.trainer import Request
+from fedwear_common.task.task import Task
+
+WEIGHTS = "weights/"
+HELD_OUT_SHARE = 0.2
+PARTS_WHILE_TRAINING = 8
+"""Enough windows of a held-out cut to tell a better round from a worse."""
+
+
+@dataclass(frozen=True)
+class MeasuredTool:
+    """A screened history, and its cuts with a reading: each one's bag, and what the network should make of it."""
+
+    history: History
+    bags: Sequence[Bag]
+    targets: Array
+
+    @classmethod
+    def of(cls, architecture: Architecture, surveyed: Survey, history: History) -> "MeasuredTool":
+        history = surveyed.screen(history)
+        bags = architecture.bags(surveyed, history)
+        wear_um = history.wear_um[history.measured]
+        targets = (
+            architecture.classes(wear_um) if isinstance(architecture, Classifier) else to_target(wear_um, surveyed)
+        )
+        return cls(history, [bags[cut] for cut in np.flatnonzero(history.measured).tolist()], targets)
+
+    @property
+    def wear_um(self) -> Array:
+        return self.history.wear_um[self.history.measured]
+
+    def cuts(self) -> list[tuple[Bag, float]]:
+        return list(zip(self.bags, self.targets.tolist(), strict=True))
+
+
+def lot(task: Task, history: History) -> float:
+    """A number from 0 to 1 that the seed and the tool's name alone decide."""
+    return int.from_bytes(hashlib.sha256(f"{task.seed} {history.tool.name}".encode()).digest()[:6]) / 2**48
+
+
+def hold_out(task: Task, histories: Sequence[History]) -> tuple[list[History], list[History]]:
+    """The tools to train on, and those that decide when to stop: the `validation` split, or else a fifth."""
+    if any(history.tool.split == "validation" for history in histories):
+        held = {history.tool.name for history in histories if history.tool.split == "validation"}
+    else:
+        drawn = sorted(histories, key=lambda history: lot(task, history))
+        held = {history.tool.name for history in drawn[: round(HELD_OUT_SHARE * len(drawn))]}
+    return [h for h in histories if h.tool.name not in held], [h for h in histories if h.tool.name in held]
+
+
+def freeze_all_but(network: nn.Module, last_layers: int) -> None:
+    """Layers count in the order in which the network defines them."""
+    layers = [own for layer in network.modules() if (own := list(layer.parameters(recurse=False)))]
+    for layer in layers[:-last_layers]:
+        for parameter in layer:
+            parameter.requires_grad = False
+
+
+def local_optimiser(network: nn.Module, task: Task) -> torch.optim.Optimizer:
+    """Adam for one round. FedProx adds the gradient of µ/2 times the squared distance from the present weights."""
+    optimiser, strength = adam(network, task.training), task.strategy.proximal
+    if strength:
+        anchors = [(each, each.detach().clone()) for each in network.parameters() if each.requires_grad]
+
+        def pull_back(*_: object) -> None:
+            for parameter, anchor in anchors:
+                if parameter.grad is not None:
+                    parameter.grad.add_(parameter.detach() - anchor, alpha=strength)
+
+        optimiser.register_step_pre_hook(pull_back)
+    return optimiser
+
+
+def update(before: Arrays, network: nn.Module, *, cuts: int) -> Arrays:
+    """A round's contribution to FedAvg. What training cannot change is left out."""
+    after = weights_of(network, [name for names in changing(network) for name in names])
+    changes = {UPDATE + name: cuts * (after[name].astype(float) - before[name]) for name in after}
+    return {"cuts": np.array([float(cuts)]), **changes}
+
+
+class NetworkLearner:
+    """Scores the weights that it is sent, then trains on from them: validation costs no exchange of its own.
+
+    A site training `alone` keeps Adam's moments between rounds, which makes them one ordinary training run. It
+    may also train just its `last_layers`.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        architecture: Architecture,
+        histories: Sequence[History],
+        *,
+        alone: bool,
+        last_layers: int | None = None,
+    ) -> None:
+        self.task, self.architecture, self.alone = task, architecture, alone
+        self.trained, self.held = hold_out(task, histories)
+        self.network = architecture.build().to(device())
+        if last_layers:
+            freeze_all_but(self.network, last_layers)
+        self.optimiser = adam(self.network, self.task.training)
+        self._prepared: tuple[bytes, list[MeasuredTool], list[MeasuredTool]] | None = None
+
+    def contribute(self, request: Request) -> Arrays:
+        if request.step == "survey":
+            return survey(
+                self.task.given_inputs, [h for h in (*self.trained, *self.held) if h.tool.split != "validation"]
+            )
+        surveyed = Survey.from_arrays(request.arrays)
+        trained, held = self._tools(surveyed)
+        load_weights(self.network, under(WEIGHTS, request.arrays))
+        if request.step == "calibrate":
+            scatter = float(request.arrays["scatter"][0])
+            scores = (calibration.score_settings(surveyed, t.history, self._curve(t, surveyed), scatter) for t in held)
+            return add_up(calibration.SHAPES, scores)
+        errors = add_up({"errors": (4,)}, (self._errors(tool, surveyed) for tool in held))
+        return errors if request.step == "score" else {**errors, **self._train(trained, request)}
+
+    def _train(self, tools: Sequence[MeasuredTool], request: Request) -> Arrays:
+        training, cuts = self.task.training, [cut for tool in tools for cut in tool.cuts()]
+        rng = np.random.default_rng([self.task.seed, request.round])
+        optimiser = self.optimiser if self.alone else local_optimiser(self.network, self.task)
+        with seeded(int(rng.integers(2**32))):
+            for _ in range(training.epochs):
+                fit(self.network, optimiser, epoch(cuts, training, rng), training)
+        return update(under(WEIGHTS, request.arrays), self.network, cuts=len(cuts))
+
+    def _errors(self, tool: MeasuredTool, surveyed: Survey) -> Arrays:
+        """One tool, its readings, their summed error in µm, and their mean squared error in the root."""
+        roots, wear_um = self._curve(tool, surveyed, PARTS_WHILE_TRAINING).full, tool.wear_um
+        squared = np.mean((roots - root_of(wear_um)) ** 2)
+        return {"errors": np.array([1, len(wear_um), np.abs(wear_of(roots) - wear_um).sum(), squared])}
+
+    def _curve(self, tool: MeasuredTool, surveyed: Survey, most_parts: int | None = None) -> Curve:
+        return curve_of(self.network, tool.bags, surveyed, most_parts=most_parts)
+
+    def _tools(self, surveyed: Survey) -> tuple[list[MeasuredTool], list[MeasuredTool]]:
+        """Prepared once, as the survey stays the same through a run."""
+        key = b"".join(array.tobytes() for array in surveyed.to_arrays().values())
+        if self._prepared is None or self._prepared[0] != key:
+            trained, held = (
+                [MeasuredTool.of(self.architecture, surveyed, history) for history in histories]
+                for histories in (self.trained, self.held)
+            )
+            self._prepared = (key, trained, held)
+        return self._prepared[1:]

@@ -1,0 +1,142 @@
+"""`sensor-cnn`: the 1D-CNN of "Federated Learning for Distributed CNC Tool Wear Prediction".
+
+The paper does not give the layers. These are few and narrow, since a federation has tens of tools.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fedwear_common.arrays import Array, Arrays
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.history.history import History
+from fedwear_common.models.architecture import head, zeroed
+from fedwear_common.models.catalogue import network_trainer
+from fedwear_common.models.networks.context import context_width, contexts
+from fedwear_common.models.networks.stored_windows import StoredWindows
+from fedwear_common.models.survey import Survey
+from fedwear_common.models.trainer import Trainer
+from fedwear_common.signals.faults import is_sound
+from fedwear_common.signals.summary import Reader
+from fedwear_common.task.task import Task
+
+FOLD = 8
+"""The first stride. So many samples are read as one with more channels, since processors are slow on few."""
+
+
+class SignalEncoder(nn.Module):
+    """From windows to rows of `width`: their shape, and each channel's levels."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.width = 32 + 2 * channels
+        self.convolutions = nn.Sequential(
+            *_block(_Convolution(FOLD * channels, 16, kernel_size=2, padding=1)),
+            *_block(_Convolution(16, 32, kernel_size=5, stride=4, padding=2)),
+            *_block(_Convolution(32, 32, kernel_size=5, stride=2, padding=2)),
+        )
+
+    def forward(self, raw: Tensor, scaling: Tensor) -> Tensor:
+        """`raw` is (windows, samples, channels), and is overwritten."""
+        sound, per_deviation, per_rms = scaling.unbind(dim=1)
+        samples = raw.shape[1] // FOLD * FOLD
+        folded = raw[:, :samples].reshape(len(raw), 1, samples // FOLD, -1)
+
+        def total(values: Tensor) -> Tensor:
+            return values.sum(dim=2).view(len(raw), FOLD, -1).sum(dim=1)
+
+        mean = total(folded) / samples
+        folded.sub_(mean.repeat(1, FOLD)[:, None, None]).mul_(per_deviation.repeat(1, FOLD)[:, None, None])
+        deviation = (total(folded.square()) / (samples - 1)).sqrt()
+        # GroupNorm removes the amplitude, which says most about wear, so it is passed on directly.
+        levels = [torch.log(deviation + 0.05) * sound, torch.asinh(mean * per_rms)]
+        return torch.cat([self.convolutions(folded.permute(0, 3, 1, 2)).mean(dim=(2, 3)), *levels], dim=1)
+
+
+class Network(nn.Module):
+    """A curve from the context alone, which is all there is without a recording, plus what the window adds."""
+
+    def __init__(self, channels: int, context: int) -> None:
+        super().__init__()
+        self.signals = SignalEncoder(channels)
+        self.curve = zeroed(nn.Linear(context, 1))
+        self.head = head(self.signals.width + context)
+
+    def forward(self, raw: Tensor, scaling: Tensor, context: Tensor) -> Tensor:
+        blind, heard = self.curve(context), scaling[:, 0].amax(dim=1, keepdim=True)
+        added = self.head(torch.cat([self.signals(raw, scaling), context], dim=1)) * heard
+        return torch.cat([blind + added, blind], dim=1)
+
+
+class _Convolution(nn.Conv1d):
+    """On a channels-last picture one pixel high. Conv1d itself would reorder its input and output in every pass."""
+
+    def forward(self, picture: Tensor) -> Tensor:
+        stride, padding = (1, self.stride[0]), (0, int(self.padding[0]))
+        return nn.functional.conv2d(picture, self.weight[:, :, None], self.bias, stride, padding)
+
+
+def _block(convolution: nn.Conv1d) -> list[nn.Module]:
+    return [convolution, nn.GroupNorm(4, convolution.out_channels), nn.GELU()]
+
+
+@dataclass(frozen=True)
+class Windows:
+    """A cut's windows, read from the cache for each use, so that no site's data fills memory."""
+
+    signals: StoredWindows | None
+    size: int
+    scaling: Array  # (1, 3, channels): whether each is sound, and one over its usual deviation and rms
+    faulty: list[int]
+    context: Array  # (1, width)
+
+    def __len__(self) -> int:
+        return len(self.signals) if self.signals else 1
+
+    def take(self, parts: Array) -> Sequence[Array]:
+        """A faulty channel is all zeros."""
+        if self.signals is None:
+            taken = np.zeros((len(parts), self.size, self.scaling.shape[2]), np.float32)
+        else:
+            taken = self.signals.read(parts)
+            for channel in self.faulty:
+                taken[:, :, channel] = 0
+        if len(parts) == 1:
+            return taken, self.scaling, self.context
+        return taken, self.scaling.repeat(len(parts), axis=0), self.context.repeat(len(parts), axis=0)
+
+
+class SensorCnn:
+    def __init__(self, task: Task) -> None:
+        self.task, self.inputs = task, task.given_inputs
+        self.reader = Reader.of(self.inputs, air_cut_removal=task.signals.air_cut_removal)
+        self.spans_cuts = task.training.context != "none"
+        if not self.inputs.channels:
+            remedy = "List recordings in cuts.csv and their channels in site.toml, or use the model features."
+            raise UserError(Problem(f"task {task.name}", "sensor-cnn needs recordings", remedy))
+
+    def build(self) -> Network:
+        return Network(len(self.inputs.channels), context_width(self.task))
+
+    def pretrained(self) -> Arrays:
+        return {}
+
+    def bags(self, survey: Survey, history: History) -> Sequence[Windows]:
+        size, stride = self.task.signals.window, self.task.signals.stride
+        usual, bags = survey.signals.median[:, :2].T, []
+        sounds = is_sound(history.faults) & ~np.isnan(usual[0])
+        for cut, sound, context in zip(history.tool.cuts, sounds, contexts(self.task, survey, history), strict=True):
+            signals = None
+            if cut.recording and sound.any():
+                signals = StoredWindows(partial(self.reader.signals, cut.recording), size=size, stride=stride)
+            scaling = np.array([[sound, *np.nan_to_num(1 / usual)]], np.float32)
+            bags.append(Windows(signals, size, scaling, np.flatnonzero(~sound).tolist(), context))
+        return bags
+
+
+def trainer(task: Task) -> Trainer:
+    return network_trainer(task, SensorCnn(task))

@@ -1,0 +1,1 @@
+"""Correcting a model's curve by a tool's own readings."""

@@ -1,0 +1,149 @@
+"""The task: what is trained. It is validated data, never code."""
+
+import hashlib
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fedwear_common.settings import Identifier, Label, Settings
+from fedwear_common.task.inputs import Inputs
+
+Backbone = Literal["resnet50", "resnet18", "small"]
+
+
+class Photos(Settings):
+    """The ResNets start from ImageNet. `small` is a few layers that start from nothing, and need no download."""
+
+    backbone: Backbone = "resnet50"
+    size: Annotated[int, Field(ge=32, le=512)] = 224
+    frozen: bool = True
+    """Whether a ResNet stays as it came, so that each photo passes through it once. `small` is always trained."""
+
+
+class Signals(Settings):
+    """How recordings are cut up. The defaults are the federated paper's."""
+
+    air_cut_removal: bool = True
+    window: Annotated[int, Field(ge=256, le=65_536)] = 2048
+    stride: Annotated[int, Field(ge=64, le=65_536)] = 1024
+
+
+class Classes(Settings):
+    """Where `force-mlp` parts low, middle and high wear. The defaults lie between its paper's 0, 100 and 300 µm."""
+
+    thresholds_um: Annotated[tuple[Annotated[float, Field(gt=0)], ...], Field(min_length=1, max_length=15)] = (
+        50.0,
+        200.0,
+    )
+
+    @model_validator(mode="after")
+    def _thresholds_rise(self) -> Self:
+        if list(self.thresholds_um) != sorted(set(self.thresholds_um)):
+            raise ValueError("thresholds_um must rise")
+        return self
+
+
+class Training(Settings):
+    """How a network is trained. `features` is fitted in closed form and reads none of it."""
+
+    rounds: Annotated[int, Field(ge=1, le=1000)] = 40
+    epochs: Annotated[int, Field(ge=1, le=100)] = 2
+    patience: Annotated[int, Field(ge=1, le=1000)] = 10
+    batch: Annotated[int, Field(ge=1, le=1024)] = 8
+    windows_per_cut: Annotated[int, Field(ge=1, le=64)] | Literal["all"] = 2
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 2e-3
+    huber_delta: Annotated[float, Field(gt=0)] = 1.0
+    context: Literal["conditions", "none", "paper"] = "conditions"
+
+
+class Strategy(Settings):
+    """How the coordinator combines a network's updates, and what step it then takes. Only the mean can be masked.
+
+    `proximal` is FedProx's µ: how hard each site's training is pulled back to the weights that it was sent.
+    """
+
+    aggregation: Literal["mean", "median", "trimmed-mean"] = "mean"
+    trim: Annotated[float, Field(gt=0, lt=0.5)] = 0.2
+    optimiser: Identifier = "fedavg"
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.01
+    proximal: Annotated[float, Field(ge=0, le=1e4)] = 0.0
+
+
+class Noise(Settings):
+    """Differential privacy: what a whole run may spend at each site, and the public bounds that it clips to."""
+
+    epsilon: Annotated[float, Field(ge=0.5, le=100)]
+    delta: Annotated[float, Field(ge=1e-12, le=1e-2)] = 1e-5
+    bounds: dict[Label, tuple[float, float]] = Field(default_factory=dict, max_length=512)
+
+    @model_validator(mode="after")
+    def _bounds_rise(self) -> Self:
+        for name, (low, high) in self.bounds.items():
+            if not -1e12 <= low < high <= 1e12 or (name in ("wear_um", "age") and low < 0):
+                raise ValueError(f"the bounds of {name} must be a possible low and a higher high")
+            if name.startswith("channel ") and low <= 0:
+                raise ValueError(f"the bounds of {name} are those of its standard deviation, and must be above zero")
+        return self
+
+
+class Privacy(Settings):
+    masked: bool = True
+    noise: Noise | None = None
+
+
+class Task(Settings):
+    """A task without `inputs` takes them from the site folder that it is first used on."""
+
+    format: Literal[1] = 1
+    name: Label = "default"
+    model: Identifier = "features"
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    inputs: Inputs | None = None
+    signals: Signals = Signals()
+    photos: Photos = Photos()
+    classes: Classes = Classes()
+    training: Training = Training()
+    strategy: Strategy = Strategy()
+    privacy: Privacy = Privacy()
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.strategy.aggregation != "mean" and self.privacy.masked:
+            raise ValueError(
+                f"the {self.strategy.aggregation} needs each site's own update: set privacy.masked = false"
+            )
+        if self.privacy.noise and self.training.windows_per_cut == "all":
+            raise ValueError("noise protects cuts or tools, never windows: give training.windows_per_cut a number")
+        return self
+
+    @property
+    def given_noise(self) -> Noise:
+        if self.privacy.noise is None:
+            raise ValueError("the task has no noise")
+        return self.privacy.noise
+
+    def with_noise(self, epsilon: float) -> "Task":
+        noise = (self.privacy.noise or Noise(epsilon=epsilon)).model_copy(update={"epsilon": epsilon})
+        return self.model_copy(update={"privacy": Privacy(masked=self.privacy.masked, noise=noise)})
+
+    def for_one_site(self) -> "Task":
+        """Without what only matters where contributions leave a site."""
+        return self.model_copy(update={"privacy": Privacy(), "strategy": Strategy()})
+
+    @property
+    def given_inputs(self) -> Inputs:
+        if self.inputs is None:
+            raise ValueError("the task has no inputs yet")
+        return self.inputs
+
+    @property
+    def reads_photos(self) -> bool:
+        return self.given_inputs.photos and self.model in ("image", "fusion")
+
+    @property
+    def reads_signals(self) -> bool:
+        """Recordings, or a site's own features of them."""
+        return bool(self.given_inputs.channels or self.given_inputs.features) and self.model != "image"
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
