@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fedwear.api import write_estimates
 from fedwear.benchmark import run_benchmark
-from fedwear.benchmark.results import Results
+from fedwear.benchmark.results import BenchmarkResults
 from fedwear.shop import Design, Shop, write_shop
 from fedwear.simulation import Outcome, federate
 from fedwear_common.data.folder.loading import load_site
@@ -24,7 +24,7 @@ MARKER = ".fedwear-demo"
 class Demo:
     shop: Shop
     outcome: Outcome
-    results: Results
+    results: BenchmarkResults
     model: Path
     estimates: Path
     report: Path

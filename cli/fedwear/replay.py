@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedwear.shop import Design, write_shop
-from fedwear_client.service.background import Chore
+from fedwear_client.service.background import PeriodicTask
 from fedwear_client.service.serving import Listening, Serving, open_service
 from fedwear_client.service.shopfloor import Shopfloor
 from fedwear_common.data.folder.loading import load_site
@@ -26,7 +26,7 @@ def open_replay(folder: Path, model: Path, port: int) -> Iterator[Serving]:
     shutil.rmtree(folder, ignore_errors=True)
     coming = _write_floor(folder)
     with open_service(folder / "site", folder / "state", Listening(port=port), model=model) as serving:
-        machines = Chore("Replaying", lambda: _cut(serving.floor, coming), PERIOD_S)
+        machines = PeriodicTask("Replaying", lambda: _cut(serving.floor, coming), PERIOD_S)
         machines.start()
         try:
             yield serving
@@ -51,11 +51,11 @@ def _write_floor(folder: Path) -> deque[tuple[str, deque[Cut]]]:
 
 def _cut(floor: Shopfloor, coming: deque[tuple[str, deque[Cut]]]) -> None:
     """The next machine delivers a recording. Nobody goes on cutting with a tool that the board says to change."""
-    for _ in range(len(coming) if floor.library.in_use else 0):
+    for _ in range(len(coming) if floor.registry.in_use else 0):
         name, cuts = coming[0]
         coming.rotate(-1)
-        sheet = floor.book.sheet(name)
-        if cuts and sheet.is_in_use and floor.assessor.assess(sheet).advice.action != "change":
+        tool_log = floor.book.tool_log(name)
+        if cuts and tool_log.is_in_use and floor.assessor.assess(tool_log).advice.action != "change":
             if source := (cut := cuts.popleft()).recording:
                 shutil.copyfile(source.path, floor.watcher.folder / f"{name}_{cut.number}{source.path.suffix}")
             return

@@ -12,7 +12,7 @@ from fedwear_common.errors import UserError
 from fedwear_common.progress import Progress, silent
 from fedwear_server.rounds import Driver, StoppedError, log
 from fedwear_server.runs import Run, list_runs
-from fedwear_server.transport import Courier, Pace
+from fedwear_server.transport import Pace, Transport
 
 _IDLE_POLLS = 10
 """Without a run, it looks for one this many times less often than it polls in one."""
@@ -35,21 +35,21 @@ def app_driving(
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        courier = Courier(grid, pace)
+        transport = Transport(grid, pace)
         served: set[str] = set()
         with suppress(StoppedError):
             while not stopping.is_set():
-                drivers = [Driver(run, courier, stopping, progress) for run in runs()]
+                drivers = [Driver(run, transport, stopping, progress) for run in runs()]
                 if unfinished := next((each for each in drivers if not each.run.status().is_over), None):
                     _drive(unfinished)
                     served = set()
                     continue
-                online = set(courier.online())
+                online = set(transport.online())
                 _catch_up(drivers, online - served)
                 served = online
                 if not forever:
                     return
-                stopping.wait(_IDLE_POLLS * courier.pace.poll_s)
+                stopping.wait(_IDLE_POLLS * transport.pace.poll_s)
 
     return app
 

@@ -18,11 +18,11 @@ from fedwear_common.protocol import wire
 from fedwear_common.protocol.census import count
 from fedwear_common.protocol.fixed_point import MOST_WORDS, WORD, Encoding, SumError, Words
 from fedwear_common.protocol.roster import Member
-from fedwear_common.protocol.wire import Answer, Census, Delivery, Exchange, Group, Invitation, WireError
+from fedwear_common.protocol.wire import Census, Exchange, Group, ModelDelivery, RunInvitation, SignedReply, WireError
 from fedwear_server.aggregation import aggregate
-from fedwear_server.runs import Plan, Run
+from fedwear_server.runs import Run, RunPlan
 from fedwear_server.status import Phase
-from fedwear_server.transport import Courier, unusable
+from fedwear_server.transport import Transport, unusable
 
 log = logging.getLogger("fedwear.coordinator")
 
@@ -37,7 +37,7 @@ class StoppedError(Exception):
 @dataclass
 class Driver:
     run: Run
-    courier: Courier
+    transport: Transport
     stop: threading.Event = field(default_factory=threading.Event)
     progress: Progress = silent
     _phase: Phase = "preflight"
@@ -61,35 +61,35 @@ class Driver:
         def patience(pending: Collection[str], waited_s: float) -> bool:
             if self.stop.is_set():
                 raise StoppedError
-            hoped_for = set(pending) & {*awaited, *self.courier.online()}
+            hoped_for = set(pending) & {*awaited, *self.transport.online()}
             return bool(hoped_for) and waited_s < self.run.order.deadline_s and not self.run.cancelled()
 
         card, weights = model.to_bytes()
         status = self.run.status()
         undelivered, problems = dict.fromkeys(status.undelivered), dict.fromkeys(status.problems)
-        frame = wire.pack(Delivery(run=self.run.id, card=card), weights)
-        for name, answer in self.courier.ask(self._members(undelivered), frame, patience):
+        frame = wire.pack(ModelDelivery(run=self.run.id, card=card), weights)
+        for name, answer in self.transport.ask(self._members(undelivered), frame, patience):
             if isinstance(answer, Problem):
                 problems[answer] = None
             else:
                 del undelivered[name]
         self.run.update(undelivered=tuple(undelivered), problems=tuple(problems))
 
-    def _preflight(self) -> Plan:
+    def _preflight(self) -> RunPlan:
         self._report("preflight")
         if (plan := self.run.plan()) is None:
             plan = self._invite()
             self.run.save_plan(plan)
         if plan.census is None:
             frames = {name: answer.frame for name, answer in self._ask(plan.group, wire.pack(Census(group=plan.group)))}
-            plan = Plan(group=plan.group, census=tuple(frames[name] for name in plan.group.participants))
+            plan = RunPlan(group=plan.group, census=tuple(frames[name] for name in plan.group.participants))
             self.run.save_plan(plan)
         return plan
 
-    def _invite(self) -> Plan:
+    def _invite(self) -> RunPlan:
         order = self.run.order
         contributors = order.roster.contributors
-        ready: dict[str, Answer] = {}
+        ready: dict[str, SignedReply] = {}
         refusals: list[Problem] = []
 
         def patience(pending: Collection[str], waited_s: float) -> bool:
@@ -98,8 +98,8 @@ class Driver:
                 return waited_s < _NAMING_S
             return len(ready) < order.quorum or waited_s < order.deadline_s
 
-        frame = wire.pack(Invitation(terms=order.terms))
-        for name, answer in self.courier.ask(self._members(contributors), frame, patience):
+        frame = wire.pack(RunInvitation(terms=order.terms))
+        for name, answer in self.transport.ask(self._members(contributors), frame, patience):
             if isinstance(answer, Problem):
                 refusals.append(answer)
             else:
@@ -109,9 +109,9 @@ class Driver:
             raise UserError(*refusals)
         self.run.update(problems=tuple(refusals))
         group = Group(terms=order.terms, participants=tuple(name for name in contributors if name in ready))
-        return Plan(group=group, census=None if any(each.reply.needs_census for each in ready.values()) else ())
+        return RunPlan(group=group, census=None if any(each.reply.needs_census for each in ready.values()) else ())
 
-    def _train(self, plan: Plan) -> Model:
+    def _train(self, plan: RunPlan) -> Model:
         with self._fails_the_run():
             counted = count(plan.group, self.run.order.roster, plan.census or ())
             self.run.update(left_out=counted.left_out)  # first, since it may be why the task no longer works
@@ -138,7 +138,7 @@ class Driver:
         self.run.save_model(model)
         return model
 
-    def _exchange(self, plan: Plan, number: int, request: Request, encoding: Encoding) -> Arrays:
+    def _exchange(self, plan: RunPlan, number: int, request: Request, encoding: Encoding) -> Arrays:
         if encoding.size > MOST_WORDS:
             cause = f"a contribution would take more than {wire.MOST_PAYLOAD_BYTES >> 20} MiB"
             raise UserError(Problem("task", cause, "Use fewer inputs."))
@@ -162,11 +162,11 @@ class Driver:
             remedy = "A site does not follow the protocol; the masks hide which."
             raise UserError(Problem(f"run {self.run.id}", cause, remedy)) from error
 
-    def _ask(self, group: Group, frame: bytes, reply_bytes: int = 1024) -> Iterator[tuple[str, Answer]]:
+    def _ask(self, group: Group, frame: bytes, reply_bytes: int = 1024) -> Iterator[tuple[str, SignedReply]]:
         """Every participant's answer, however long it takes: without one of them the masks do not cancel."""
         self._check_wanted()
         members = self._members(group.participants)
-        for name, answer in self.courier.ask(members, frame, self._wait, reply_bytes=reply_bytes):
+        for name, answer in self.transport.ask(members, frame, self._wait, reply_bytes=reply_bytes):
             if isinstance(answer, Problem):
                 raise UserError(answer)
             yield name, answer
@@ -191,7 +191,7 @@ class Driver:
 
     def _report(self, phase: Phase, **changes: object) -> None:
         self._phase, self._waiting = phase, None
-        status, (bytes_out, bytes_in) = self.run.status(), self.courier.take_traffic()
+        status, (bytes_out, bytes_in) = self.run.status(), self.transport.take_traffic()
         self.run.update(
             phase=phase,
             waiting_for=(),

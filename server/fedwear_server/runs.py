@@ -25,7 +25,7 @@ _ORDER, _PLAN, _STATUS, _CHECKPOINT, _CANCELLED = "order.json", "plan.json", "st
 _MODEL = "model"
 
 
-class Order(Settings):
+class RunOrder(Settings):
     """What was asked for. It never changes."""
 
     format: Literal[1] = 1
@@ -36,7 +36,7 @@ class Order(Settings):
     deadline_s: float
 
 
-class Plan(wire.Header):
+class RunPlan(wire.Header):
     """The participants, fixed once preflight has chosen them. `census` is None until it has been taken."""
 
     group: wire.Group
@@ -75,7 +75,7 @@ class Run:
         self._files = files
         self.model_folder = folder / _MODEL
         try:
-            self.order = Order.model_validate_json(files.get(_ORDER) or b"")
+            self.order = RunOrder.model_validate_json(files.get(_ORDER) or b"")
         except ValidationError as error:
             cause = "this run is damaged, or from a newer fedwear"
             raise UserError(Problem(str(folder), cause, "Upgrade fedwear, or move the folder away.")) from error
@@ -104,11 +104,11 @@ class Run:
             self._files[_CANCELLED] = b""
             self.update(phase="queued", problems=())
 
-    def plan(self) -> Plan | None:
+    def plan(self) -> RunPlan | None:
         content = self._files.get(_PLAN)
-        return Plan.model_validate_json(content) if content else None
+        return RunPlan.model_validate_json(content) if content else None
 
-    def save_plan(self, plan: Plan) -> None:
+    def save_plan(self, plan: RunPlan) -> None:
         self._files[_PLAN] = plan.model_dump_json().encode()
 
     def checkpoint(self) -> tuple[int, State] | None:
@@ -161,7 +161,7 @@ def create_run(
     now = datetime.now(UTC)
     run_id = f"{now:%Y%m%d-%H%M%S}-{now.microsecond:05x}{secrets.randbits(12):03x}"  # ids sort by time
     terms = wire.Terms(run=run_id, roster=roster.fingerprint(), task=task)
-    order = Order(created=now, terms=terms, roster=roster, quorum=quorum or contributors, deadline_s=deadline_s)
+    order = RunOrder(created=now, terms=terms, roster=roster, quorum=quorum or contributors, deadline_s=deadline_s)
     path = Path(folder or "", "runs", run_id)
     files: Files = _Folder(path) if folder else dict[str, bytes]()
     files[_STATUS] = status.model_dump_json(indent=2).encode()

@@ -10,7 +10,7 @@ from flwr.serverapp import Grid
 
 from fedwear_common.errors import Problem
 from fedwear_common.protocol.roster import Member
-from fedwear_common.protocol.wire import Answer, WireError, digest_of, read_answer
+from fedwear_common.protocol.wire import SignedReply, WireError, digest_of, read_answer
 
 log = logging.getLogger("fedwear.coordinator")
 
@@ -56,7 +56,7 @@ class _Errand:
         self.bounces, self.unanswered = self.bounces + 1, 0
 
 
-class Courier:
+class Transport:
     """A site gives the same reply to the same frame, so asking twice is always safe."""
 
     def __init__(self, grid: Grid, pace: Pace | None = None) -> None:
@@ -78,7 +78,7 @@ class Courier:
 
     def ask(
         self, sites: Iterable[Member], frame: bytes, patience: Patience, *, reply_bytes: int = 1024
-    ) -> Iterator[tuple[str, Answer | Problem]]:
+    ) -> Iterator[tuple[str, SignedReply | Problem]]:
         """Each site's answer as it arrives, or why there will be none."""
         request, began = digest_of(frame), time.monotonic()
         pending = {member.name: _Errand(member, due=began) for member in sites}
@@ -120,7 +120,7 @@ class Courier:
         for start in range(0, len(ids), batch):
             yield from self._grid.pull_messages(ids[start : start + batch])
 
-    def _read(self, message: Message, errand: _Errand, request: str) -> Answer | Problem | None:
+    def _read(self, message: Message, errand: _Errand, request: str) -> SignedReply | Problem | None:
         """None where the site is to be asked again."""
         name = errand.site.name
         if not message.has_error():

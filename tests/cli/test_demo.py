@@ -2,7 +2,7 @@ import shlex
 
 import pandas as pd
 
-from fedwear.benchmark.results import Results
+from fedwear.benchmark.results import BenchmarkResults
 from fedwear.shop import Design
 from fedwear.shop.history import plants
 
@@ -17,7 +17,7 @@ def test_the_demo_learns_the_shop_and_its_suggestions_work(fedwear, tmp_path):
     assert "report.html" in said
     assert (folder / "notes.txt").read_text() == "mine"
 
-    results = Results.model_validate_json((folder / "benchmark/results.json").read_bytes())
+    results = BenchmarkResults.model_validate_json((folder / "benchmark/results.json").read_bytes())
     assert results.score("federated").mae_um < 0.6 * results.score("mean").mae_um
     for plant in plants(Design()):
         assert len(pd.read_csv(folder / f"estimates/{plant.name}.csv")) == sum(len(life.passes) for life in plant.lives)

@@ -17,7 +17,7 @@ from fedwear_common.protocol.keys import PrivateKeys
 from fedwear_common.task.task import Privacy, Task
 from fedwear_server.rounds import Driver
 from fedwear_server.runs import create_run
-from fedwear_server.transport import Courier
+from fedwear_server.transport import Transport
 from tests.deployment.harness import PATIENCE_S, largest_difference_um
 from tests.lab import NO_ARRAYS, looks_random
 
@@ -35,7 +35,7 @@ def grid(nasa_federation):
 
 def ask(grid, members, question, payload=b""):
     frame = wire.pack(question, payload)
-    answers = dict(Courier(grid).ask(members, frame, lambda pending, waited_s: waited_s < PATIENCE_S))
+    answers = dict(Transport(grid).ask(members, frame, lambda pending, waited_s: waited_s < PATIENCE_S))
     return [answers[member.name] for member in members]
 
 
@@ -46,7 +46,7 @@ def new_group(task, roster, participants="ABC"):
 def test_each_contribution_is_noise_and_their_sum_gives_the_plain_model(nasa_federation, grid, nasa):
     received = []
 
-    class Curious(Courier):
+    class Curious(Transport):
         def ask(self, *arguments, **options):
             for name, answer in super().ask(*arguments, **options):
                 received.append(answer.payload)

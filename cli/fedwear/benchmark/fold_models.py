@@ -3,7 +3,7 @@
 from functools import partial
 
 from fedwear.benchmark.attempt import Attempt, Guess, Traffic
-from fedwear.benchmark.folds import Fold
+from fedwear.benchmark.folds import PartitionedFold
 from fedwear.simulation import Outcome, federate
 from fedwear_client.learning.personalisation import personalise
 from fedwear_client.learning.strategy import PLAIN, LocalStrategy
@@ -18,8 +18,8 @@ from fedwear_common.task.task import Task
 CLOSED_FORM = "features"
 
 
-class Trial:
-    def __init__(self, fold: Fold, progress: Progress) -> None:
+class WearModels:
+    def __init__(self, fold: PartitionedFold, progress: Progress) -> None:
         self.fold = fold
         self._progress = progress
         self._outcomes: dict[tuple[str, LocalStrategy], Outcome] = {}

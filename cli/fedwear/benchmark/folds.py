@@ -9,7 +9,7 @@ from fedwear_common.errors import Problem, UserError
 
 
 @dataclass(frozen=True)
-class Fold:
+class PartitionedFold:
     """`sites` and `pooled` hold the same tools, and none of `test`, whose hidden readings are gone.
 
     `home` is the site of the tool that was left out. A fixed split has none.
@@ -26,7 +26,7 @@ def has_fixed_split(dataset: Site) -> bool:
     return any(tool.split for tool in dataset.tools)
 
 
-def make_folds(dataset: Site, sites: Sequence[Site], readings_every: int | None) -> list[Fold]:
+def make_folds(dataset: Site, sites: Sequence[Site], readings_every: int | None) -> list[PartitionedFold]:
     """One fold for the `split` column if there is one; otherwise one for each tool that has a reading."""
     measured = [tool for tool in dataset.tools if tool.readings]
     place = f"{dataset.name}, cuts.csv"
@@ -55,14 +55,14 @@ def as_shown(tool: Tool, readings_every: int | None) -> Tool:
     return replace(tool, cuts=tuple(cuts), end_reason=None)
 
 
-def _fold(dataset: Site, sites: Sequence[Site], tested: Sequence[Tool], readings_every: int | None) -> Fold:
+def _fold(dataset: Site, sites: Sequence[Site], tested: Sequence[Tool], readings_every: int | None) -> PartitionedFold:
     names = {tool.name for tool in tested}
 
     def for_training(site: Site) -> Site:
         return site.with_tools(tool for tool in site.tools if tool.name not in names and tool.split != "test")
 
     homes = [site for site in sites if any(tool.name in names for tool in site.tools)]
-    return Fold(
+    return PartitionedFold(
         sites=tuple(map(for_training, sites)),
         pooled=for_training(dataset),
         test=dataset.with_tools(as_shown(tool, readings_every) for tool in tested),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fedwear.benchmark import rules
 from fedwear.benchmark.attempt import Attempt, Traffic
-from fedwear.benchmark.fold_models import Trial
+from fedwear.benchmark.fold_models import WearModels
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.task.inputs import Inputs
 from fedwear_common.task.task import Task
@@ -16,28 +16,28 @@ class Method:
     """A `baseline` is the same for all tasks, and is given the default one. A `trivial` one is always shown."""
 
     description: str
-    attempts: Callable[[Trial, Task], Iterator[Attempt]]
+    attempts: Callable[[WearModels, Task], Iterator[Attempt]]
     baseline: bool = False
     trivial: bool = False
 
 
-def _federated(trial: Trial, task: Task) -> Iterator[Attempt]:
+def _federated(trial: WearModels, task: Task) -> Iterator[Attempt]:
     outcome = trial.federated(task)
     traffic = Traffic(outcome.exchanges, outcome.bytes_from_sites, outcome.bytes_to_sites)
     yield trial.attempt(outcome.model, traffic=traffic)
 
 
-def _personalised(trial: Trial, task: Task) -> Iterator[Attempt]:
+def _personalised(trial: WearModels, task: Task) -> Iterator[Attempt]:
     fold = trial.fold
     for site in [fold.home] if fold.home else fold.sites:
         yield trial.attempt(trial.personalised(task, site), site=None if fold.home else site.name)
 
 
-def _centralized(trial: Trial, task: Task) -> Iterator[Attempt]:
+def _centralized(trial: WearModels, task: Task) -> Iterator[Attempt]:
     yield trial.attempt(trial.alone(task, trial.fold.pooled))
 
 
-def _local(trial: Trial, task: Task) -> Iterator[Attempt]:
+def _local(trial: WearModels, task: Task) -> Iterator[Attempt]:
     fold = trial.fold
     for site in [fold.home] if fold.home else fold.sites:
         name = None if fold.home else site.name
@@ -47,17 +47,17 @@ def _local(trial: Trial, task: Task) -> Iterator[Attempt]:
             yield Attempt(rules.without_model(fold.test), site=name)
 
 
-def _no_sensor(trial: Trial, task: Task) -> Iterator[Attempt]:
+def _no_sensor(trial: WearModels, task: Task) -> Iterator[Attempt]:
     inputs = task.given_inputs
     blind = Inputs(age_unit=inputs.age_unit, numbers=inputs.numbers, categories=inputs.categories)
     yield from _centralized(trial, task.model_copy(update={"inputs": blind}))
 
 
-def _last_reading(trial: Trial, task: Task) -> Iterator[Attempt]:
+def _last_reading(trial: WearModels, task: Task) -> Iterator[Attempt]:
     yield Attempt(rules.last_reading(trial.fold))
 
 
-def _mean(trial: Trial, task: Task) -> Iterator[Attempt]:
+def _mean(trial: WearModels, task: Task) -> Iterator[Attempt]:
     yield Attempt(rules.mean_reading(trial.fold))
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from fedwear.benchmark.folds import Fold, has_fixed_split, make_folds
+from fedwear.benchmark.folds import PartitionedFold, has_fixed_split, make_folds
 from fedwear.benchmark.methods import Method, choose_methods
-from fedwear.benchmark.results import Entrant, Evaluation
+from fedwear.benchmark.results import Entrant, Scheme
 from fedwear.partition import partition
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
@@ -15,20 +15,20 @@ from fedwear_common.task.task import Task
 
 
 @dataclass(frozen=True)
-class Plan:
+class BenchmarkPlan:
     """Each entrant's task has inputs. Bounds for noise come from the data's values, so each fold drafts its own."""
 
     dataset: Site
     sites: Sequence[Site]
-    evaluation: Evaluation
-    folds: Sequence[Fold]
+    evaluation: Scheme
+    folds: Sequence[PartitionedFold]
     tasks: Sequence[Task]
     entrants: Mapping[Entrant, tuple[Method, Task]]
 
 
 def make_plan(
     dataset: Site, tasks: Sequence[Task], *, methods: Sequence[str], column: str, readings_every: int | None, seeds: int
-) -> Plan:
+) -> BenchmarkPlan:
     for option, value in (("--seeds", seeds), ("--readings-every", readings_every)):
         if value is not None and value < 1:
             raise UserError(Problem(option, f"{value} is too small", "Give a whole number from 1 up."))
@@ -49,13 +49,13 @@ def make_plan(
         if not method.baseline
     }
     entrants |= {Entrant(method=name, task=None): (each, default) for name, each in chosen.items() if each.baseline}
-    evaluation = Evaluation(
+    evaluation = Scheme(
         split="fixed" if has_fixed_split(dataset) else "leave-one-tool-out",
         partition=column,
         readings_every=readings_every,
         seeds=tuple((tasks[0].seed + offset) % 2**32 for offset in range(seeds)),
     )
-    return Plan(dataset, sites, evaluation, folds, tasks, entrants)
+    return BenchmarkPlan(dataset, sites, evaluation, folds, tasks, entrants)
 
 
 def _named_apart(tasks: Sequence[Task]) -> Iterator[Task]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fedwear.benchmark.folds import as_shown
 from fedwear.benchmark.methods import METHODS, family
-from fedwear.benchmark.results import Entrant, Errors, Results, Score
+from fedwear.benchmark.results import BenchmarkResults, Entrant, WearErrors, WearScore
 from fedwear.benchmark.scores import rows_of
 from fedwear.benchmark.verdict import site_gains
 from fedwear_common.data.site import Site, Tool
@@ -30,17 +30,17 @@ class Breakdown:
 
     title: str
     heading: str
-    rows: dict[str, list[Errors]]
+    rows: dict[str, list[WearErrors]]
 
 
 @dataclass(frozen=True)
-class Curve:
+class ToolChart:
     tool: str
     caption: str
     figure: charts.Figure
 
 
-def report_html(dataset: Site, results: Results, estimates: pd.DataFrame) -> str:
+def report_html(dataset: Site, results: BenchmarkResults, estimates: pd.DataFrame) -> str:
     lead = results.scores[0]
     drawn = [lead, *(score for score in results.scores[1:] if score.method == "local" and score.task == lead.task)]
     return render(
@@ -66,12 +66,12 @@ def _colour(entrant: Entrant) -> str:
     return FAMILY_COLOURS.get(family(entrant.method), charts.SKY if entrant.task else charts.GREY)
 
 
-def _bar(results: Results, score: Score) -> charts.Bar:
+def _bar(results: BenchmarkResults, score: WearScore) -> charts.Bar:
     tools = [(tool, errors.mae_um) for tool, errors in score.by_tool.items()]
     return charts.Bar(results.label(score), score.mae_um, tools, _colour(score))
 
 
-def _breakdowns(results: Results) -> Iterator[Breakdown]:
+def _breakdowns(results: BenchmarkResults) -> Iterator[Breakdown]:
     scores, lead = results.scores, results.scores[0]
     if sites := [site.name for site in results.dataset.sites if site.name in lead.by_site]:
         yield Breakdown("By site", "Site", {site: [score.by_site[site] for score in scores] for site in sites})
@@ -84,18 +84,20 @@ def _breakdowns(results: Results) -> Iterator[Breakdown]:
     yield Breakdown("By tool", "Tool", {tool: [score.by_tool[tool] for score in scores] for tool in lead.by_tool})
 
 
-def _curves(dataset: Site, results: Results, estimates: pd.DataFrame, drawn: Sequence[Score]) -> Iterator[Curve]:
+def _curves(
+    dataset: Site, results: BenchmarkResults, estimates: pd.DataFrame, drawn: Sequence[WearScore]
+) -> Iterator[ToolChart]:
     first_seed = estimates[estimates["seed"] == results.evaluation.seeds[0]]
     by_tool = [rows_of(first_seed, score).groupby("tool") for score in drawn]
     for tool in [tool for tool in dataset.tools if tool.name in drawn[0].by_tool][:MOST_CURVES]:
         tables = [groups.get_group(tool.name) for groups in by_tool]
         site, mae_um = tables[0]["site"].iloc[0], (tables[0]["wear_um"] - tables[0]["measured_um"]).abs().mean()
         caption = f"off by {mae_um:.1f} µm" if pd.isna(site) else f"site {site}, off by {mae_um:.1f} µm"
-        yield Curve(tool.name, caption, _curve(results, tool, dataset.limit_um(tool), drawn, tables))
+        yield ToolChart(tool.name, caption, _curve(results, tool, dataset.limit_um(tool), drawn, tables))
 
 
 def _curve(
-    results: Results, tool: Tool, limit_um: float, drawn: Sequence[Score], tables: Sequence[pd.DataFrame]
+    results: BenchmarkResults, tool: Tool, limit_um: float, drawn: Sequence[WearScore], tables: Sequence[pd.DataFrame]
 ) -> charts.Figure:
     timed = all(cut.cutting_time_min is not None for cut in tool.cuts)
     ages = [cut.cutting_time_min if timed else cut.number for cut in tool.cuts]
@@ -112,7 +114,7 @@ def _curve(
     return charts.plot(traces, x_title=x_title, y_title="Flank wear (µm)", height=220, legend=False)
 
 
-def _readings(results: Results) -> charts.Figure:
+def _readings(results: BenchmarkResults) -> charts.Figure:
     traces = []
     for choice, colour in (("active", charts.BLUE), ("random", charts.ORANGE)):
         for name, whole in ((choice, "plain"), (f"{choice}-transfer", "transfer")):
@@ -123,7 +125,7 @@ def _readings(results: Results) -> charts.Figure:
     return charts.plot(traces, x_title="Readings trained on", y_title="Mean absolute error (µm)")
 
 
-def _convergence(results: Results) -> dict[str, charts.Figure]:
+def _convergence(results: BenchmarkResults) -> dict[str, charts.Figure]:
     """For each task that trains in rounds, a line for each run."""
     figures = {}
     for task in results.tasks:

@@ -25,14 +25,14 @@ class Dataset(Holding):
     sites: tuple[Holding, ...]
 
 
-class Evaluation(Settings):
+class Scheme(Settings):
     split: Literal["leave-one-tool-out", "fixed"]
     partition: str
     readings_every: int | None
     seeds: tuple[int, ...]
 
 
-class Errors(Settings):
+class WearErrors(Settings):
     """The mean and standard deviation of the absolute error over cuts and seeds. `cuts` counts each cut once."""
 
     mae_um: float
@@ -47,7 +47,7 @@ class Entrant(Settings):
     task: str | None
 
 
-class Score(Entrant, Errors):
+class WearScore(Entrant, WearErrors):
     """`coverage` is the share of readings within the 90% interval, and `width_um` its mean width."""
 
     tools: int
@@ -56,10 +56,10 @@ class Score(Entrant, Errors):
     coverage: float
     width_um: float
     mae_range_um: tuple[float, float] | None
-    by_site: dict[str, Errors]
-    by_wear_type: dict[str, Errors]
-    by_tool: dict[str, Errors]
-    by_seed: dict[int, Errors]
+    by_site: dict[str, WearErrors]
+    by_wear_type: dict[str, WearErrors]
+    by_tool: dict[str, WearErrors]
+    by_seed: dict[int, WearErrors]
     statuses: dict[str, int]
 
     @property
@@ -81,7 +81,7 @@ class Comparison(Settings):
     tools_better: int
 
 
-class Training(Entrant):
+class TrainingCost(Entrant):
     """`convergence_um` has the held-out error after each round, for each fold and seed. Traffic is per run."""
 
     convergence_um: tuple[tuple[float, ...], ...]
@@ -132,24 +132,24 @@ class Finding(Settings):
     detail: str
 
 
-class Results(Settings):
+class BenchmarkResults(Settings):
     """`notices` qualify all figures; `problems` name the faulty recordings of the test tools."""
 
     format: Literal[1] = 1
     dataset: Dataset
-    evaluation: Evaluation
+    evaluation: Scheme
     tasks: tuple[Task, ...]
     versions: dict[str, str]
     notices: tuple[str, ...] = ()
     verdict: tuple[Finding, ...] = ()
-    scores: tuple[Score, ...]
+    scores: tuple[WearScore, ...]
     comparisons: tuple[Comparison, ...]
-    training: tuple[Training, ...]
+    training: tuple[TrainingCost, ...]
     problems: tuple[str, ...]
     classes: tuple[ClassScore, ...] = ()
     studies: Studies = Studies()
 
-    def score(self, method: str, task: str | None = None) -> Score:
+    def score(self, method: str, task: str | None = None) -> WearScore:
         """A method's score under the named task, or else under the first."""
         for score in self.scores:
             if score.method == method and (task is None or score.task in (task, None)):

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedwear.benchmark.attempt import NO_MODEL, Guess
-from fedwear.benchmark.folds import Fold, as_shown
+from fedwear.benchmark.folds import PartitionedFold, as_shown
 from fedwear_common.data.site import Site, Tool
 
 QUANTILES = (0.05, 0.95)
 
 
-def mean_reading(fold: Fold) -> list[Guess]:
+def mean_reading(fold: PartitionedFold) -> list[Guess]:
     readings_um = [cut.wear_um for _, cut in fold.pooled.cuts() if cut.wear_um is not None]
     mean_um = float(np.mean(readings_um))
     low_um, high_um = np.quantile(readings_um, QUANTILES).tolist()
@@ -21,7 +21,7 @@ def mean_reading(fold: Fold) -> list[Guess]:
     ]
 
 
-def last_reading(fold: Fold) -> list[Guess]:
+def last_reading(fold: PartitionedFold) -> list[Guess]:
     """The latest reading revealed before the cut, and 0 before the first."""
     misses_um = [
         cut.wear_um - last_um

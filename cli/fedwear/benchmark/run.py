@@ -15,11 +15,11 @@ from threadpoolctl import threadpool_limits
 
 from fedwear.api import Location, as_site, choose_task
 from fedwear.benchmark.attempt import Attempt, Guess
-from fedwear.benchmark.fold_models import Trial
+from fedwear.benchmark.fold_models import WearModels
 from fedwear.benchmark.journal import Journal
-from fedwear.benchmark.plan import Plan, make_plan
+from fedwear.benchmark.plan import BenchmarkPlan, make_plan
 from fedwear.benchmark.report import report_html
-from fedwear.benchmark.results import Dataset, Entrant, Holding, Results, Training
+from fedwear.benchmark.results import BenchmarkResults, Dataset, Entrant, Holding, TrainingCost
 from fedwear.benchmark.scores import compare_all, score, score_classes
 from fedwear.benchmark.studies import choose_studies, run_studies
 from fedwear.benchmark.verdict import notices, verdict
@@ -44,7 +44,7 @@ class Benchmark:
     """`estimates` has a row for each method, seed and cut of a test tool, with or without a reading."""
 
     dataset: Site
-    results: Results
+    results: BenchmarkResults
     estimates: pd.DataFrame
 
     @property
@@ -97,12 +97,12 @@ def run_benchmark(
     return benchmark
 
 
-def _attempt_all(plan: Plan, journal: Journal, progress: Progress) -> Attempts:
+def _attempt_all(plan: BenchmarkPlan, journal: Journal, progress: Progress) -> Attempts:
     turns = list(product(plan.entrants.items(), plan.evaluation.seeds))
     total = len(plan.folds) * len(turns)
     attempts = defaultdict(list)
     for number, fold in enumerate(plan.folds):
-        trial = Trial(fold, progress)
+        trial = WearModels(fold, progress)
         for done, ((entrant, (method, task)), seed) in enumerate(turns, start=number * len(turns)):
             progress("Benchmark", done, total)
             seeded = task.model_copy(update={"seed": seed})
@@ -114,7 +114,7 @@ def _attempt_all(plan: Plan, journal: Journal, progress: Progress) -> Attempts:
     return attempts
 
 
-def _tabulate(plan: Plan, attempts: Attempts) -> pd.DataFrame:
+def _tabulate(plan: BenchmarkPlan, attempts: Attempts) -> pd.DataFrame:
     guesses = pd.DataFrame(
         [
             (entrant.method, entrant.task, seed, *guess)
@@ -136,10 +136,10 @@ def _tabulate(plan: Plan, attempts: Attempts) -> pd.DataFrame:
     return table[COLUMNS + MORE_COLUMNS].round({"wear_um": 3, "low_um": 3, "high_um": 3})
 
 
-def _results(plan: Plan, attempts: Attempts, predictions: pd.DataFrame) -> Results:
+def _results(plan: BenchmarkPlan, attempts: Attempts, predictions: pd.DataFrame) -> BenchmarkResults:
     dataset = plan.dataset
     everything = [attempt for handed_in in attempts.values() for _, attempt in handed_in]
-    results = Results(
+    results = BenchmarkResults(
         dataset=Dataset(
             **_holding(dataset).model_dump(),
             digest=digest(dataset),
@@ -165,9 +165,9 @@ def _holding(site: Site) -> Holding:
     return Holding(name=site.name, tools=len(site.tools), cuts=cuts, readings=readings)
 
 
-def _training(entrant: Entrant, attempts: Sequence[Attempt]) -> Training:
+def _training(entrant: Entrant, attempts: Sequence[Attempt]) -> TrainingCost:
     runs = [attempt.traffic for attempt in attempts if attempt.traffic]
-    return Training(
+    return TrainingCost(
         method=entrant.method,
         task=entrant.task,
         convergence_um=tuple(attempt.convergence_um for attempt in attempts if attempt.convergence_um),

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fedwear.benchmark.attempt import NO_MODEL
 from fedwear.benchmark.methods import family
-from fedwear.benchmark.results import ClassScore, Comparison, Entrant, Errors, Score
+from fedwear.benchmark.results import ClassScore, Comparison, Entrant, WearErrors, WearScore
 from fedwear.evaluation.bootstrap import range_of_mean
 from fedwear_common.models.classes import classes_of, metrics
 from fedwear_common.task.task import Task
@@ -20,11 +20,11 @@ def rows_of(table: pd.DataFrame, entrant: Entrant) -> pd.DataFrame:
     return table[task & table["method"].isin(methods)]
 
 
-def score(predictions: pd.DataFrame, entrant: Entrant) -> Score:
+def score(predictions: pd.DataFrame, entrant: Entrant) -> WearScore:
     rows = _with_errors(rows_of(predictions, entrant))
     miss_um = rows["wear_um"] - rows["measured_um"]
     per_tool = rows.groupby("tool")["error_um"].agg(["sum", "count"])
-    return Score(
+    return WearScore(
         method=entrant.method,
         task=entrant.task,
         **_errors(rows).model_dump(),
@@ -97,11 +97,11 @@ def _with_errors(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(error_um=(rows["wear_um"] - rows["measured_um"]).abs())
 
 
-def _errors(rows: pd.DataFrame) -> Errors:
+def _errors(rows: pd.DataFrame) -> WearErrors:
     error_um = rows["error_um"].to_numpy()
     cuts = len(set(zip(rows["tool"], rows["cut"], strict=True)))
-    return Errors(mae_um=error_um.mean(), std_um=error_um.std(), cuts=cuts)
+    return WearErrors(mae_um=error_um.mean(), std_um=error_um.std(), cuts=cuts)
 
 
-def _errors_by(rows: pd.DataFrame, column: str) -> dict[Any, Errors]:
+def _errors_by(rows: pd.DataFrame, column: str) -> dict[Any, WearErrors]:
     return {value: _errors(group) for value, group in rows.groupby(column, sort=False)}

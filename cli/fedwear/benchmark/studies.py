@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import product
 from statistics import fmean
 
-from fedwear.benchmark.fold_models import Trial
-from fedwear.benchmark.folds import Fold, as_shown
-from fedwear.benchmark.plan import Plan
+from fedwear.benchmark.fold_models import WearModels
+from fedwear.benchmark.folds import PartitionedFold, as_shown
+from fedwear.benchmark.plan import BenchmarkPlan
 from fedwear.benchmark.results import CurvePoint, NewSite, SiteWorth, Studies
 from fedwear_client.learning.personalisation import adapt
 from fedwear_client.learning.pool import Pool
@@ -22,10 +22,10 @@ from fedwear_common.progress import Progress
 from fedwear_common.task.task import Task
 
 SHARES = (0.1, 0.2, 0.3, 0.5)
-Study = Callable[[Plan, Progress], Studies]
+Study = Callable[[BenchmarkPlan, Progress], Studies]
 
 
-def readings(plan: Plan, progress: Progress, shares: Sequence[float] = SHARES) -> Studies:
+def readings(plan: BenchmarkPlan, progress: Progress, shares: Sequence[float] = SHARES) -> Studies:
     """Each local strategy at several shares of the readings. Every site follows it."""
     choices = [LocalStrategy(strategy=name, share=share) for name in ("active", "random") for share in shares]
     choices.append(LocalStrategy(share=1))
@@ -56,7 +56,7 @@ def readings(plan: Plan, progress: Progress, shares: Sequence[float] = SHARES) -
     return Studies(readings=tuple(points))
 
 
-def sites(plan: Plan, progress: Progress) -> Studies:
+def sites(plan: BenchmarkPlan, progress: Progress) -> Studies:
     """What each site adds: the error on everybody else's tools, with the site in the federation and without it."""
     with_it: dict[str, list[float]] = defaultdict(list)
     without_it: dict[str, list[float]] = defaultdict(list)
@@ -66,7 +66,7 @@ def sites(plan: Plan, progress: Progress) -> Studies:
         for site in fold.sites:
             if (fold.home is None or site.name != fold.home.name) and Pool((others := _without(fold, site)).pooled):
                 with_it[site.name] += everybody
-                without_it[site.name] += _errors_um(plan, Trial(others, progress).federated(task).model, fold.test)
+                without_it[site.name] += _errors_um(plan, WearModels(others, progress).federated(task).model, fold.test)
     worths = (
         SiteWorth(site=site.name, with_um=fmean(with_it[site.name]), without_um=fmean(without_it[site.name]))
         for site in plan.sites
@@ -75,14 +75,14 @@ def sites(plan: Plan, progress: Progress) -> Studies:
     return Studies(sites=tuple(worths))
 
 
-def new_site(plan: Plan, progress: Progress) -> Studies:
+def new_site(plan: BenchmarkPlan, progress: Progress) -> Studies:
     """Each site in turn comes late, with one measured tool, to the model of the others. It is tested on the rest."""
     fixed = plan.folds[0] if plan.evaluation.split == "fixed" else None
     whole = fixed or replace(plan.folds[0], sites=tuple(plan.sites), pooled=plan.dataset)
     errors_um: dict[str, list[float]] = defaultdict(list)
     for done, (site, seed) in enumerate(turns := list(product(whole.sites, plan.evaluation.seeds))):
         progress("A new site", done, len(turns))
-        trial, task = Trial(_without(whole, site), progress), plan.tasks[0].model_copy(update={"seed": seed})
+        trial, task = WearModels(_without(whole, site), progress), plan.tasks[0].model_copy(update={"seed": seed})
         for tool in Pool(site).tools if Pool(trial.fold.pooled) else ():
             rest = (as_shown(other, whole.readings_every) for other in Pool(site).tools if other is not tool)
             measured, test = site.with_tools([tool]), fixed.test if fixed else site.with_tools(rest)
@@ -104,25 +104,25 @@ def choose_studies(names: Sequence[str]) -> list[Study]:
     return [study for name, study in STUDIES.items() if name in names]
 
 
-def run_studies(plan: Plan, studies: Sequence[Study], progress: Progress) -> Studies:
+def run_studies(plan: BenchmarkPlan, studies: Sequence[Study], progress: Progress) -> Studies:
     found = (study(plan, progress) for study in studies)
     return Studies(**{name: getattr(each, name) for each in found for name in each.model_fields_set})
 
 
-def _turns(plan: Plan, activity: str, progress: Progress) -> Iterator[tuple[Trial, Task]]:
+def _turns(plan: BenchmarkPlan, activity: str, progress: Progress) -> Iterator[tuple[WearModels, Task]]:
     for done, fold in enumerate(plan.folds):
         progress(activity, done, len(plan.folds))
-        trial = Trial(fold, progress)
+        trial = WearModels(fold, progress)
         for seed in plan.evaluation.seeds:
             yield trial, plan.tasks[0].model_copy(update={"seed": seed})
 
 
-def _without(fold: Fold, absent: Site) -> Fold:
+def _without(fold: PartitionedFold, absent: Site) -> PartitionedFold:
     others = tuple(site for site in fold.sites if site.name != absent.name)
     return replace(fold, sites=others, pooled=fold.pooled.with_tools(tool for site in others for tool in site.tools))
 
 
-def _errors_um(plan: Plan, model: Model, test: Site) -> list[float]:
+def _errors_um(plan: BenchmarkPlan, model: Model, test: Site) -> list[float]:
     """For each cut of the test tools that has a reading, hidden or not."""
     names = {tool.name for tool in test.tools}
     truth = {(tool.name, cut.number): cut.wear_um for tool, cut in plan.dataset.cuts() if tool.name in names}

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from rich import box
 from rich.table import Table
 
-from fedwear.benchmark.results import Results, Studies
+from fedwear.benchmark.results import BenchmarkResults, Studies
 from fedwear.terminal import console
 
 
-def print_summary(results: Results) -> None:
+def print_summary(results: BenchmarkResults) -> None:
     if results.dataset.simulated:
         console.print("Simulated data: these figures show that the software works, not how accurate it is.")
     for notice in results.notices:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fedwear.benchmark.attempt import NO_MODEL
 from fedwear.benchmark.fold_models import CLOSED_FORM
 from fedwear.benchmark.methods import METHODS, family
-from fedwear.benchmark.results import Comparison, Finding, Results, Score
+from fedwear.benchmark.results import BenchmarkResults, Comparison, Finding, WearScore
 
 SAME_UM = 0.1
 """Far below what a microscope resolves."""
@@ -58,7 +58,7 @@ RULES = Wording(
 )
 
 
-def verdict(results: Results) -> Iterator[Finding]:
+def verdict(results: BenchmarkResults) -> Iterator[Finding]:
     """Of the first task's first method, and of how the other tasks differ from it."""
     lead = results.scores[0]
     yield _accuracy(results, lead)
@@ -83,7 +83,7 @@ def verdict(results: Results) -> Iterator[Finding]:
             yield _judge(results, each, wording)
 
 
-def notices(results: Results) -> Iterator[str]:
+def notices(results: BenchmarkResults) -> Iterator[str]:
     """What a reader must know before trusting any figure."""
     for task in results.tasks:
         if task.training.context == "paper" and task.model != CLOSED_FORM:
@@ -100,7 +100,7 @@ def notices(results: Results) -> Iterator[str]:
             )
 
 
-def site_gains(results: Results) -> dict[str, tuple[float, float]]:
+def site_gains(results: BenchmarkResults) -> dict[str, tuple[float, float]]:
     """Each site's error alone, and after joining: personalised if that was run, or else federated."""
     errors_um: dict[str, dict[str, float]] = defaultdict(dict)
     for score in results.scores:
@@ -131,7 +131,7 @@ def _reversed(comparison: Comparison) -> Comparison:
     )
 
 
-def _accuracy(results: Results, lead: Score) -> Finding:
+def _accuracy(results: BenchmarkResults, lead: WearScore) -> Finding:
     headline = f"On tools it never saw, {results.label(lead)} was off by {lead.mae_um:.1f} µm on average."
     limit_um = results.dataset.wear_limit_um
     worst = max(lead.by_tool, key=lambda tool: lead.by_tool[tool].mae_um)
@@ -145,7 +145,7 @@ def _accuracy(results: Results, lead: Score) -> Finding:
     return Finding(tone="neutral", headline=headline, detail=detail)
 
 
-def _judge(results: Results, comparison: Comparison, wording: Wording, remark: str = "") -> Finding:
+def _judge(results: BenchmarkResults, comparison: Comparison, wording: Wording, remark: str = "") -> Finding:
     detail = (
         f"The error was {comparison.mae_um:.1f} µm for {results.label(comparison.entrant)} "
         f"and {comparison.rival_mae_um:.1f} µm for {results.label(comparison.rival)}"
@@ -172,7 +172,7 @@ def _judge(results: Results, comparison: Comparison, wording: Wording, remark: s
     return Finding(tone="neutral", headline=wording.unclear, detail=detail + remark)
 
 
-def _sites_better_alone(results: Results, lead: Score) -> str:
+def _sites_better_alone(results: BenchmarkResults, lead: WearScore) -> str:
     sites = []
     for score in results.scores:
         if score.task == lead.task and family(score.method) == "local":
@@ -187,7 +187,7 @@ def _sites_better_alone(results: Results, lead: Score) -> str:
     return f" Sites whose own model had the lower error: {where}."
 
 
-def _intervals(lead: Score) -> Finding:
+def _intervals(lead: WearScore) -> Finding:
     detail = (
         f"The 90% intervals held {lead.coverage:.0%} of the readings, and were {lead.width_um:.0f} µm wide on average."
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from fedwear.terminal import console, progress_bars
 from fedwear_client.onboarding import first_look
 from fedwear_client.onboarding.account import aligned, counted, site_account
-from fedwear_client.onboarding.proposal import Proposal, propose, survey_for
+from fedwear_client.onboarding.proposal import Proposal, inventory_for, propose
 from fedwear_client.onboarding.questions import Answers, Interview, Prompt, one_of
 from fedwear_common.cache import cache_folder, cache_key
 from fedwear_common.data.folder.entries import capped
@@ -28,9 +28,9 @@ def set_up(
     if plot and plot.exists():
         raise UserError(Problem(str(plot), "exists, and is never overwritten", "Give --plot another name."))
     with progress_bars() as progress:
-        survey = survey_for(folder, out, answers, progress=progress)
+        inventory = inventory_for(folder, out, answers, progress=progress)
     interview = Interview(prompt)
-    proposal = propose(folder, out, survey, answers, interview)
+    proposal = propose(folder, out, inventory, answers, interview)
     open_page(_show(proposal, interview, plot or cache_folder() / "init" / f"{cache_key(folder)[:16]}.html"))
 
     names = " and ".join(map(str, proposal.files))

@@ -21,7 +21,7 @@ Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
-class Entry:
+class DownloadedFile:
     """A file on disk, or a member of the archive there. `name` leads to it through folders and archives alike."""
 
     name: str
@@ -36,10 +36,10 @@ class Download:
     source: Path
     folder: Path
     progress: Progress
-    entries: list[Entry]
+    entries: list[DownloadedFile]
     notes: list[str] = field(default_factory=list)
 
-    def matching(self, pattern: str) -> list[tuple[re.Match[str], Entry]]:
+    def matching(self, pattern: str) -> list[tuple[re.Match[str], DownloadedFile]]:
         """The files whose path ends in `pattern`, in any letter case. Unpacked ones come last, and so win in a dict."""
         ending = re.compile(f"(?:^|/){pattern}$", re.IGNORECASE)
         in_order = sorted(self.entries, key=lambda entry: entry.member is None)
@@ -52,11 +52,11 @@ class Download:
             raise UserError(Problem(str(self.source), f"holds no {name}", remedy))
         return self.unpacked(found[-1][1])
 
-    def unpacked(self, entry: Entry) -> Path:
+    def unpacked(self, entry: DownloadedFile) -> Path:
         """A file stays where it is. A member of an archive is unpacked into the site folder."""
         return _extract(entry, self.folder / "files") if entry.member else entry.path
 
-    def all_unpacked(self, entries: Mapping[Key, Entry]) -> dict[Key, Path]:
+    def all_unpacked(self, entries: Mapping[Key, DownloadedFile]) -> dict[Key, Path]:
         paths = {}
         for done, (key, entry) in enumerate(entries.items(), start=1):
             paths[key] = self.unpacked(entry)
@@ -73,13 +73,17 @@ def opened(source: Path, folder: Path, progress: Progress) -> Iterator[Download]
         root, entries = source.resolve(), []
         for path in root.rglob("*") if root.is_dir() else [root]:
             if path.is_file() and not path.is_relative_to(folder):
-                for entry in _within(Entry(path.relative_to(root.parent).as_posix(), path), stack, scratch, source):
+                for entry in _within(
+                    DownloadedFile(path.relative_to(root.parent).as_posix(), path), stack, scratch, source
+                ):
                     entries.append(entry)
                     limits.refuse_above(MOST_FILES, len(entries), "files", source)
         yield Download(source, folder, progress, sorted(entries, key=lambda entry: entry.name))
 
 
-def _within(entry: Entry, stack: ExitStack, scratch: Path, source: Path, depth: int = 0) -> Iterator[Entry]:
+def _within(
+    entry: DownloadedFile, stack: ExitStack, scratch: Path, source: Path, depth: int = 0
+) -> Iterator[DownloadedFile]:
     """The entry itself or, if it is an archive, all that it holds."""
     name = PurePosixPath(entry.name)
     if name.name.startswith("._"):  # what macOS adds to an archive beside each file
@@ -96,10 +100,10 @@ def _within(entry: Entry, stack: ExitStack, scratch: Path, source: Path, depth: 
     for member in archive.infolist():
         if not member.is_dir():
             inner = (name.with_suffix("") / member.filename.replace("\\", "/").lstrip("/")).as_posix()
-            yield from _within(Entry(inner, entry.path, (archive, member)), stack, scratch, source, depth + 1)
+            yield from _within(DownloadedFile(inner, entry.path, (archive, member)), stack, scratch, source, depth + 1)
 
 
-def _extract(entry: Entry, folder: Path) -> Path:
+def _extract(entry: DownloadedFile, folder: Path) -> Path:
     """ZipFile.extract keeps a member inside the folder, whatever its name says."""
     if entry.member is None:
         return entry.path
@@ -109,7 +113,7 @@ def _extract(entry: Entry, folder: Path) -> Path:
 
 
 @contextmanager
-def _failures_of(entry: Entry) -> Iterator[None]:
+def _failures_of(entry: DownloadedFile) -> Iterator[None]:
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:

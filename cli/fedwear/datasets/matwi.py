@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 from statistics import median
 
 from fedwear.datasets.download import Download
-from fedwear.datasets.rows import Row, read_rows
+from fedwear.datasets.rows import PublishedRow, read_rows
 from fedwear_common.data.layout import describe
 from fedwear_common.data.names import name_key, shown
 from fedwear_common.data.site import Channel, Cut, Site, Source, Split, Tool, WearType
@@ -59,7 +59,7 @@ def published_files(sets: str) -> list[str]:
 
 
 def read(download: Download) -> Site:
-    labels: dict[int, list[Row]] = defaultdict(list)
+    labels: dict[int, list[PublishedRow]] = defaultdict(list)
     for row in read_rows(download.find("labels.csv"), ("Set", "wear", "type", "ImageFile", "SensorFile")):
         labels[row.whole("Set")].append(row)
     set_rows = read_rows(download.find("sets.csv"), (*_NUMBERS, "material", "crop"))
@@ -95,12 +95,16 @@ def _tools(number: int, cuts: Sequence[Cut], crop: tuple[int, int, int, int] | N
 
 
 def _cuts(
-    number: int, rows: Sequence[Row], files: Files | None, rate_hz: float, parameters: Mapping[str, float | str]
+    number: int,
+    rows: Sequence[PublishedRow],
+    files: Files | None,
+    rate_hz: float,
+    parameters: Mapping[str, float | str],
 ) -> Iterator[Cut]:
     """A row is a cut. Its two IDs often differ, so neither numbers it. A file counts where it is first listed."""
     seen: set[str] = set()
 
-    def new_name(row: Row, column: str) -> str | None:
+    def new_name(row: PublishedRow, column: str) -> str | None:
         name = PureWindowsPath(row.text(column) or "").name.lower()
         is_new = name not in seen
         seen.add(name)
@@ -114,13 +118,13 @@ def _cuts(
         yield Cut(cut, None, row.number("wear"), _wear_type(row), recording, photo, parameters=parameters)
 
 
-def _wear_type(row: Row) -> WearType | None:
+def _wear_type(row: PublishedRow) -> WearType | None:
     if (text := row.text("type")) and name_key(text) not in _TYPES:
         raise row.error("type", f"{shown(text)} is no known type of wear")
     return _TYPES[name_key(text)] if text else None
 
 
-def _parameters(row: Row) -> dict[str, float | str]:
+def _parameters(row: PublishedRow) -> dict[str, float | str]:
     parameters: dict[str, float | str | None] = {"material": row.text("material")}
     for column, name in _NUMBERS.items():
         # A value like 185/148 changed at some cut that is not recorded, so it is known for none.
@@ -128,7 +132,7 @@ def _parameters(row: Row) -> dict[str, float | str]:
     return {name: value for name, value in parameters.items() if value is not None}
 
 
-def _crop(row: Row) -> tuple[int, int, int, int] | None:
+def _crop(row: PublishedRow) -> tuple[int, int, int, int] | None:
     match [int(edge) for edge in re.findall(r"\d+", row.text("crop") or "")]:
         case [left, top, right, bottom]:
             return left, top, right, bottom

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fedwear.datasets.download import Download
-from fedwear.datasets.rows import AS_PUBLISHED, Row
+from fedwear.datasets.rows import AS_PUBLISHED, PublishedRow
 from fedwear_common.data.recordings import read_recording
 from fedwear_common.data.site import Channel, Cut, Site, Source, Tool
 from fedwear_common.data.tables.sheets import read_sheets
@@ -64,7 +64,7 @@ def _readings(path: Path) -> dict[int, dict[int, float | None]]:
     for sheet in read_sheets(path):
         tool, edges = None, []
         for index, cells in enumerate(sheet.rows):
-            row, texts = Row(sheet, index, {}), [as_text(cell) for cell in cells]
+            row, texts = PublishedRow(sheet, index, {}), [as_text(cell) for cell in cells]
             headed = [column for column, text in enumerate(texts) if text.lower().startswith("edge")]
             if headed and (named := re.search(r"\bW(\d+)", " ".join(texts))):
                 tool, edges = int(named[1]), headed

@@ -14,7 +14,7 @@ AS_PUBLISHED = "Use the file as it was published."
 
 
 @dataclass(frozen=True)
-class Row:
+class PublishedRow:
     """A column is given by its name, or by its index where it has none."""
 
     sheet: Sheet
@@ -44,11 +44,11 @@ class Row:
         return self.columns[column] if isinstance(column, str) else column
 
 
-def read_rows(path: Path, names: Sequence[str]) -> list[Row]:
+def read_rows(path: Path, names: Sequence[str]) -> list[PublishedRow]:
     """The rows of the file's first table, which must have columns of all these names."""
     table = next((found for sheet in read_sheets(path) if (found := find_table(sheet, names))), None)
     columns = {name: headings[0].index for name in names if table and (headings := table.find(name))}
     if table is None or len(columns) < len(names):
         lacking = ", ".join(name for name in names if name not in columns)
         raise UserError(Problem(str(path), f"lacks the columns {lacking}", AS_PUBLISHED))
-    return [Row(table.sheet, index, columns) for index in table.rows]
+    return [PublishedRow(table.sheet, index, columns) for index in table.rows]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from fedwear.datasets.download import Download
-from fedwear.datasets.rows import Row, read_rows
+from fedwear.datasets.rows import PublishedRow, read_rows
 from fedwear_common.data.site import Cut, Site, Tool
 from fedwear_common.data.tables.numbers import scaled
 
@@ -26,7 +26,7 @@ def read(download: Download) -> Site:
     return Site("turning", 300, tuple(tools), parameters=tuple(_PARAMETERS), features=FORCES)
 
 
-def _cut(number: int, row: Row) -> Cut:
+def _cut(number: int, row: PublishedRow) -> Cut:
     wear_mm = row.number("TCond")
     return Cut(
         number,

@@ -10,7 +10,7 @@ from fedwear.benchmark.folds import as_shown
 from fedwear.evaluation.rivals import SpectraForest, Taylor, counted_down
 from fedwear_client.life.budget import Budget
 from fedwear_client.life.forecast import Forecaster
-from fedwear_client.life.forecasting.course import Ahead, Course
+from fedwear_client.life.forecasting.course import Course, FutureCuts
 from fedwear_client.life.lives import Interval, fixed_counter, flank_wear_um, life_of
 from fedwear_client.life.record import Record
 from fedwear_client.life.start import teaching_site
@@ -33,7 +33,7 @@ METHODS = {
 
 
 @dataclass(frozen=True)
-class Contest:
+class FoldModels:
     """A rival is None where the training tools cannot support it."""
 
     forecaster: Forecaster
@@ -44,7 +44,7 @@ class Contest:
     training_s: float
 
     @classmethod
-    def train(cls, site: Site, *, budget_s: float, task: Task, source: Model | None = None) -> "Contest":
+    def train(cls, site: Site, *, budget_s: float, task: Task, source: Model | None = None) -> "FoldModels":
         budget = Budget(budget_s)
         forecaster = Forecaster(train_life(site, budget_s=budget, wear_model=source, task=task))
         training_s, records = budget.seconds - budget.left_s(), forecaster.records(teaching_site(site))
@@ -75,7 +75,7 @@ class Contest:
         """Each method's life left, with the ends of its interval if it has one, and its estimates of wear if any."""
         forecaster, state = self.forecaster, self.forecaster.state(record)
         course = Course.of(forecaster.survey, record.history)
-        usual, as_run = forecaster.learned.habit.ahead(course), Ahead.as_run(course)
+        usual, as_run = forecaster.learned.habit.ahead(course), FutureCuts.as_run(course)
         yield "default", forecaster.left(record, state, usual), {"wear_um": state.wear_um[0]}
         yield "default-future", forecaster.left(record, state, as_run), {}
         physical = _alone(forecaster, lstm_share=0)

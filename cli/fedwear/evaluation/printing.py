@@ -4,11 +4,11 @@ from rich import box
 from rich.table import Table
 
 from fedwear.evaluation.report import findings
-from fedwear.evaluation.results import Results
+from fedwear.evaluation.results import LifeResults
 from fedwear.terminal import console
 
 
-def print_results(results: Results) -> None:
+def print_results(results: LifeResults) -> None:
     if results.simulated:
         console.print("Simulated data: these figures show that the software works, not how accurate it is.")
     table = Table(box=box.SIMPLE_HEAD, collapse_padding=True)

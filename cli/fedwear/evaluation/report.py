@@ -9,8 +9,8 @@ import pandas as pd
 
 from fedwear.evaluation.bootstrap import range_of_mean
 from fedwear.evaluation.fold_models import METHODS
-from fedwear.evaluation.results import Results
-from fedwear.evaluation.scores import ALPHA, LAMBDAS, Score
+from fedwear.evaluation.results import LifeResults
+from fedwear.evaluation.scores import ALPHA, LAMBDAS, LifeScore
 from fedwear_client.life.model import Importance
 from fedwear_common.web import charts
 from fedwear_common.web.page import render
@@ -36,7 +36,7 @@ class Finding:
     detail: str
 
 
-def findings(results: Results) -> Iterator[Finding]:
+def findings(results: LifeResults) -> Iterator[Finding]:
     """The default forecaster against each rival, on the tools that both forecast."""
     own, unit = results.scores[0].by_tool, results.unit
     for method, name in _RIVALS.items():
@@ -56,7 +56,7 @@ def findings(results: Results) -> Iterator[Finding]:
             yield Finding("neutral", f"These tools cannot tell the forecast from {name}.", detail)
 
 
-def report_html(results: Results, forecasts: pd.DataFrame) -> str:
+def report_html(results: LifeResults, forecasts: pd.DataFrame) -> str:
     first = forecasts[forecasts["seed"] == forecasts["seed"].iloc[0]]
     tools = list(first.groupby("tool", sort=False))[:MOST_CURVES]
     return render(
@@ -97,6 +97,6 @@ def life_chart(rows: pd.DataFrame, unit: str, methods: Sequence[str]) -> charts.
     return charts.plot(traces, x_title=x_title, y_title=f"Life left ({unit})", height=220, legend=False)
 
 
-def _bar(score: Score) -> charts.Bar:
+def _bar(score: LifeScore) -> charts.Bar:
     tools = [(tool, errors.mae) for tool, errors in score.by_tool.items()]
     return charts.Bar(score.method, score.mae, tools, COLOURS[score.method])

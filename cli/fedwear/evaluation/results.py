@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from fedwear.evaluation.scores import Score
+from fedwear.evaluation.scores import LifeScore
 from fedwear_client.life.model import Importance
 from fedwear_common.settings import Settings
 from fedwear_common.task.task import Task
 
 
-class Results(Settings):
+class LifeResults(Settings):
     """`scores` begin with the default forecaster's. `tools` counts those too that have no known life to score."""
 
     format: Literal[1] = 1
@@ -23,10 +23,10 @@ class Results(Settings):
     budget_s: float
     longest_training_s: float
     tools: int
-    scores: tuple[Score, ...]
+    scores: tuple[LifeScore, ...]
     importance: tuple[Importance, ...]
     group_importance: tuple[Importance, ...]
     notes: tuple[str, ...]
 
-    def score(self, method: str) -> Score | None:
+    def score(self, method: str) -> LifeScore | None:
         return next((each for each in self.scores if each.method == method), None)

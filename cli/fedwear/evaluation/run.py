@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from fedwear.api import Location, as_model, as_site, choose_task
-from fedwear.evaluation.fold_models import Contest
+from fedwear.evaluation.fold_models import FoldModels
 from fedwear.evaluation.report import report_html
-from fedwear.evaluation.results import Results
+from fedwear.evaluation.results import LifeResults
 from fedwear.evaluation.scores import scores_of
 from fedwear_client.life.budget import DEFAULT_S, Budget
 from fedwear_client.life.lives import reaches_limit
@@ -42,7 +42,7 @@ class Fold:
 class Evaluation:
     """`forecasts` has a row for each method, seed and scored cut, with ages in `results.unit`."""
 
-    results: Results
+    results: LifeResults
     forecasts: pd.DataFrame
 
     def save(self, folder: Location) -> None:
@@ -109,18 +109,18 @@ def evaluations(
     for seed, fold in product(range(task.seed, task.seed + seeds), folds):
         progress("Evaluating folds", len(cards), seeds * len(folds))
         seeded = task.model_copy(update={"seed": seed})
-        contest = Contest.train(fold.training, budget_s=budget_s, task=seeded, source=source)
+        models = FoldModels.train(fold.training, budget_s=budget_s, task=seeded, source=source)
         for every, tool in product(schedules, fold.tested):
-            tables[every].append(contest.forecasts(site, tool, every).assign(seed=seed))
-        cards.append(contest.forecaster.model.card)
-        times_s.append(contest.training_s)
+            tables[every].append(models.forecasts(site, tool, every).assign(seed=seed))
+        cards.append(models.forecaster.model.card)
+        times_s.append(models.training_s)
 
     for every, parts in tables.items():
         forecasts = pd.concat(parts, ignore_index=True)
         if forecasts.empty:
             cause = "every worn tool was past its limit after its first cut, so there is nothing to forecast"
             raise UserError(Problem(site.name, cause, "Check wear_limit_um, and the unit of the readings."))
-        results = Results(
+        results = LifeResults(
             site=site.name,
             simulated=site.simulated,
             data_digest=digest(site),

@@ -27,7 +27,7 @@ class Changes(Settings):
     wasted: float
 
 
-class Score(Errors):
+class LifeScore(Errors):
     """Errors are means over tools, in the unit of the results. What a method does not give is None.
 
     `alpha_lambda` is the share of tools forecast within `ALPHA` of the truth, at each share of life in `LAMBDAS`.
@@ -46,18 +46,18 @@ class Score(Errors):
     wear_um_by_tool: dict[str, Errors]
 
 
-def scores_of(forecasts: pd.DataFrame) -> tuple[Score, ...]:
+def scores_of(forecasts: pd.DataFrame) -> tuple[LifeScore, ...]:
     """From the rows of `Contest.forecasts`, with a column `seed`."""
     return tuple(_score(str(method), rows) for method, rows in forecasts.groupby("method", sort=False))
 
 
-def _score(method: str, rows: pd.DataFrame) -> Score:
+def _score(method: str, rows: pd.DataFrame) -> LifeScore:
     runs = [run for _, run in rows.groupby(["seed", "tool"], sort=False)]
     misses = rows["left"] - rows["actual"]
     by_tool, wear_by_tool = _by_tool(rows, misses), _by_tool(rows, rows["wear_um"] - rows["measured_um"])
     by_seed = misses.abs().groupby([rows["seed"], rows["tool"]]).mean().groupby("seed").mean()
     has_interval = rows["low"].notna().all()
-    return Score(
+    return LifeScore(
         method=method,
         **_mean(by_tool).model_dump(),
         mae_range=range_of_mean([errors.mae for errors in by_tool.values()], np.ones(len(by_tool))),

@@ -6,14 +6,23 @@ from typing import Literal
 import numpy as np
 
 from fedwear.shop.design import Design
-from fedwear.shop.mechanics import CAST_IRON, END_MILL, FACE_MILL, STEEL, Cutter, Job, Material, share_of_limit
+from fedwear.shop.mechanics import (
+    CAST_IRON,
+    END_MILL,
+    FACE_MILL,
+    STEEL,
+    Material,
+    MillingCutter,
+    MillingJob,
+    share_of_limit,
+)
 
 
 @dataclass(frozen=True)
 class Habits:
     """How a site usually cuts. Its tools take the cutters and materials in turn; `pace` scales the speed."""
 
-    cutters: tuple[Cutter, ...]
+    cutters: tuple[MillingCutter, ...]
     materials: tuple[Material, ...]
     pace: float
     feed_per_tooth_mm: float
@@ -28,7 +37,7 @@ HABITS = (
 
 
 @dataclass(frozen=True)
-class Pass:
+class SimulatedCut:
     """One cut as it happened. `hardness` is its workpiece's, relative to the usual; `seed` drives its sensors."""
 
     number: int
@@ -44,8 +53,8 @@ class Life:
     """The monitored part of one tool's life. `prior_time_min` is None where nobody noted it."""
 
     name: str
-    job: Job
-    passes: tuple[Pass, ...]
+    job: MillingJob
+    passes: tuple[SimulatedCut, ...]
     prior_time_min: float | None
     end_reason: Literal["worn", "changed early"]
 
@@ -74,8 +83,8 @@ def _life(design: Design, habits: Habits, site: int, tool: int) -> Life:
     random = np.random.default_rng([design.seed, site, tool])
     cutter = habits.cutters[tool % len(habits.cutters)]
     material = habits.materials[tool % len(habits.materials)]
-    usual = Job(cutter, material, habits.pace * material.speed_m_min, habits.feed_per_tooth_mm, habits.depth_mm)
-    job = Job(
+    usual = MillingJob(cutter, material, habits.pace * material.speed_m_min, habits.feed_per_tooth_mm, habits.depth_mm)
+    job = MillingJob(
         cutter,
         material,
         speed_m_min=float(round(usual.speed_m_min * random.uniform(0.92, 1.08))),
@@ -91,7 +100,7 @@ def _life(design: Design, habits: Habits, site: int, tool: int) -> Life:
     early = random.random() < 0.1
     changed_at = random.uniform(0.7, 0.9) if early else random.uniform(1.0, 1.05)
 
-    passes: list[Pass] = []
+    passes: list[SimulatedCut] = []
     life_used = prior_min / life_min
     while life_used < changed_at:
         hardness = random.lognormal(sigma=0.03)
@@ -103,6 +112,6 @@ def _life(design: Design, habits: Habits, site: int, tool: int) -> Life:
         number = len(passes) + 1
         time_min = round((prior_min if noted else 0.0) + number * cut_min, 4)
         seed = int(random.integers(2**63))
-        passes.append(Pass(number, time_min, wear_um, reading_um if measured else None, hardness, seed))
+        passes.append(SimulatedCut(number, time_min, wear_um, reading_um if measured else None, hardness, seed))
     end_reason: Literal["worn", "changed early"] = "worn" if life_used >= 1 else "changed early"
     return Life(f"P{site}-T{tool:02}", job, tuple(passes), prior_min if noted else None, end_reason)

@@ -11,7 +11,7 @@ from PIL import Image, ImageFilter
 
 from fedwear.datasets.matwi import PAPER_SETS, SAMPLE_RATE_HZ, SETS
 from fedwear.shop.design import Design
-from fedwear.shop.history import Life, Pass, Plant, plants
+from fedwear.shop.history import Life, Plant, SimulatedCut, plants
 from fedwear.shop.photos import crop_of, photograph, wear_type
 from fedwear.shop.sensors import record
 from fedwear_common.data.export import write_csv
@@ -58,7 +58,7 @@ def write_matwi(
     write_csv(folder / "sets.csv", _SETTINGS.split(","), (_settings(n, plant.lives[n - 1], design) for n in SETS))
 
 
-def _cuts(plant: Plant, number: int) -> Iterator[tuple[Life, Pass]]:
+def _cuts(plant: Plant, number: int) -> Iterator[tuple[Life, SimulatedCut]]:
     """The last set shows two inserts in turn."""
     lives = plant.lives[number - 1 : number + (number == SETS[-1])]
     for cuts in zip(*(life.passes for life in lives), strict=False):
@@ -69,7 +69,7 @@ def _name(number: int, row: int, suffix: str) -> str:
     return f"File_name_{number}_{row:03}.{suffix}"
 
 
-def _label(number: int, row: int, cut: Pass, quirk: str | None) -> list[object]:
+def _label(number: int, row: int, cut: SimulatedCut, quirk: str | None) -> list[object]:
     photo = None if quirk == "no photo" else _name(number, row - (quirk == "photo listed twice"), "jpg")
     recording = None if quirk == "no recording" else _name(number, row, "csv")
     time = _START + pd.Timedelta(days=number, minutes=row)
@@ -92,7 +92,7 @@ def _settings(number: int, life: Life, design: Design) -> list[object]:
     return [f"Set {number}", *numbers, "RVS 304" if number >= 12 else "CK45", crop, None, 1]
 
 
-def _write_photo(path: Path, design: Design, plant: Plant, cut: Pass, quirk: str | None) -> None:
+def _write_photo(path: Path, design: Design, plant: Plant, cut: SimulatedCut, quirk: str | None) -> None:
     picture = photograph(plant, cut, size=design.photo_size)
     if quirk == "black":
         picture = Image.eval(picture, lambda shade: shade // 40)
@@ -102,7 +102,7 @@ def _write_photo(path: Path, design: Design, plant: Plant, cut: Pass, quirk: str
     picture.save(path, quality=90)
 
 
-def _write_recording(path: Path, design: Design, plant: Plant, life: Life, cut: Pass) -> None:
+def _write_recording(path: Path, design: Design, plant: Plant, life: Life, cut: SimulatedCut) -> None:
     force_x, force_y, vibration, acoustic, _ = record(
         plant, life.job, cut, sample_rate_hz=SAMPLE_RATE_HZ, duration_s=design.recording_s
     )

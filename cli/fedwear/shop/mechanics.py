@@ -29,7 +29,7 @@ class Material:
 
 
 @dataclass(frozen=True)
-class Cutter:
+class MillingCutter:
     """`engagement_rad` is the arc over which a tooth cuts; `endurance` scales the life of its edges."""
 
     name: str
@@ -41,15 +41,15 @@ class Cutter:
 
 STEEL = Material("steel", kc11_n_mm2=1700.0, mc=0.25, speed_m_min=180.0)
 CAST_IRON = Material("cast iron", kc11_n_mm2=1150.0, mc=0.26, speed_m_min=200.0)
-END_MILL = Cutter("end mill", diameter_mm=16.0, teeth=3, engagement_rad=math.pi / 2, endurance=1.0)
-FACE_MILL = Cutter("face mill", diameter_mm=50.0, teeth=5, engagement_rad=2 * math.pi / 3, endurance=1.25)
+END_MILL = MillingCutter("end mill", diameter_mm=16.0, teeth=3, engagement_rad=math.pi / 2, endurance=1.0)
+FACE_MILL = MillingCutter("face mill", diameter_mm=50.0, teeth=5, engagement_rad=2 * math.pi / 3, endurance=1.25)
 
 
 @dataclass(frozen=True)
-class Job:
+class MillingJob:
     """What a tool is set to do."""
 
-    cutter: Cutter
+    cutter: MillingCutter
     material: Material
     speed_m_min: float
     feed_per_tooth_mm: float
@@ -87,7 +87,7 @@ def share_of_limit(life_used: float) -> float:
     return 0.22 * run_in + 0.53 * life_used + 0.25 * life_used**5
 
 
-def load(job: Job, wear_um: float, angle_rad: NDArray[np.float64], *, hardness: float = 1.0) -> Load:
+def load(job: MillingJob, wear_um: float, angle_rad: NDArray[np.float64], *, hardness: float = 1.0) -> Load:
     """Kienzle's force on each tooth in up milling, plus the pressure and friction of its wear land."""
     pitch_rad = 2 * np.pi * np.arange(job.cutter.teeth) / job.cutter.teeth
     tooth_rad = (angle_rad + pitch_rad[:, None]) % (2 * np.pi)

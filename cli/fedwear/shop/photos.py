@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
-from fedwear.shop.history import Pass, Plant
+from fedwear.shop.history import Plant, SimulatedCut
 from fedwear_common.data.site import WearType
 
 FIELD_UM = 800.0
@@ -21,11 +21,11 @@ def crop_of(size: int) -> tuple[int, int, int, int]:
     return size // 2, size // 4, size // 2 + size, size // 4 + size
 
 
-def has_adhesion(cut: Pass) -> bool:
+def has_adhesion(cut: SimulatedCut) -> bool:
     return np.random.default_rng([cut.seed, 1]).random() < ADHESION_SHARE
 
 
-def wear_type(cut: Pass) -> WearType | None:
+def wear_type(cut: SimulatedCut) -> WearType | None:
     """What the person who took the reading noted with it."""
     if cut.reading_um is None:
         return None
@@ -34,7 +34,7 @@ def wear_type(cut: Pass) -> WearType | None:
     return "adhesion" if cut.true_wear_um < LITTLE_WEAR_UM else "flank+adhesion"
 
 
-def photograph(plant: Plant, cut: Pass, *, size: int) -> Image.Image:
+def photograph(plant: Plant, cut: SimulatedCut, *, size: int) -> Image.Image:
     """On average along the edge, the land is as wide as the tool's true wear. Light and colour differ by site."""
     random, camera = np.random.default_rng([cut.seed, 2]), np.random.default_rng([plant.seed, 2])
     pixel_um, (left, top, _, _) = FIELD_UM / size, crop_of(size)

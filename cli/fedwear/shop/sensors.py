@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fedwear.shop.history import Pass, Plant
-from fedwear.shop.mechanics import Job, load
+from fedwear.shop.history import Plant, SimulatedCut
+from fedwear.shop.mechanics import MillingJob, load
 from fedwear_common.data.site import Channel
 
 CHANNELS = (
@@ -25,7 +25,9 @@ Fault = Literal["absurd", "gap", "flat", "clipped"]
 FAULTS: tuple[Fault, ...] = ("absurd", "gap", "flat", "clipped")
 
 
-def record(plant: Plant, job: Job, cut: Pass, *, sample_rate_hz: float, duration_s: float) -> NDArray[np.float64]:
+def record(
+    plant: Plant, job: MillingJob, cut: SimulatedCut, *, sample_rate_hz: float, duration_s: float
+) -> NDArray[np.float64]:
     """Shape (channels, samples): air, entry, steady cutting, exit, air."""
     random = np.random.default_rng(cut.seed)
     time_s = np.arange(round(sample_rate_hz * duration_s)) / sample_rate_hz
@@ -35,7 +37,7 @@ def record(plant: Plant, job: Job, cut: Pass, *, sample_rate_hz: float, duration
     return _sense(plant, job, cut, angle_rad, immersion, random)
 
 
-def summarise(plant: Plant, job: Job, cut: Pass) -> dict[str, float]:
+def summarise(plant: Plant, job: MillingJob, cut: SimulatedCut) -> dict[str, float]:
     """What a site's own software would keep of the cut: each channel's RMS over one steady turn of the spindle."""
     angle_rad = 2 * np.pi * (np.arange(360) + 0.5) / 360
     samples = _sense(plant, job, cut, angle_rad, np.ones_like(angle_rad), np.random.default_rng(cut.seed))
@@ -61,8 +63,8 @@ def spoil(samples: NDArray[np.float64], fault: Fault) -> NDArray[np.float64]:
 
 def _sense(
     plant: Plant,
-    job: Job,
-    cut: Pass,
+    job: MillingJob,
+    cut: SimulatedCut,
     angle_rad: NDArray[np.float64],
     immersion: NDArray[np.float64],
     random: np.random.Generator,

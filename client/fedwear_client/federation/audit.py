@@ -25,7 +25,7 @@ from fedwear_common.task.task import Task
 Outcome = Literal["accepted", "sent", "sent again", "received", "refused", "done"]
 
 
-class Entry(Settings):
+class AuditEntry(Settings):
     """`request`, `reply` and `snapshot` are digests. `epsilon` is all that is spent, `release` included."""
 
     format: Literal[1] = 1
@@ -50,7 +50,7 @@ class Entry(Settings):
     detail: str | None = None
     """What only the site may know about a refusal."""
 
-    def but(self, **changes: object) -> "Entry":
+    def but(self, **changes: object) -> "AuditEntry":
         return self.model_copy(update=changes)
 
     def __str__(self) -> str:
@@ -81,7 +81,7 @@ class AuditLog:
         """Start the chain, in a new database."""
         self._move_head(0, "")
 
-    def append(self, entry: Entry) -> None:
+    def append(self, entry: AuditEntry) -> None:
         """Call this inside a transaction."""
         # Going on from the signed head, not from the last row, keeps a gap visible for good.
         number, previous = self._head()
@@ -90,7 +90,7 @@ class AuditLog:
         self.database.execute("INSERT INTO audit VALUES (?, ?, ?)", (number + 1, text, signature))
         self._move_head(number + 1, digest_of(text.encode()))
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[AuditEntry]:
         return (_parse(number, text) for number, text, _ in self._rows())
 
     def verify(self) -> int:
@@ -140,7 +140,7 @@ class AuditLog:
         self.database.execute("INSERT INTO audit_head VALUES (?, ?, ?)", (number, digest, signature))
 
 
-def read_audit(state: Audited) -> Iterator[Entry]:
+def read_audit(state: Audited) -> Iterator[AuditEntry]:
     return state.audit.entries()
 
 
@@ -148,9 +148,9 @@ def verify_audit(state: Audited) -> int:
     return state.audit.verify()
 
 
-def _parse(number: int, text: bytes) -> Entry:
+def _parse(number: int, text: bytes) -> AuditEntry:
     try:
-        return Entry.model_validate_json(text)
+        return AuditEntry.model_validate_json(text)
     except ValidationError as error:
         raise _broken(f"entry {number}", "it cannot be read") from error
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from fedwear_client.federation import admission
-from fedwear_client.federation.audit import AuditLog, Entry
+from fedwear_client.federation.audit import AuditEntry, AuditLog
 from fedwear_client.federation.database import Database, transaction
 from fedwear_client.federation.ledger import Ledger
 from fedwear_client.federation.policy import Policy
@@ -29,12 +29,12 @@ from fedwear_common.protocol.roster import Member, Roster
 from fedwear_common.protocol.secure_sum import mask
 from fedwear_common.protocol.wire import (
     Census,
-    Delivery,
     Exchange,
     Group,
-    Invitation,
+    ModelDelivery,
     Question,
     Reply,
+    RunInvitation,
     Terms,
     WireError,
 )
@@ -76,7 +76,7 @@ class _Visit:
     """One request, and the rules that hold for it."""
 
     request: str
-    entry: Entry
+    entry: AuditEntry
     roster: Roster
     member: Member
     policy: Policy
@@ -112,19 +112,19 @@ class Door:
     def answer(self, frame: bytes) -> bytes:
         """The signed reply. Raises only where the audit log cannot be written."""
         request = wire.digest_of(frame)
-        entry = Entry(asked="an unreadable request", request=request)
+        entry = AuditEntry(asked="an unreadable request", request=request)
         try:
             question, payload = wire.read_question(frame)
             entry = _describe(question, request)
             visit = self._admit(request, entry)
             match question:
-                case Invitation():
+                case RunInvitation():
                     return self._consider(question, visit)
                 case Census():
                     return self._declare(question, visit)
                 case Exchange():
                     return self._contribute(question, payload, visit)
-                case Delivery():
+                case ModelDelivery():
                     return self._receive(question, payload, visit)
         except Exception as error:
             self.on_failure(error)
@@ -132,14 +132,14 @@ class Door:
             entry = entry.but(outcome="refused", rule=refusal.rule, reason=refusal.reason, detail=refusal.detail)
             return self._send(entry, Reply(request=request, rule=refusal.rule, reason=refusal.reason))
 
-    def _admit(self, request: str, entry: Entry) -> _Visit:
+    def _admit(self, request: str, entry: AuditEntry) -> _Visit:
         roster = self._owner.roster()
         member = own_member(roster, self._owner.keys) if roster else None
         if roster is None or member is None:
             raise RefusalError("roster", "It has approved no roster yet. Its owner has to run `fedwear site approve`.")
         return _Visit(request, entry, roster, member, self._owner.policy())
 
-    def _consider(self, invitation: Invitation, visit: _Visit) -> bytes:
+    def _consider(self, invitation: RunInvitation, visit: _Visit) -> bytes:
         task, policy = invitation.terms.task, visit.policy
         admission.check_terms(invitation.terms, visit.roster, visit.member, policy)
         policy.check_count(len(visit.roster.contributors))
@@ -176,7 +176,7 @@ class Door:
             self._ledger.check(release, policy)
         return self._release(visit, group, exchange.number, encoding, self._work.do(exchange, payload), release)
 
-    def _receive(self, delivery: Delivery, payload: memoryview, visit: _Visit) -> bytes:
+    def _receive(self, delivery: ModelDelivery, payload: memoryview, visit: _Visit) -> bytes:
         model = Model.from_bytes(delivery.card, bytes(payload), place=f"the model of run {delivery.run}")
         visit.policy.check_model(model.task.model)
         self._owner.keep(delivery.run, model)
@@ -227,25 +227,25 @@ class Door:
         log.info("Run %s: answered %s.", run, entry.asked)
         return frame
 
-    def _send(self, entry: Entry, reply: Reply) -> bytes:
+    def _send(self, entry: AuditEntry, reply: Reply) -> bytes:
         return self._log(entry, wire.sign(reply, self._owner.keys))
 
-    def _log(self, entry: Entry, frame: bytes) -> bytes:
+    def _log(self, entry: AuditEntry, frame: bytes) -> bytes:
         with transaction(self._owner.database):
             self._audit.append(entry.but(reply=wire.digest_of(frame), reply_bytes=len(frame)))
         return frame
 
 
-def _describe(question: Question, request: str) -> Entry:
+def _describe(question: Question, request: str) -> AuditEntry:
     match question:
-        case Invitation(terms=terms):
-            return Entry(
+        case RunInvitation(terms=terms):
+            return AuditEntry(
                 run=terms.run, asked=f"invitation to train {terms.task.model}", request=request, task=terms.task
             )
-        case Delivery():
-            return Entry(run=question.run, asked="delivery of the model", request=request)
+        case ModelDelivery():
+            return AuditEntry(run=question.run, asked="delivery of the model", request=request)
     terms = question.group.terms
-    entry = Entry(run=terms.run, asked="census", request=request, participants=question.group.participants)
+    entry = AuditEntry(run=terms.run, asked="census", request=request, participants=question.group.participants)
     if isinstance(question, Census):
         return entry.but(task=terms.task)
     return entry.but(asked=f"exchange {question.number} ({terms.task.model}, {question.step})")

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from fedwear_client.federation.audit import Entry
+from fedwear_client.federation.audit import AuditEntry
 from fedwear_client.federation.database import Database, transaction
 from fedwear_client.federation.policy import Policy, learned_tools
 from fedwear_client.federation.refusal import RefusalError
@@ -121,4 +121,4 @@ def release_snapshot(state: SiteState) -> None:
     """Let the next run take the site folder as it then is, however little has changed."""
     with transaction(state.database):
         state.database.execute("UPDATE snapshot SET stage = 'released'")
-        state.audit.append(Entry(asked="the owner releases the frozen snapshot"))
+        state.audit.append(AuditEntry(asked="the owner releases the frozen snapshot"))

@@ -4,7 +4,7 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedwear_client.federation.audit import AuditLog, Entry
+from fedwear_client.federation.audit import AuditEntry, AuditLog
 from fedwear_client.federation.database import FORMAT, Database, connect, create_tables, transaction
 from fedwear_client.federation.policy import Policy, load_policy
 from fedwear_client.federation.refusal import RefusalError
@@ -49,7 +49,7 @@ class SiteState:
             raise UserError(Problem("roster", "it does not hold this site's keys", remedy))
         with transaction(self.database):
             asked = f"the owner approves roster {roster.version}, {roster.fingerprint()}"
-            self.audit.append(Entry(asked=asked, participants=roster.names))
+            self.audit.append(AuditEntry(asked=asked, participants=roster.names))
             roster.save(self.folder / ROSTER)
 
     def models(self) -> list[Path]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedwear_client.federation.adaptation import current_model, current_reason
-from fedwear_client.federation.audit import Entry
+from fedwear_client.federation.audit import AuditEntry
 from fedwear_client.federation.ledger import Ledger
 from fedwear_client.federation.policy import Policy, learned_tools
 from fedwear_client.federation.refusal import RefusalError
@@ -52,7 +52,7 @@ def site_status(state_folder: Path, site_folder: Path | None) -> SiteStatus:
 
 
 def _privacy(state: SiteState, policy: Policy) -> dict[str, str]:
-    last: Entry | None = None
+    last: AuditEntry | None = None
     latest_run, without_noise = "", 0
     for entry in state.audit.entries():
         last = entry if entry.request else last

@@ -18,7 +18,7 @@ SOURCE_TOOLS = 4
 
 
 @dataclass(frozen=True)
-class Trial:
+class HeldOutCurve:
     """A model's roots of wear, for the cuts of a tool that it was not fitted to."""
 
     history: History
@@ -34,7 +34,7 @@ class Trial:
         return float(np.nanmean((self.roots - root_of(self.history.wear_um)) ** 2))
 
 
-Trials = Mapping[str, Trial]
+HeldOutCurves = Mapping[str, HeldOutCurve]
 """By the name of the tool."""
 
 
@@ -43,16 +43,23 @@ class Adaptation:
     """The adapted model, and how it did on the site's held-out tools, `before` and `after`."""
 
     model: Model
-    before: Trials
-    after: Trials
+    before: HeldOutCurves
+    after: HeldOutCurves
 
 
-def mae_um(trials: Trials) -> float:
+def mae_um(trials: HeldOutCurves) -> float:
     return sum(each.error_um for each in trials.values()) / sum(each.history.tool.readings for each in trials.values())
 
 
 def adapted_model(
-    source: Model, *, site: str, task: Task, surveyed: Survey, arrays: Arrays, trials: Trials, new: Sequence[History]
+    source: Model,
+    *,
+    site: str,
+    task: Task,
+    surveyed: Survey,
+    arrays: Arrays,
+    trials: HeldOutCurves,
+    new: Sequence[History],
 ) -> Model:
     """`source` with these arrays, and with intervals that suit the site. `new` are the tools that it had not seen."""
     calibration = Calibration.from_arrays(source.arrays)

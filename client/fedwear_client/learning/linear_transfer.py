@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedwear_client.learning.adaptation import Adaptation, Trial, adapted_model, mae_um
+from fedwear_client.learning.adaptation import Adaptation, HeldOutCurve, adapted_model, mae_um
 from fedwear_client.learning.rescaling import rescaled
 from fedwear_common.arrays import Array, Arrays, add_up, prefixed
 from fedwear_common.data.site import Site
 from fedwear_common.history.history import History, training_histories
 from fedwear_common.models.columns import Group, columns, widths
-from fedwear_common.models.features import COEFFICIENTS, Rows
-from fedwear_common.models.linear.committee import Member, members_for, soft_weights, solve
+from fedwear_common.models.features import COEFFICIENTS, Designs
+from fedwear_common.models.linear.committee import Regression, members_for, soft_weights, solve
 from fedwear_common.models.model import Model
 from fedwear_common.models.privacy.private_features import MEMBER
 from fedwear_common.models.survey import Survey
@@ -37,7 +37,7 @@ NOISY_WORTH = 5.0
 class Prior:
     """What a model knows of one member: its Gram matrix, and the penalties that it averages over."""
 
-    member: Member
+    member: Regression
     gram: Array
     penalties: Array  # (candidates, columns)
     weights: Array  # (candidates,)
@@ -68,7 +68,7 @@ class Committee:
     def of(cls, model: Model) -> "Committee":
         sizes, arrays = widths(model.task.given_inputs), model.arrays
 
-        def free(member: Member) -> Array:
+        def free(member: Regression) -> Array:
             return np.flatnonzero(
                 np.repeat([g in OWN_GROUPS for g in member.priors], [sizes[g] for g in member.priors])
             )
@@ -87,11 +87,11 @@ class Committee:
     def grams(self) -> Arrays:
         return {prior.key: prior.gram for prior in self.priors}
 
-    def rows(self, inputs: Inputs, surveyed: Survey, tools: Iterable[History]) -> dict[str, Rows]:
+    def rows(self, inputs: Inputs, surveyed: Survey, tools: Iterable[History]) -> dict[str, Designs]:
         members = [prior.member for prior in self.priors]
-        return {history.tool.name: Rows.of(inputs, surveyed, history, members) for history in tools}
+        return {history.tool.name: Designs.of(inputs, surveyed, history, members) for history in tools}
 
-    def total(self, tools: Iterable[Rows]) -> Arrays:
+    def total(self, tools: Iterable[Designs]) -> Arrays:
         return add_up({key: gram.shape for key, gram in self.grams.items()}, (tool.grams() for tool in tools))
 
     def holds(self, part: Arrays) -> bool:
@@ -102,8 +102,8 @@ class Committee:
     def fit(self, others: Arrays, own: Arrays, variance: float) -> list[Array]:
         return [prior.fit(others[prior.key], own[prior.key], variance) for prior in self.priors]
 
-    def trial(self, tool: Rows, coefficients: Sequence[Array]) -> Trial:
-        return Trial(tool.history, tool.curve(coefficients, self.weights).full)
+    def trial(self, tool: Designs, coefficients: Sequence[Array]) -> HeldOutCurve:
+        return HeldOutCurve(tool.history, tool.curve(coefficients, self.weights).full)
 
 
 def adapt_linear(shared: Model, site: Site, contributed: Site | None, progress: Progress) -> Adaptation:
@@ -121,8 +121,8 @@ def adapt_linear(shared: Model, site: Site, contributed: Site | None, progress: 
     others, own = _less(committee.grams, committee.total(inside.values())), committee.total(as_own.values())
     variances = FREEDOM * _distance(inputs, surveyed, as_own.values()) + LOOSER
 
-    before: dict[str, Trial] = {}
-    tried: list[dict[str, Trial]] = [{} for _ in variances]
+    before: dict[str, HeldOutCurve] = {}
+    tried: list[dict[str, HeldOutCurve]] = [{} for _ in variances]
     for name, tool in as_own.items():
         rest = _less(committee.grams, inside[name].grams() if name in inside else {})
         if not np.isnan((unseen := committee.fit(rest, committee.total([]), 0.0))[0]).any():  # else it is the only tool
@@ -132,7 +132,7 @@ def adapt_linear(shared: Model, site: Site, contributed: Site | None, progress: 
 
     odds = ODDS * soft_weights(np.array([mae_um(each) for each in tried]), len(before)) if before else ODDS
     odds = odds / odds.sum()
-    after = {name: Trial(as_own[name].history, odds @ [each[name].roots for each in tried]) for name in before}
+    after = {name: HeldOutCurve(as_own[name].history, odds @ [each[name].roots for each in tried]) for name in before}
     fits = zip(*(committee.fit(others, own, variance) for variance in variances), strict=True)
     coefficients = {
         prior.member.name: odds @ np.array(each) for prior, each in zip(committee.priors, fits, strict=True)
@@ -150,7 +150,7 @@ def _less(whole: Arrays, part: Arrays) -> Arrays:
     return {key: gram - part.get(key, 0) for key, gram in whole.items()}
 
 
-def _distance(inputs: Inputs, surveyed: Survey, tools: Iterable[Rows]) -> float:
+def _distance(inputs: Inputs, surveyed: Survey, tools: Iterable[Designs]) -> float:
     """Squared, between the site's usual conditions and those of the model's training.
 
     It is the mean product over pairs of different tools, so that a few tools lying apart by chance do not count.

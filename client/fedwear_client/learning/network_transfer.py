@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fedwear_client.learning.adaptation import Adaptation, Trial, adapted_model
+from fedwear_client.learning.adaptation import Adaptation, HeldOutCurve, adapted_model
 from fedwear_client.learning.rescaling import rescaled
 from fedwear_common.arrays import prefixed, under
 from fedwear_common.data.site import Site
@@ -43,6 +43,6 @@ def adapt_network(
     return Adaptation(model, before, after)
 
 
-def trials(model: Model, tools: Sequence[History]) -> dict[str, Trial]:
+def trials(model: Model, tools: Sequence[History]) -> dict[str, HeldOutCurve]:
     estimator = Estimator(model)
-    return {each.tool.name: Trial(each, estimator.predict(estimator.survey.screen(each)).full) for each in tools}
+    return {each.tool.name: HeldOutCurve(each, estimator.predict(estimator.survey.screen(each)).full) for each in tools}

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import stdtrit
 
-from fedwear_client.learning.adaptation import Adaptation, Trial, Trials, mae_um
+from fedwear_client.learning.adaptation import Adaptation, HeldOutCurve, HeldOutCurves, mae_um
 from fedwear_client.learning.pool import Pool
 from fedwear_client.learning.strategy import TRANSFER, LocalStrategy
 from fedwear_common.data.site import Site
@@ -59,7 +59,7 @@ def personalise(
     adaptation = adapt(shared, site, freeze=strategy.freeze, contributed=contributed, progress=progress)
     own_task = shared.task.for_one_site().model_copy(update={"inputs": None})
     own = _OwnModel(site, train_own or partial(train_alone, own_task, progress=progress), shared.task.model)
-    found: dict[Kind, Trials] = {"shared": adaptation.before, "personalised": adaptation.after}
+    found: dict[Kind, HeldOutCurves] = {"shared": adaptation.before, "personalised": adaptation.after}
     if own_trials := own.trials(adaptation.after):
         found["own"] = own_trials
 
@@ -104,10 +104,10 @@ class _OwnModel:
             self._models[names] = self.train(rest)
         return self._models[names]
 
-    def trials(self, held: Trials) -> Trials:
+    def trials(self, held: HeldOutCurves) -> HeldOutCurves:
         """On the same tools, or on none where the site's data cannot make such a model without them."""
         names = list(held)
-        trials: dict[str, Trial] = {}
+        trials: dict[str, HeldOutCurve] = {}
         for fold in range(min(FOLDS, len(names))):
             tested = frozenset(names[fold::FOLDS])
             try:  # a network holds these tools out by itself
@@ -115,11 +115,11 @@ class _OwnModel:
                 tools = estimator.histories(self.site.with_tools(held[name].history.tool for name in sorted(tested)))
             except UserError:
                 return {}
-            trials |= {history.tool.name: Trial(history, estimator.predict(history).full) for history in tools}
+            trials |= {history.tool.name: HeldOutCurve(history, estimator.predict(history).full) for history in tools}
         return trials
 
 
-def _is_clearly_better(rival: Trials, usual: Trials) -> bool:
+def _is_clearly_better(rival: HeldOutCurves, usual: HeldOutCurves) -> bool:
     """By a one-sided t-test over the tools, since one tool's cuts err together."""
     if len(rival) < FEWEST_TOOLS:
         return False

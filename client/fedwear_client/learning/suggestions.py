@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr
 
-from fedwear_client.learning.variance import MOST_AT_ONCE, Cuts, after_reading, gains
+from fedwear_client.learning.variance import MOST_AT_ONCE, GaussianProcess, after_reading, gains
 from fedwear_common.arrays import Array
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.history.history import History
@@ -74,7 +74,7 @@ def _until_now(tool: Tool) -> Tool:
 
 def _lessons(estimator: Estimator, tools: Sequence[History], in_service: Sequence[int]) -> Array:
     """From 0 to 1: how far a reading of each tool's latest cut would lower the variance at the site's cuts."""
-    cuts = Cuts.of(estimator.model.task.given_inputs, estimator.survey, tools)
+    cuts = GaussianProcess.of(estimator.model.task.given_inputs, estimator.survey, tools)
     latest = np.cumsum([len(history.age) for history in tools])[in_service] - 1
     measured = np.concatenate([history.measured for history in tools])
     known, unknown = (_thinned(np.flatnonzero(each)) for each in (measured, ~measured))

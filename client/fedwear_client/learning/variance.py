@@ -27,7 +27,7 @@ MOST_AT_ONCE = 400
 
 
 @dataclass(frozen=True)
-class Cuts:
+class GaussianProcess:
     """Cuts as the process sees them."""
 
     design: Array  # (cuts, columns)
@@ -35,7 +35,7 @@ class Cuts:
     owners: Array  # (cuts,), the number of each one's tool
 
     @classmethod
-    def of(cls, inputs: Inputs, surveyed: Survey, tools: Sequence[History]) -> "Cuts":
+    def of(cls, inputs: Inputs, surveyed: Survey, tools: Sequence[History]) -> "GaussianProcess":
         """All cuts of these screened histories. Each group of columns weighs the same, however wide it is."""
         groups = (columns(inputs, surveyed, history).values() for history in tools)
         designs = [np.hstack([group / np.sqrt(max(group.shape[1], 1)) for group in each]) for each in groups]
@@ -67,7 +67,7 @@ def by_variance(pool: Pool, share: float, progress: Progress) -> Array:
     own = with_inputs(Task(), site).given_inputs
     inputs = Inputs(age_unit=own.age_unit, numbers=own.numbers, categories=own.categories)
     tools = histories(Task(inputs=inputs), site, progress)
-    cuts = Cuts.of(inputs, Survey.of(inputs, survey(inputs, tools)), tools)
+    cuts = GaussianProcess.of(inputs, Survey.of(inputs, survey(inputs, tools)), tools)
     rows = np.flatnonzero(np.concatenate([history.measured for history in tools]))
 
     chosen, spare = np.zeros(len(pool), dtype=bool), pool.budget(share) - len(pool.tools)

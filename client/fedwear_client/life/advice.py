@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from fedwear_client.life.forecast import Forecast, Forecaster
-from fedwear_client.store.tool_log import Sheet
+from fedwear_client.store.tool_log import ToolLog
 from fedwear_common.data.names import listing
 from fedwear_common.data.site import Cut
 from fedwear_common.history.history import History
@@ -38,9 +38,9 @@ def will_not_last(forecast: Forecast) -> bool:
     return (forecast.cuts.value + forecast.cuts.low) / 2 < 1
 
 
-def advise(sheet: Sheet, model: Forecaster, history: History, forecast: Forecast) -> Advice:
-    doubt, latest = _doubt(sheet, model, history, forecast), sheet.tool.cuts[-1]
-    if worn := _measured_worn(sheet, forecast.limit_um):
+def advise(tool_log: ToolLog, model: Forecaster, history: History, forecast: Forecast) -> Advice:
+    doubt, latest = _doubt(tool_log, model, history, forecast), tool_log.tool.cuts[-1]
+    if worn := _measured_worn(tool_log, forecast.limit_um):
         return Advice("change", worn, not doubt)
     is_measured = _flank_um(latest) is not None
     if doubt and not is_measured:
@@ -57,14 +57,14 @@ def advise(sheet: Sheet, model: Forecaster, history: History, forecast: Forecast
     return Advice("continue", f"Very likely good for {'another cut' if count == 1 else f'{count} more cuts'}.", True)
 
 
-def advise_blind(sheet: Sheet, limit_um: float, why: str) -> Advice:
+def advise_blind(tool_log: ToolLog, limit_um: float, why: str) -> Advice:
     """From the readings alone, since there is no forecast."""
-    if not sheet.tool.cuts:
-        is_new = sheet.tool.prior_time_min == 0
+    if not tool_log.tool.cuts:
+        is_new = tool_log.tool.prior_time_min == 0
         return Advice("continue", f"{'New' if is_new else 'Used before'}, and waiting for its first cut.")
-    if worn := _measured_worn(sheet, limit_um):
+    if worn := _measured_worn(tool_log, limit_um):
         return Advice("change", worn)
-    if _flank_um(sheet.tool.cuts[-1]) is not None:
+    if _flank_um(tool_log.tool.cuts[-1]) is not None:
         return Advice("continue", f"Measured below the limit after its latest cut. {why}")
     return Advice("measure", why)
 
@@ -74,20 +74,20 @@ def _flank_um(cut: Cut) -> float | None:
     return None if cut.wear_type == "adhesion" else cut.wear_um
 
 
-def _measured_worn(sheet: Sheet, limit_um: float) -> str | None:
-    for cut in reversed(sheet.tool.cuts):
+def _measured_worn(tool_log: ToolLog, limit_um: float) -> str | None:
+    for cut in reversed(tool_log.tool.cuts):
         if (wear_um := _flank_um(cut)) is not None:
             return f"Measured {wear_um:g} µm after cut {cut.number}: worn out." if wear_um >= limit_um else None
     return None
 
 
-def _doubt(sheet: Sheet, model: Forecaster, history: History, forecast: Forecast) -> str | None:
+def _doubt(tool_log: ToolLog, model: Forecaster, history: History, forecast: Forecast) -> str | None:
     inputs, survey = model.inputs, model.survey
     if forecast.status == "no-signal":
         return _DOUBTS["no-signal"]
     if dead := [each.name for each, fault in zip(inputs.channels, history.faults[-1], strict=True) if fault in _DEAD]:
         return f"No signal from {listing(dead)}: check the sensor and its cable."
-    if sheet.is_time_guessed:
+    if tool_log.is_time_guessed:
         return "How long its cuts take is not known: enter that in its setup."
     conditions = np.concatenate([history.numbers[-1], history.categories[-1]])
     if conditions.size and np.isnan(conditions).all():

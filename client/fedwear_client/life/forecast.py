@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from fedwear_client.life.forecasting import physical
-from fedwear_client.life.forecasting.course import Ahead, Course
+from fedwear_client.life.forecasting.course import Course, FutureCuts
 from fedwear_client.life.lives import Interval, flank_wear_um
 from fedwear_client.life.model import LifeModel
 from fedwear_client.life.plan import Plan, parameters_of, schedule
@@ -62,7 +62,7 @@ class Outlook:
 
 
 @dataclass(frozen=True)
-class State:
+class WearState:
     """What is believed of a tool after each of its cuts."""
 
     wear_um: Array  # (3, cuts): the estimate, and the ends of its interval
@@ -90,7 +90,7 @@ class Forecaster:
     def now(self, record: Record, *, limit_um: float | None = None, plan: Plan | None = None) -> Outlook:
         """After the last cut, with every reading."""
         forecasts, ahead = self._forecast(record, self.state(record, now=True), limit_um, plan)
-        last, ahead = forecasts[-1], Ahead(ahead.durations[-1:], ahead.conditions[-1:])
+        last, ahead = forecasts[-1], FutureCuts(ahead.durations[-1:], ahead.conditions[-1:])
         wear, left = last.wear_um, last.left
         plan_length = float(ahead.durations.sum()) if last.finishes else None
         ages = np.linspace(0, max(1.1 * left.high, float(ahead.durations[0, 0])), CURVE_POINTS)
@@ -105,11 +105,11 @@ class Forecaster:
     def members(self, record: Record) -> list[Curve]:
         return self.learned.ensemble.members(self.estimators, self.learned.curve, record)
 
-    def state(self, record: Record, *, now: bool = False) -> State:
+    def state(self, record: Record, *, now: bool = False) -> WearState:
         """If `now`, the last cut's own reading counts too."""
         return self.corrected(record, self.learned.ensemble.blend(self.members(record)), now=now)
 
-    def corrected(self, record: Record, estimates: Curve, *, now: bool = False) -> State:
+    def corrected(self, record: Record, estimates: Curve, *, now: bool = False) -> WearState:
         """Any estimates of a tool, corrected by its readings."""
         cuts = np.arange(len(record.history.age))
         # The last cut is repeated, so that there is a row which its reading comes before.
@@ -117,9 +117,9 @@ class Forecaster:
         wear_um = self.learned.calibration.correct(self.survey, rows_of(record.history, rows), estimates.at(rows))
         readings_um = np.append(np.nan, flank_wear_um(record))
         latest = np.maximum.accumulate(np.where(np.isnan(readings_um), 0, np.arange(len(readings_um))))
-        return State(wear_um[:, kept], readings_um[latest][kept])
+        return WearState(wear_um[:, kept], readings_um[latest][kept])
 
-    def left(self, record: Record, state: State, ahead: Ahead, *, is_strange: bool = False) -> Array:
+    def left(self, record: Record, state: WearState, ahead: FutureCuts, *, is_strange: bool = False) -> Array:
         """(3, cuts): the age left until the record's limit, by the blend of both forecasters, and its interval."""
         learned, history, limit_um = self.learned, record.history, record.limit_um
         course, wear_um, corrected = Course.of(self.survey, history), state.wear_um[0], ~np.isnan(state.reading_um)
@@ -134,8 +134,8 @@ class Forecaster:
         return np.where(left[0] >= blend.horizon, np.minimum(left, blend.horizon), left)
 
     def _forecast(
-        self, record: Record, state: State, limit_um: float | None, plan: Plan | None
-    ) -> tuple[list[Forecast], Ahead]:
+        self, record: Record, state: WearState, limit_um: float | None, plan: Plan | None
+    ) -> tuple[list[Forecast], FutureCuts]:
         limit_um, history = checked_limit(limit_um) or record.limit_um, record.history
         planned = schedule(plan or Plan(), self.inputs, self.survey, history)
         ahead = planned.over(self.learned.habit.ahead(Course.of(self.survey, history)))

@@ -11,9 +11,9 @@ from safetensors import SafetensorError
 
 from fedwear_client.life.automl.ensemble import Ensemble
 from fedwear_client.life.automl.table import Group
-from fedwear_client.life.forecasting.course import Habit
-from fedwear_client.life.forecasting.curve import WearCurve
-from fedwear_client.life.forecasting.kin import Kin
+from fedwear_client.life.forecasting.course import UsualWork
+from fedwear_client.life.forecasting.curve import WearLaw
+from fedwear_client.life.forecasting.kin import JobEffect
 from fedwear_client.life.lstm.network import Lstm
 from fedwear_client.life.packing import pack, unpack
 from fedwear_client.life.record import Spectra
@@ -72,9 +72,9 @@ class LifeCard(Settings):
 class Learned:
     ensemble: Ensemble
     calibration: Calibration
-    curve: WearCurve
-    kin: Kin
-    habit: Habit
+    curve: WearLaw
+    kin: JobEffect
+    habit: UsualWork
     blend: Blend
     lstm: Lstm | None
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedwear_client.life.forecasting.course import Ahead, conditions_of
+from fedwear_client.life.forecasting.course import FutureCuts, conditions_of
 from fedwear_client.machining.evidence import programmed_use
 from fedwear_client.machining.parameters import programmed_values, role_of
 from fedwear_common.arrays import Array
@@ -60,8 +60,8 @@ class Schedule:
     is_unfamiliar: bool
     notes: tuple[str, ...]
 
-    def over(self, usual: Ahead) -> Ahead:
-        return Ahead(
+    def over(self, usual: FutureCuts) -> FutureCuts:
+        return FutureCuts(
             np.where(np.isnan(self.durations), usual.durations, self.durations),
             np.where(np.isnan(self.conditions), usual.conditions, self.conditions),
         )

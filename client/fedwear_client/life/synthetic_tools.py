@@ -16,7 +16,7 @@ CUTS = 16
 FEWEST_READINGS = 3
 
 
-def imagined_records(estimator: Estimator, limit_um: float) -> list[Record]:
+def synthetic_tools(estimator: Estimator, limit_um: float) -> list[Record]:
     """A typical tool, and one for each condition varied alone, with the model's curves as their readings."""
     survey, in_minutes = estimator.survey, estimator.model.task.given_inputs.age_unit == "min"
     oldest = float(np.nan_to_num(survey.age.high, nan=CUTS))

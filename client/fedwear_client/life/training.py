@@ -11,16 +11,16 @@ from fedwear_client.life.automl.table import Typical
 from fedwear_client.life.automl.training import Trained, as_if_unseen, calibrate, mean_error_um, train_ensemble
 from fedwear_client.life.budget import DEFAULT_S, Budget
 from fedwear_client.life.forecast import Forecaster
-from fedwear_client.life.forecasting.course import Course, Habit
+from fedwear_client.life.forecasting.course import Course, UsualWork
 from fedwear_client.life.forecasting.curve_fit import CurveFit, fit_curve
-from fedwear_client.life.forecasting.kin import Kin
+from fedwear_client.life.forecasting.kin import JobEffect
 from fedwear_client.life.importance import importance
 from fedwear_client.life.lives import flank_wear_um, life_of
 from fedwear_client.life.lstm.network import Lstm, obstacle, voter_of
 from fedwear_client.life.model import Learned, LifeCard, LifeModel
 from fedwear_client.life.record import Record
 from fedwear_client.life.start import Start
-from fedwear_client.life.synthetic_tools import imagined_records
+from fedwear_client.life.synthetic_tools import synthetic_tools
 from fedwear_client.life.validation import HeldOut, choose_blend, held_out_error, trials_of
 from fedwear_common.arrays import Array
 from fedwear_common.data.site import Site
@@ -52,22 +52,22 @@ def train_life(
     start = Start.of(site, task or Task(), wear_model, budget, progress)
     records, survey = start.records, start.first.survey
     needs_more = len(records) < FEWEST_TOOLS and start.own_s is None
-    shown = [*records, *(imagined_records(start.first, site.wear_limit_um) if needs_more else ())]
+    shown = [*records, *(synthetic_tools(start.first, site.wear_limit_um) if needs_more else ())]
     fit = fit_curve(start.first.model.task.given_inputs, survey, shown)
     courses = [(Course.of(survey, record.history), record) for record in records or shown]
-    habit = Habit.learn([course for course, _ in courses])
+    habit = UsualWork.learn([course for course, _ in courses])
     wear, calibration = _wear(start, shown, fit, budget, progress)
     lstm, no_lstm = _lstm(start, budget, progress)
 
     def held_out(number: int) -> HeldOut:
         curve, voter = fit.without[number], lstm.voter(voter_of(number)) if lstm else None
-        kin = Kin.learn(curve, courses[:number] + courses[number + 1 :])
+        kin = JobEffect.learn(curve, courses[:number] + courses[number + 1 :])
         return HeldOut(records[number], wear.held_out[number], curve, kin, voter)
 
     validated = range(0, len(wear.held_out), len(records) // MOST_VALIDATED + 1)
     trials = list(trials_of([*map(held_out, validated)], survey, calibration, habit))
     blend = choose_blend(trials, horizon=HORIZON_LIVES * max(1e-3, *(record.history.age[-1] for record in shown)))
-    learned = Learned(wear.ensemble, calibration, fit.curve, Kin.learn(fit.curve, courses), habit, blend, lstm)
+    learned = Learned(wear.ensemble, calibration, fit.curve, JobEffect.learn(fit.curve, courses), habit, blend, lstm)
     card = LifeCard(
         site=site.name,
         simulated=site.simulated,

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedwear_client.life.forecasting import physical
-from fedwear_client.life.forecasting.course import Course, Habit
-from fedwear_client.life.forecasting.curve import WearCurve
-from fedwear_client.life.forecasting.kin import Kin
+from fedwear_client.life.forecasting.course import Course, UsualWork
+from fedwear_client.life.forecasting.curve import WearLaw
+from fedwear_client.life.forecasting.kin import JobEffect
 from fedwear_client.life.lives import flank_wear_um, life_of
 from fedwear_client.life.lstm.network import Lstm
 from fedwear_client.life.record import Record
@@ -62,13 +62,13 @@ class HeldOut:
 
     record: Record
     estimates: Curve
-    curve: WearCurve
-    kin: Kin
+    curve: WearLaw
+    kin: JobEffect
     lstm: Lstm | None = None
 
 
 @dataclass(frozen=True)
-class Trial:
+class HeldOutForecasts:
     """One held-out tool's forecasts for one limit and one plan of measuring, on its cuts before that limit."""
 
     tool: int
@@ -81,7 +81,9 @@ class Trial:
     corrected: Array
 
 
-def trials_of(tools: Sequence[HeldOut], survey: Survey, calibration: Calibration, habit: Habit) -> Iterator[Trial]:
+def trials_of(
+    tools: Sequence[HeldOut], survey: Survey, calibration: Calibration, habit: UsualWork
+) -> Iterator[HeldOutForecasts]:
     if not tools:
         return
     # Judging only by tools that reach a limit which most are changed before would favour the short-lived.
@@ -98,7 +100,7 @@ def trials_of(tools: Sequence[HeldOut], survey: Survey, calibration: Calibration
             for share, life in lives.items():
                 if life is not None and (scored := (history.age < life) & (corrected == shown.any())).any():
                     limit_um, age = share * record.limit_um, history.age[scored]
-                    yield Trial(
+                    yield HeldOutForecasts(
                         tool=number,
                         is_at_own_limit=share == 1,
                         has_readings=bool(shown.any()),
@@ -110,14 +112,14 @@ def trials_of(tools: Sequence[HeldOut], survey: Survey, calibration: Calibration
                     )
 
 
-def choose_blend(trials: Sequence[Trial], horizon: float) -> Blend:
+def choose_blend(trials: Sequence[HeldOutForecasts], horizon: float) -> Blend:
     assumed = Blend.assumed(horizon)
     cases = ([trial for trial in trials if trial.has_readings == case] for case in (False, True))
     settings, shares, reaches = zip(*(_choose(case, assumed) for case in cases), strict=True)
     return Blend(np.array(settings), np.array(shares), np.array(reaches), assumed.horizon)
 
 
-def held_out_error(trials: Sequence[Trial], blend: Blend) -> float | None:
+def held_out_error(trials: Sequence[HeldOutForecasts], blend: Blend) -> float | None:
     """The mean over tools of the error at their own limit, without any of their readings."""
     errors = [
         np.abs(blend.left(trial.by_setting, trial.by_lstm, trial.corrected) - trial.actual).mean()
@@ -127,7 +129,7 @@ def held_out_error(trials: Sequence[Trial], blend: Blend) -> float | None:
     return float(np.mean(errors)) if errors else None
 
 
-def _choose(trials: Sequence[Trial], assumed: Blend) -> tuple[Array, float, Array]:
+def _choose(trials: Sequence[HeldOutForecasts], assumed: Blend) -> tuple[Array, float, Array]:
     tools = len({trial.tool for trial in trials})
     if tools < 3:
         return assumed.settings[0], 0.0, assumed.reach[0]

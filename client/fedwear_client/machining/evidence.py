@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from fedwear_client.machining.nc.program import Program, read_program
-from fedwear_client.machining.nc.setup import Setup, ToolData
+from fedwear_client.machining.nc.setup import ProgramSetup, ToolData
 from fedwear_client.machining.nc.summary import ToolUse, summarise, tool_name
 from fedwear_client.machining.stock.shapes import Cutter, ShapeError, Stock
 from fedwear_client.machining.vibration.analysis import Analysis, analyse, vibration_of
@@ -102,9 +102,9 @@ def _use_in(program: Program, facts: ToolData, number: int | None, *, is_stated:
     # A program that names no stock, and mills only below Z0, follows the custom of setting Z0 on the top.
     if stock is None and all(move.end[2] < 0 for move in feeds if move.is_sideways and move.start[2] == move.end[2]):
         stock = Stock.below(0.0)
-    setup = Setup(every_tool=facts, stock=stock)
+    setup = ProgramSetup(every_tool=facts, stock=stock)
     if number is not None:
-        setup = Setup({**program.setup.tools, number: facts.over(program.setup.tool(number))}, stock=stock)
+        setup = ProgramSetup({**program.setup.tools, number: facts.over(program.setup.tool(number))}, stock=stock)
     return next(use for use in summarise(replace(program, setup=setup)).tools if use.tool == number)
 
 

@@ -21,7 +21,7 @@ _TERMINAL_POINTS = 60
 
 
 @dataclass(frozen=True)
-class Example:
+class Preview:
     """The start of one cut's recording: `samples` is (channels, samples)."""
 
     title: str
@@ -33,7 +33,7 @@ class Example:
         return self.samples.shape[1] / self.source.sample_rate_hz
 
 
-def example_of(site: Site) -> Example | None:
+def example_of(site: Site) -> Preview | None:
     """From the middle of the list, since a first recording is often a trial."""
     recorded = [(tool, cut.number, cut.recording) for tool, cut in site.cuts() if cut.recording]
     for tool, number, source in (recorded[len(recorded) // 2 :] + recorded)[:10]:
@@ -43,7 +43,7 @@ def example_of(site: Site) -> Example | None:
             continue
         if block:
             title = f"{source.path.name}: cut {number} of tool {tool.name}"
-            return Example(title, source, np.where(np.isfinite(block.samples), block.samples, np.nan))
+            return Preview(title, source, np.where(np.isfinite(block.samples), block.samples, np.nan))
     return None
 
 
@@ -53,7 +53,7 @@ def _envelope(signal: Samples, points: int) -> tuple[Samples, Samples, Samples]:
     return starts.astype(float), np.fmin.reduceat(signal, starts), np.fmax.reduceat(signal, starts)
 
 
-def sparklines(example: Example) -> list[tuple[str, str, str]]:
+def sparklines(example: Preview) -> list[tuple[str, str, str]]:
     """For each channel: its name, its greatest value over time as bars, and its range."""
     rows = []
     for channel, signal in zip(example.source.channels, example.samples, strict=True):
@@ -65,7 +65,7 @@ def sparklines(example: Example) -> list[tuple[str, str, str]]:
     return rows
 
 
-def page(findings: Findings, example: Example | None, remarks: Sequence[Problem | str]) -> str:
+def page(findings: Findings, example: Preview | None, remarks: Sequence[Problem | str]) -> str:
     site = findings.site
     return render(
         "fedwear_client.onboarding",
@@ -80,7 +80,7 @@ def page(findings: Findings, example: Example | None, remarks: Sequence[Problem 
     )
 
 
-def _signal_plots(example: Example) -> list[tuple[str, charts.Figure]]:
+def _signal_plots(example: Preview) -> list[tuple[str, charts.Figure]]:
     plots = []
     for channel, signal in zip(example.source.channels, example.samples, strict=True):
         starts, low, high = _envelope(signal, _POINTS)

@@ -24,7 +24,7 @@ _MOST_FILES = 1_000_000
 
 
 @dataclass
-class Survey:
+class Inventory:
     """`logs` has a table for each sheet; `recordings` the layout and sample rate of each file that can be read."""
 
     logs: dict[Path, list[Table]] = field(default_factory=dict)
@@ -33,34 +33,34 @@ class Survey:
     left_out: list[Problem] = field(default_factory=list)
 
 
-def survey_folder(folder: Path, answers: Answers, progress: Progress) -> Survey:
-    survey = Survey()
+def inventory_folder(folder: Path, answers: Answers, progress: Progress) -> Inventory:
+    inventory = Inventory()
     names = [name for names in answers.columns.values() for name in names if "{" not in name]
     for given in answers.logs:
         path = folder / given if (folder / given).exists() else given
-        survey.logs[path] = _tables(read_sheets(path), names, is_named=True)
-        if not survey.logs[path]:
+        inventory.logs[path] = _tables(read_sheets(path), names, is_named=True)
+        if not inventory.logs[path]:
             raise UserError(Problem(str(path), "has no header that is known", "Name its columns with --column."))
-    named = {path.resolve() for path in survey.logs}
+    named = {path.resolve() for path in inventory.logs}
     paths = sorted((path for path in _files(folder) if path.resolve() not in named), key=lambda p: natural_key(str(p)))
     for done, path in enumerate(paths, 1):
         progress("Looking at files", done, len(paths))
         suffix = path.suffix.lower()
         try:
             if not str(path.relative_to(folder)).replace("\N{NO-BREAK SPACE}", " ").isprintable():
-                survey.left_out.append(Problem(ascii(str(path)), "has a name that is not plain text", "Rename it."))
+                inventory.left_out.append(Problem(ascii(str(path)), "has a name that is not plain text", "Rename it."))
             elif suffix in _PHOTO_SUFFIXES:
-                survey.photos.append(path)
+                inventory.photos.append(path)
             elif not answers.logs and (tables := _as_log(path, names)):
-                survey.logs[path] = tables
+                inventory.logs[path] = tables
             elif suffix in SUFFIXES:
-                survey.recordings[path] = describe(path)
+                inventory.recordings[path] = describe(path)
             elif suffix in WORKBOOK_SUFFIXES and not answers.logs:
                 remedy = "If it is a wear log, name it with --log and its columns with --column."
-                survey.left_out.append(Problem(str(path), "has no columns of a wear log", remedy))
+                inventory.left_out.append(Problem(str(path), "has no columns of a wear log", remedy))
         except UserError as error:
-            survey.left_out += error.problems
-    return survey
+            inventory.left_out += error.problems
+    return inventory
 
 
 def _files(folder: Path) -> Iterator[Path]:

@@ -12,7 +12,7 @@ from fedwear_client.onboarding.channel_proposal import (
     propose_rate_hz,
     usual_layout,
 )
-from fedwear_client.onboarding.inventory import Survey, survey_folder
+from fedwear_client.onboarding.inventory import Inventory, inventory_folder
 from fedwear_client.onboarding.log_proposal import propose_log
 from fedwear_client.onboarding.naming import Key, place_files
 from fedwear_client.onboarding.questions import Answers, Interview
@@ -58,41 +58,41 @@ def _refuse_existing(*paths: Path) -> None:
             raise UserError(Problem(str(path), "exists, and is never overwritten", "Edit it, or move it away first."))
 
 
-def survey_for(folder: Path, out: Path, answers: Answers, *, progress: Progress = silent) -> Survey:
+def inventory_for(folder: Path, out: Path, answers: Answers, *, progress: Progress = silent) -> Inventory:
     """What is in `folder`, if a site folder can be made of it at `out`."""
     if not folder.is_dir():
         raise UserError(Problem(str(folder), "is not a folder", "Name the folder with the exports and the wear log."))
     _refuse_existing(out / SITE_FILE)
-    survey = survey_folder(folder, answers, progress)
-    if not survey.logs and not survey.recordings:
+    inventory = inventory_folder(folder, answers, progress)
+    if not inventory.logs and not inventory.recordings:
         remedy = "Put them into it, or name a wear log with --log."
-        raise UserError(*survey.left_out, Problem(str(folder), "has no recordings and no wear log to read", remedy))
-    return survey
+        raise UserError(*inventory.left_out, Problem(str(folder), "has no recordings and no wear log to read", remedy))
+    return inventory
 
 
-def propose(folder: Path, out: Path, survey: Survey, answers: Answers, interview: Interview) -> Proposal:
+def propose(folder: Path, out: Path, inventory: Inventory, answers: Answers, interview: Interview) -> Proposal:
     """Raises UserError with every question that is left open."""
-    notes = list(survey.left_out)
-    logs = [propose_log(path, _from(out, path), tables, answers, interview) for path, tables in survey.logs.items()]
+    notes = list(inventory.left_out)
+    logs = [propose_log(path, _from(out, path), tables, answers, interview) for path, tables in inventory.logs.items()]
     parameters = dict.fromkeys(name for log in logs for name in log.columns if name not in STANDARD_NAMES)
     # Unchecked for now: the text of site.toml is checked as a whole at the end, as if a person had written it.
     name = answers.name or folder.resolve().name
     settings = SiteFile.model_construct(name=name, parameters=tuple(parameters), wear_logs=tuple(logs))
 
-    recordings = _usual_recordings(survey, notes)
+    recordings = _usual_recordings(inventory, notes)
     if recordings:
-        channels = propose_channels(usual_layout(survey.recordings), answers, interview)
-        rate_hz = propose_rate_hz([survey.recordings[path][1] for path in recordings], answers, interview)
+        channels = propose_channels(usual_layout(inventory.recordings), answers, interview)
+        rate_hz = propose_rate_hz([inventory.recordings[path][1] for path in recordings], answers, interview)
         settings = settings.model_copy(update={"channels": channels, "sample_rate_hz": rate_hz})
     question, usual = "At what flank wear, in µm, is a tool worn out?", f"{DEFAULT_WEAR_LIMIT_UM:g}"
     limit_um = interview.ask(question, "--wear-limit-um", answers.wear_limit_um, number_between(10, 10_000), usual)
     if interview.open:
         raise UserError(*dict.fromkeys(interview.open))
 
-    logs = [_with_folders(log, out, {"recording": recordings, "photo": survey.photos}) for log in logs]
+    logs = [_with_folders(log, out, {"recording": recordings, "photo": inventory.photos}) for log in logs]
     settings = settings.model_copy(update={"wear_limit_um": limit_um, "wear_logs": tuple(logs)})
     files: dict[Path, bytes] = {}
-    if rows := _list_of_cuts(folder, out, settings, recordings, survey.photos, answers, notes):
+    if rows := _list_of_cuts(folder, out, settings, recordings, inventory.photos, answers, notes):
         is_taken = out.is_dir() and any(path.name.lower() == CUTS_FILE for path in out.iterdir())
         name = _SECOND_CUTS_FILE if is_taken else CUTS_FILE
         settings = settings.model_copy(update={"wear_logs": (*[WearLog(file=name)] * is_taken, *logs)})
@@ -110,13 +110,13 @@ def _from(out: Path, path: Path) -> str:
     return (path.relative_to(out) if path.is_relative_to(out) else path).as_posix()
 
 
-def _usual_recordings(survey: Survey, notes: list[Problem]) -> list[Path]:
+def _usual_recordings(inventory: Inventory, notes: list[Problem]) -> list[Path]:
     """Those that have most of the usual columns, or exactly as many where these have no names."""
-    if not survey.recordings:
+    if not inventory.recordings:
         return []
-    layout = usual_layout(survey.recordings)
+    layout = usual_layout(inventory.recordings)
     usual, kept = columns_of(layout), []
-    for path, (own, _) in survey.recordings.items():
+    for path, (own, _) in inventory.recordings.items():
         if columns_of(own) == usual or (layout.signals[0].name and 2 * len(columns_of(own) & usual) >= len(usual)):
             kept.append(path)
         else:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from fedwear_client.life.advice import ACTIONS, Advice, advise, advise_blind
 from fedwear_client.life.forecast import Outlook
 from fedwear_client.life.record import Record
-from fedwear_client.service.models.registry import InUse, Library
+from fedwear_client.service.models.registry import InUse, ModelRegistry
 from fedwear_client.store.logbook import Logbook
-from fedwear_client.store.tool_log import Sheet
+from fedwear_client.store.tool_log import ToolLog
 from fedwear_common.arrays import Array
 from fedwear_common.errors import Problem, UserError
 
@@ -28,7 +28,7 @@ class Seen:
 class Assessment:
     """`seen` is None without a model, before the first cut, and where the model cannot read the tool."""
 
-    sheet: Sheet
+    tool_log: ToolLog
     model: InUse | None
     limit_um: float
     advice: Advice
@@ -45,51 +45,55 @@ class Assessment:
 
 
 class Assessor:
-    def __init__(self, book: Logbook, library: Library) -> None:
-        self._book, self._library = book, library
+    def __init__(self, book: Logbook, registry: ModelRegistry) -> None:
+        self._book, self._registry = book, registry
         self._known: dict[str, Assessment] = {}
 
-    def current(self, sheet: Sheet) -> Assessment | None:
-        known = self._known.get(sheet.id)
-        return known if known and known.sheet is sheet and known.model is self._library.in_use else None
+    def current(self, tool_log: ToolLog) -> Assessment | None:
+        known = self._known.get(tool_log.id)
+        return known if known and known.tool_log is tool_log and known.model is self._registry.in_use else None
 
-    def latest(self, sheet: Sheet) -> Assessment | None:
+    def latest(self, tool_log: ToolLog) -> Assessment | None:
         """Perhaps from before the tool's latest entry, or from the model before."""
-        return self._known.get(sheet.id)
+        return self._known.get(tool_log.id)
 
-    def assess(self, sheet: Sheet) -> Assessment:
-        if (found := self.current(sheet)) is None:
-            found = _assess(self._book, sheet, self._library.in_use)
-            if self._book.sheets.get(sheet.id) is sheet or sheet.id not in self._known:
-                self._known[sheet.id] = found
+    def assess(self, tool_log: ToolLog) -> Assessment:
+        if (found := self.current(tool_log)) is None:
+            found = _assess(self._book, tool_log, self._registry.in_use)
+            if self._book.tool_logs.get(tool_log.id) is tool_log or tool_log.id not in self._known:
+                self._known[tool_log.id] = found
         return found
 
-    def waiting(self) -> list[Sheet]:
-        return [sheet for sheet in self._book.sheets.values() if sheet.is_in_use and not self.current(sheet)]
+    def waiting(self) -> list[ToolLog]:
+        return [
+            tool_log for tool_log in self._book.tool_logs.values() if tool_log.is_in_use and not self.current(tool_log)
+        ]
 
     def catch_up(self) -> bool:
         """Assess the tool that changed last, and say whether there was one."""
         if waiting := self.waiting():
-            self.assess(max(waiting, key=lambda sheet: sheet.changed.timestamp() if sheet.changed else 0))
+            self.assess(max(waiting, key=lambda tool_log: tool_log.changed.timestamp() if tool_log.changed else 0))
         return bool(waiting)
 
 
-def _assess(book: Logbook, sheet: Sheet, model: InUse | None) -> Assessment:
-    limit_um = book.filed.limit_um(sheet.tool)
-    if model is None or not sheet.tool.cuts:
-        return Assessment(sheet, model, limit_um, advise_blind(sheet, limit_um, "There is no model yet."))
+def _assess(book: Logbook, tool_log: ToolLog, model: InUse | None) -> Assessment:
+    limit_um = book.filed.limit_um(tool_log.tool)
+    if model is None or not tool_log.tool.cuts:
+        return Assessment(tool_log, model, limit_um, advise_blind(tool_log, limit_um, "There is no model yet."))
     forecaster = model.forecaster
     try:
-        (record,) = forecaster.records(book.site([sheet.tool]))
+        (record,) = forecaster.records(book.site([tool_log.tool]))
         seen = Seen(record, forecaster.now(record), forecaster.state(record).wear_um)
     except UserError as error:
         problems = error.problems
     except Exception:  # one tool must not keep the others off the board
-        log.exception("Could not assess %r.", sheet.name)
-        problems = (Problem(sheet.name, "its assessment failed", "See the service's log."),)
+        log.exception("Could not assess %r.", tool_log.name)
+        problems = (Problem(tool_log.name, "its assessment failed", "See the service's log."),)
     else:
         now = seen.outlook.forecast
-        advice = advise(sheet, forecaster, record.history, now)
-        return Assessment(sheet, model, limit_um, advice, seen, tuple(dict.fromkeys((*now.problems, *record.problems))))
-    advice = advise_blind(sheet, limit_um, "The model cannot read this tool's data.")
-    return Assessment(sheet, model, limit_um, advice, problems=problems)
+        advice = advise(tool_log, forecaster, record.history, now)
+        return Assessment(
+            tool_log, model, limit_um, advice, seen, tuple(dict.fromkeys((*now.problems, *record.problems)))
+        )
+    advice = advise_blind(tool_log, limit_um, "The model cannot read this tool's data.")
+    return Assessment(tool_log, model, limit_um, advice, problems=problems)

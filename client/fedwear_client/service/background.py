@@ -8,7 +8,7 @@ from collections.abc import Callable
 log = logging.getLogger(__name__)
 
 
-class Chore:
+class PeriodicTask:
     """Runs `step` every `period_s`, when woken, and at once again if it returns True. A failure is tried again.
 
     With `rest`, it pauses that many times as long as a step took, so that slow work leaves the processor to others.

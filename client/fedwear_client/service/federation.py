@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from fedwear_client.federation.audit import Entry
+from fedwear_client.federation.audit import AuditEntry
 from fedwear_client.federation.policy import Policy
 from fedwear_client.federation.state import MODELS, open_state, own_member
 from fedwear_client.node.folder import Node
@@ -41,9 +41,9 @@ class Federation:
     members: tuple[str, ...]
     fingerprint: str | None
     policy: Policy | None
-    round: Entry | None
+    round: AuditEntry | None
     outflow: Outflow
-    entries: tuple[Entry, ...]
+    entries: tuple[AuditEntry, ...]
     problems: tuple[Problem, ...]
 
 
@@ -91,7 +91,7 @@ def delivered_models(state_folder: Path) -> list[Path]:
     return sorted(card.parent for card in (state_folder / MODELS).glob(f"*/{CARD}"))
 
 
-def _outflow(log: list[Entry]) -> Outflow:
+def _outflow(log: list[AuditEntry]) -> Outflow:
     sent = [entry for entry in log if entry.outcome == "sent" and entry.shapes is not None]
     return Outflow(
         contributions=len(sent),

@@ -19,22 +19,24 @@ class MeasureNext:
 
     def suggestions(self) -> list[Suggestion]:
         """One that a later entry has overtaken is left out until the next ranking."""
-        return [found for each, found in self._ranked if self._book.sheets.get(each.sheet.id) is each.sheet]
+        return [found for each, found in self._ranked if self._book.tool_logs.get(each.tool_log.id) is each.tool_log]
 
     def refresh(self) -> None:
-        sheets = self._book.sheets.values()
-        known = (self._assessor.current(sheet) for sheet in sheets if sheet.is_in_use)
+        tool_logs = self._book.tool_logs.values()
+        known = (self._assessor.current(tool_log) for tool_log in tool_logs if tool_log.is_in_use)
         open_ = (each for each in known if each and each.seen and each.advice.action != "change")
-        unmeasured = (each for each in open_ if each.sheet.tool.cuts[-1].wear_um is None)
+        unmeasured = (each for each in open_ if each.tool_log.tool.cuts[-1].wear_um is None)
         candidates = sorted(unmeasured, key=lambda each: each.urgency)[:MOST_CANDIDATES]
         if candidates == self._basis:
             return
         ranked = []
         if candidates and (model := candidates[0].model):
-            rest = [sheet for sheet in sheets if sheet.tool.readings and not sheet.is_in_use][-MOST_RETIRED:]
+            rest = [tool_log for tool_log in tool_logs if tool_log.tool.readings and not tool_log.is_in_use][
+                -MOST_RETIRED:
+            ]
             others = [*map(self._assessor.assess, rest), *self._measured(candidates)]
             tools = [each.seen.record.history for each in (*candidates, *others) if each.seen and each.model is model]
-            by_name = {each.sheet.name: each for each in candidates}
+            by_name = {each.tool_log.name: each for each in candidates}
             states = [_state(each.seen) for each in candidates if each.seen and each.model is model]
             found = rank(model.forecaster.estimators[0], self._book.filed, tools, states)
             ranked = [(by_name[each.tool], each) for each in found]
@@ -43,8 +45,10 @@ class MeasureNext:
 
     def _measured(self, candidates: list[Assessment]) -> list[Assessment]:
         """Tools in use that are no candidates, but whose readings say what is already known."""
-        known = (self._assessor.current(sheet) for sheet in self._book.sheets.values() if sheet.is_in_use)
-        return [each for each in known if each and each.sheet.tool.readings and each not in candidates][-MOST_RETIRED:]
+        known = (self._assessor.current(tool_log) for tool_log in self._book.tool_logs.values() if tool_log.is_in_use)
+        return [each for each in known if each and each.tool_log.tool.readings and each not in candidates][
+            -MOST_RETIRED:
+        ]
 
 
 def _state(seen: Seen) -> Estimate:

@@ -56,8 +56,12 @@ def ask_job(book: Logbook, assessment: Assessment, job: Job) -> Answer:
     model, seen = _ready(assessment)
     given = {name: value for name, value in job.parameters.items() if not is_missing(value)}
     listed = typed.parameters(book, {name: value for name, value in given.items() if name in book.filed.parameters})
-    usual = {name: value for name, value in assessment.sheet.parameters.items() if name in model.forecaster.parameters}
-    duration_min = assessment.sheet.cut_min if job.cut_min is None else typed.amount(job.cut_min, "time per cut", "min")
+    usual = {
+        name: value for name, value in assessment.tool_log.parameters.items() if name in model.forecaster.parameters
+    }
+    duration_min = (
+        assessment.tool_log.cut_min if job.cut_min is None else typed.amount(job.cut_min, "time per cut", "min")
+    )
     plan = Plan((Operation(duration_min, usual, place="job"),) * job.cuts)
     changes = {name: value for name, value in (given | listed).items() if usual.get(name) != value}
     return _answer(assessment, _outlook(model, seen, plan.changing(changes)))
@@ -76,7 +80,9 @@ def ask_program(assessment: Assessment, path: Path, repeats: int) -> Answer:
 
 def _ready(assessment: Assessment) -> tuple[InUse, Seen]:
     if assessment.model is None or assessment.seen is None:
-        raise ClashError(Problem(assessment.sheet.name, "it has no forecast", "That needs a model, and a first cut."))
+        raise ClashError(
+            Problem(assessment.tool_log.name, "it has no forecast", "That needs a model, and a first cut.")
+        )
     return assessment.model, assessment.seen
 
 

@@ -42,7 +42,7 @@ class Serving:
 
     def run(self) -> None:
         """Until Ctrl-C or SIGTERM."""
-        sys.setswitchinterval(0.001)  # a request waits this long for a busy chore, at each of its many steps
+        sys.setswitchinterval(0.001)  # a request waits this long for a busy task, at each of its many steps
         gc.freeze()  # the site's cuts, which every full collection would walk again
         for request in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has shut down
             signal.signal(request, lambda *_: setattr(self.server, "should_exit", True))
@@ -59,7 +59,7 @@ def open_service(
         bound = ipaddress.ip_address(address)
         keys = load_keys(floor.folder.keys) if listening.login or not bound.is_loopback else None
         if model:
-            floor.trainer.offer(model)
+            floor.queue.offer(model)
         config = uvicorn.Config(
             web_app(floor, keys, address),
             log_level="warning",

@@ -1,4 +1,4 @@
-"""The service without its web: the logbook, the models, and the chores that keep everything up to date."""
+"""The service without its web: the logbook, the models, and the tasks that keep everything up to date."""
 
 import shutil
 import threading
@@ -7,10 +7,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from fedwear_client.service.assessor import Assessor
-from fedwear_client.service.background import Chore
+from fedwear_client.service.background import PeriodicTask
 from fedwear_client.service.measuring import MeasureNext
-from fedwear_client.service.models.queue import Trainer
-from fedwear_client.service.models.registry import Library
+from fedwear_client.service.models.queue import TrainingQueue
+from fedwear_client.service.models.registry import ModelRegistry
 from fedwear_client.sources.watcher import Watcher
 from fedwear_client.store.database import claim, open_database
 from fedwear_client.store.folder import ServiceFolder
@@ -25,38 +25,38 @@ from fedwear_common.errors import Problem, UserError
 class Shopfloor:
     def __init__(self, book: Logbook, inbox: Path) -> None:
         self.book, self.folder = book, book.folder
-        self.library = Library(book.folder, book.engine)
-        self.trainer = Trainer(book, self.library)
-        self.assessor = Assessor(book, self.library)
+        self.registry = ModelRegistry(book.folder, book.engine)
+        self.queue = TrainingQueue(book, self.registry)
+        self.assessor = Assessor(book, self.registry)
         self.measure_next = MeasureNext(book, self.assessor)
         self.watcher = Watcher(book, inbox)
-        self.watching = Chore("Watching the folder", self.watcher.step, 0.5)
-        self.chores = (
+        self.watching = PeriodicTask("Watching the folder", self.watcher.step, 0.5)
+        self.tasks = (
             self.watching,
-            assessing := Chore("Assessing tools", self.assessor.catch_up, 0.25),
-            Chore("Choosing tools to measure", self.measure_next.refresh, 0.5, rest=10),
-            Chore("Training", self.trainer.step, 0.5),
-            Chore("Reading the site folder", book.follow_folder, 2.0, rest=3),
+            assessing := PeriodicTask("Assessing tools", self.assessor.catch_up, 0.25),
+            PeriodicTask("Choosing tools to measure", self.measure_next.refresh, 0.5, rest=10),
+            PeriodicTask("Training", self.queue.step, 0.5),
+            PeriodicTask("Reading the site folder", book.follow_folder, 2.0, rest=3),
         )
         book.listeners.append(assessing.wake)
 
     def problems(self) -> list[Problem]:
         """What keeps the service from doing all of its work."""
-        failures = (Problem(each.name, f"it fails ({each.failure})") for each in self.chores if each.failure)
-        return [*self.book.mistakes, *self.library.problems, *failures]
+        failures = (Problem(each.name, f"it fails ({each.failure})") for each in self.tasks if each.failure)
+        return [*self.book.mistakes, *self.registry.problems, *failures]
 
     @contextmanager
     def working(self) -> Iterator[None]:
         stop = threading.Event()
         listener = threading.Thread(target=self.watcher.listen, args=(self.watching.wake, stop), daemon=True)
         with ExitStack() as stack:
-            stack.callback(self.trainer.close)
+            stack.callback(self.queue.close)
             listener.start()
             stack.callback(listener.join)
             stack.callback(stop.set)
-            for chore in self.chores:
-                chore.start()
-                stack.callback(chore.stop)
+            for task in self.tasks:
+                task.start()
+                stack.callback(task.stop)
             yield
 
 

@@ -13,7 +13,7 @@ from fedwear_client.store.entries import ToolEntry
 from fedwear_client.store.logbook import Logbook
 from fedwear_client.store.recordings import Taken, check_recording, take_recording
 from fedwear_client.store.refusals import NotFoundError, TooLargeError
-from fedwear_client.store.tool_log import Sheet
+from fedwear_client.store.tool_log import ToolLog
 from fedwear_client.store.tools import NewTool, start_tool
 from fedwear_common.data import limits
 from fedwear_common.data.formats.catalogue import SUFFIXES
@@ -35,47 +35,47 @@ def take_in(book: Logbook, inbox: Path, path: Path, stamp: str) -> Taken:
     if (status := path.stat()).st_size > _LIMITS[suffix]:
         raise TooLargeError(name, _LIMITS[suffix])
     named = read_name(Path(name), lambda tool: book.named(tool) is not None)
-    sheet = _sheet(book, named, name, datetime.fromtimestamp(status.st_mtime, UTC))
+    tool_log = _tool_log(book, named, name, datetime.fromtimestamp(status.st_mtime, UTC))
     with files.draft_of(book.folder, name) as draft:
         _copy(path, draft)
         limits.refuse_large_file(draft, _LIMITS[suffix])
         if suffix in photos.SUFFIXES:
-            return photos.take_photo(book, named.tool if sheet is None else sheet.id, named.cut, draft)
+            return photos.take_photo(book, named.tool if tool_log is None else tool_log.id, named.cut, draft)
         if suffix == NOTE:
             facts = _note(draft, named)
-            sheet = sheet or _started(book, named)
+            tool_log = tool_log or _started(book, named)
             assert named.cut is not None
-            is_new = sheet.cut(named.cut) is None
-            note_cut(book, sheet.id, named.cut, facts)
-            return Taken(sheet.name, named.cut, "added" if is_new else "completed")
-        cut = sheet.cut(named.cut) if sheet and named.cut is not None else None
-        machine = cut.machine if cut else sheet.machine if sheet else None
+            is_new = tool_log.cut(named.cut) is None
+            note_cut(book, tool_log.id, named.cut, facts)
+            return Taken(tool_log.name, named.cut, "added" if is_new else "completed")
+        cut = tool_log.cut(named.cut) if tool_log and named.cut is not None else None
+        machine = cut.machine if cut else tool_log.machine if tool_log else None
         checked = check_recording(book, draft, machine, f"{name} {stamp}")
-        if sheet is None and not checked.is_blank and (known := book.stored.get(checked.stored.file)):
+        if tool_log is None and not checked.is_blank and (known := book.stored.get(checked.stored.file)):
             return Taken(*known, "duplicate")
-        return take_recording(book, (sheet or _started(book, named)).id, named.cut, checked)
+        return take_recording(book, (tool_log or _started(book, named)).id, named.cut, checked)
 
 
-def _sheet(book: Logbook, named: Named, name: str, written: datetime) -> Sheet | None:
+def _tool_log(book: Logbook, named: Named, name: str, written: datetime) -> ToolLog | None:
     """A logger goes on using a replaced tool's name, so what it wrote after the change is the successor's.
 
     None for a tool that its first cut starts.
     """
-    if (sheet := book.named(named.tool)) is None:
+    if (tool_log := book.named(named.tool)) is None:
         if named.cut is not None and named.cut <= 1:
             return None
         remedy = "Start it, and the file will be taken in. Only a first cut starts a tool by itself."
         raise NotFoundError(Problem(name, f"there is no tool {shown(named.tool)}", remedy))
-    while sheet.successor and written >= _replaced(sheet):
-        sheet = book.sheet(sheet.successor)
-    return sheet
+    while tool_log.successor and written >= _replaced(tool_log):
+        tool_log = book.tool_log(tool_log.successor)
+    return tool_log
 
 
-def _replaced(sheet: Sheet) -> datetime:
-    return max(line.time for line in sheet.lines if isinstance(line.entry, ToolEntry) and line.entry.successor)
+def _replaced(tool_log: ToolLog) -> datetime:
+    return max(line.time for line in tool_log.lines if isinstance(line.entry, ToolEntry) and line.entry.successor)
 
 
-def _started(book: Logbook, named: Named) -> Sheet:
+def _started(book: Logbook, named: Named) -> ToolLog:
     if len(named.tool) > 120:
         raise UserError(Problem("tool", "its name is longer than 120 characters", "Shorten it."))
     return book.named(named.tool) or start_tool(book, NewTool(name=named.tool))[0]

@@ -9,7 +9,7 @@ from fedwear_client.store import typed
 from fedwear_client.store.entries import CutEntry
 from fedwear_client.store.logbook import Logbook
 from fedwear_client.store.refusals import ClashError, NotFoundError
-from fedwear_client.store.tool_log import Sheet
+from fedwear_client.store.tool_log import ToolLog
 from fedwear_client.store.tools import Typed, Values, Words, machine_named
 from fedwear_common.data.site import Cut, WearType
 from fedwear_common.errors import Problem, UserError
@@ -36,77 +36,79 @@ class Reading(Settings):
     wear_type: WearType | None = None
 
 
-def note_cut(book: Logbook, tool: str, number: int, facts: CutFacts) -> Sheet:
+def note_cut(book: Logbook, tool: str, number: int, facts: CutFacts) -> ToolLog:
     if facts.cutting_time_min is not None and facts.duration_min is not None:
         raise UserError(Problem("cut", "it has both cutting_time_min and duration_min", "Give one of them."))
     with book.lock:
-        sheet = book.sheet(tool)
+        tool_log = book.tool_log(tool)
         given: dict[str, Any] = {
             "parameters": typed.parameters(book, facts.parameters),
             "features": typed.features(book, facts.features),
         }
         if facts.cutting_time_min is not None:
             total_min = typed.amount(facts.cutting_time_min, "cutting time", "min", zero=True)
-            given["cutting_time_min"] = _in_order(sheet, number, total_min)
+            given["cutting_time_min"] = _in_order(tool_log, number, total_min)
         if facts.duration_min is not None:
             given |= {"duration_min": typed.amount(facts.duration_min, "duration", "min"), "cutting_time_min": None}
         if facts.machine:
             given["machine"] = machine_named(book, facts.machine)
-        return tell_cut(book, sheet, number, given)
+        return tell_cut(book, tool_log, number, given)
 
 
-def enter_reading(book: Logbook, tool: str, number: int, reading: Reading) -> Sheet:
+def enter_reading(book: Logbook, tool: str, number: int, reading: Reading) -> ToolLog:
     edges_um = tuple(typed.wear_um(edge, reading.unit) for edge in reading.edges)
-    settings = book.rig.settings
+    settings = book.sensors.settings
     rules = {table.columns["wear_um"].edges for table in (settings, *settings.wear_logs) if "wear_um" in table.columns}
     wear_um = round(statistics.fmean(edges_um), 3) if rules - {None} == {"mean"} else max(edges_um)
     with book.lock:
-        sheet = book.sheet(tool)
-        existing_cut(sheet, number)
-        return tell_cut(book, sheet, number, {"wear_um": wear_um, "edges_um": edges_um, "wear_type": reading.wear_type})
+        tool_log = book.tool_log(tool)
+        existing_cut(tool_log, number)
+        return tell_cut(
+            book, tool_log, number, {"wear_um": wear_um, "edges_um": edges_um, "wear_type": reading.wear_type}
+        )
 
 
-def remove_reading(book: Logbook, tool: str, number: int) -> Sheet:
+def remove_reading(book: Logbook, tool: str, number: int) -> ToolLog:
     with book.lock:
-        sheet = book.sheet(tool)
-        if existing_cut(sheet, number).wear_um is None:
-            return sheet
-        return tell_cut(book, sheet, number, {"wear_um": None, "edges_um": (), "wear_type": None})
+        tool_log = book.tool_log(tool)
+        if existing_cut(tool_log, number).wear_um is None:
+            return tool_log
+        return tell_cut(book, tool_log, number, {"wear_um": None, "edges_um": (), "wear_type": None})
 
 
-def existing_cut(sheet: Sheet, number: int) -> Cut:
-    if (cut := sheet.cut(number)) is None:
-        raise NotFoundError(Problem("cut", f"{sheet.name} has no cut {number}", "Add the cut first."))
+def existing_cut(tool_log: ToolLog, number: int) -> Cut:
+    if (cut := tool_log.cut(number)) is None:
+        raise NotFoundError(Problem("cut", f"{tool_log.name} has no cut {number}", "Add the cut first."))
     return cut
 
 
-def tell_cut(book: Logbook, sheet: Sheet, number: int, given: dict[str, Any]) -> Sheet:
+def tell_cut(book: Logbook, tool_log: ToolLog, number: int, given: dict[str, Any]) -> ToolLog:
     """The caller holds the book's lock."""
-    if sheet.cut(number) is None:
-        if not sheet.is_in_use and number >= sheet.next_number:
-            raise ClashError(Problem("tool", f"{sheet.name} is retired", "Start a new tool, or put this one back."))
-        if sheet.cut_min is None and (guessed_min := usual_cut_min(book)):
+    if tool_log.cut(number) is None:
+        if not tool_log.is_in_use and number >= tool_log.next_number:
+            raise ClashError(Problem("tool", f"{tool_log.name} is retired", "Start a new tool, or put this one back."))
+        if tool_log.cut_min is None and (guessed_min := usual_cut_min(book)):
             given = given | {"guessed_min": guessed_min}
-    elif told_of(sheet, number).items() >= given.items():
-        return sheet
-    book.tell(CutEntry(tool=sheet.name, cut=number, **given))
-    return book.sheets[sheet.id]
+    elif told_of(tool_log, number).items() >= given.items():
+        return tool_log
+    book.tell(CutEntry(tool=tool_log.name, cut=number, **given))
+    return book.tool_logs[tool_log.id]
 
 
-def told_of(sheet: Sheet, number: int) -> dict[str, Any]:
+def told_of(tool_log: ToolLog, number: int) -> dict[str, Any]:
     """The latest that entries have said of each field of a cut."""
-    entries = (line.entry for line in sheet.lines if isinstance(line.entry, CutEntry) and line.entry.cut == number)
+    entries = (line.entry for line in tool_log.lines if isinstance(line.entry, CutEntry) and line.entry.cut == number)
     return {name: getattr(entry, name) for entry in entries for name in entry.model_fields_set}
 
 
 def usual_cut_min(book: Logbook) -> float | None:
-    paces = [sheet.cut_min for sheet in book.sheets.values() if sheet.cut_min]
+    paces = [tool_log.cut_min for tool_log in book.tool_logs.values() if tool_log.cut_min]
     return float(f"{statistics.median(paces):.3g}") if paces else None
 
 
-def _in_order(sheet: Sheet, number: int, total_min: float) -> float:
-    for cut in sheet.tool.cuts:
-        if cut.number == number or cut.number in sheet.derived or (time := cut.cutting_time_min) is None:
+def _in_order(tool_log: ToolLog, number: int, total_min: float) -> float:
+    for cut in tool_log.tool.cuts:
+        if cut.number == number or cut.number in tool_log.derived or (time := cut.cutting_time_min) is None:
             continue
         if (total_min - time) * (number - cut.number) <= 0:
             cause = f"{total_min:g} min at cut {number} does not fit {time:g} min at cut {cut.number}"

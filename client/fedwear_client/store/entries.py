@@ -66,17 +66,19 @@ _KINDS: dict[str, type[Entry]] = {kind.KIND: kind for kind in (ToolEntry, CutEnt
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class DatedEntry:
     time: datetime
     entry: Entry
 
 
-def read_lines(connection: Connection) -> list[Line]:
+def read_lines(connection: Connection) -> list[DatedEntry]:
     rows = connection.execute(select(ENTRIES).order_by(ENTRIES.c.number)).all()
-    return [Line(datetime.fromisoformat(row.time), _KINDS[row.kind].model_validate_json(row.body)) for row in rows]
+    return [
+        DatedEntry(datetime.fromisoformat(row.time), _KINDS[row.kind].model_validate_json(row.body)) for row in rows
+    ]
 
 
-def write_lines(connection: Connection, lines: Iterable[Line]) -> None:
+def write_lines(connection: Connection, lines: Iterable[DatedEntry]) -> None:
     rows = [
         {"time": line.time.isoformat(), "kind": line.entry.KIND, "body": line.entry.model_dump_json(exclude_unset=True)}
         for line in lines
@@ -84,6 +86,6 @@ def write_lines(connection: Connection, lines: Iterable[Line]) -> None:
     connection.execute(insert(ENTRIES), rows)
 
 
-def stamped(entries: Iterable[Entry]) -> list[Line]:
+def stamped(entries: Iterable[Entry]) -> list[DatedEntry]:
     time = now()
-    return [Line(time, entry) for entry in entries]
+    return [DatedEntry(time, entry) for entry in entries]

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from sqlalchemy import Engine
 
-from fedwear_client.store.entries import CutEntry, Entry, Line, read_lines, stamped, write_lines
+from fedwear_client.store.entries import CutEntry, DatedEntry, Entry, read_lines, stamped, write_lines
 from fedwear_client.store.folder import ServiceFolder
 from fedwear_client.store.refusals import NotFoundError
-from fedwear_client.store.sensors import Rig
-from fedwear_client.store.tool_log import Sheet, id_of, overlay
+from fedwear_client.store.sensors import Sensors
+from fedwear_client.store.tool_log import ToolLog, id_of, overlay
 from fedwear_common.data.folder.loading import read_folder
 from fedwear_common.data.folder.site_file import SITE_FILE, read_site_file
 from fedwear_common.data.names import did_you_mean, natural_key, shown, tidy
@@ -24,7 +24,7 @@ class Logbook:
     """Whoever checks the book before writing to it holds `lock` over both."""
 
     filed: Site
-    rig: Rig
+    sensors: Sensors
 
     def __init__(self, site_folder: Path, folder: ServiceFolder, engine: Engine) -> None:
         self.site_folder, self.folder, self.engine = site_folder, folder, engine
@@ -36,8 +36,8 @@ class Logbook:
         """For each recording that was taken in, its tool and cut."""
         self.entries, self._stamp = 0, ""
         self._watched: list[Path] = []
-        self.sheets: Mapping[str, Sheet] = {}
-        self._lines: dict[str, list[Line]] = defaultdict(list)
+        self.tool_logs: Mapping[str, ToolLog] = {}
+        self._lines: dict[str, list[DatedEntry]] = defaultdict(list)
         with engine.begin() as connection:
             self._note(read_lines(connection))
         self._load()
@@ -49,16 +49,16 @@ class Logbook:
 
     def site(self, tools: Iterable[Tool] | None = None) -> Site:
         """The snapshot, or that of some tools. One that has not cut yet is no part of it."""
-        tools = (sheet.tool for sheet in self.sheets.values()) if tools is None else tools
+        tools = (tool_log.tool for tool_log in self.tool_logs.values()) if tools is None else tools
         return self.filed.with_tools(sorted((each for each in tools if each.cuts), key=lambda t: natural_key(t.name)))
 
-    def named(self, name: str) -> Sheet | None:
-        return self.sheets.get(id_of(tidy(name)))
+    def named(self, name: str) -> ToolLog | None:
+        return self.tool_logs.get(id_of(tidy(name)))
 
-    def sheet(self, id_or_name: str) -> Sheet:
-        if found := self.sheets.get(id_or_name) or self.named(id_or_name):
+    def tool_log(self, id_or_name: str) -> ToolLog:
+        if found := self.tool_logs.get(id_or_name) or self.named(id_or_name):
             return found
-        hint = did_you_mean(id_or_name, (sheet.name for sheet in self.sheets.values()))
+        hint = did_you_mean(id_or_name, (tool_log.name for tool_log in self.tool_logs.values()))
         raise NotFoundError(Problem("tool", f"there is none named {shown(id_or_name)}", f"{hint}Start it first."))
 
     def tell(self, *entries: Entry) -> None:
@@ -67,17 +67,17 @@ class Logbook:
             return
         with self.lock:
             lines = stamped(entries)
-            added: dict[str, list[Line]] = defaultdict(list)
+            added: dict[str, list[DatedEntry]] = defaultdict(list)
             for line in lines:
                 added[id_of(line.entry.tool)].append(line)
             changed = {
-                key: overlay(self._tools.get(key), [*self._lines.get(key, ()), *own], self.rig)
+                key: overlay(self._tools.get(key), [*self._lines.get(key, ()), *own], self.sensors)
                 for key, own in added.items()
             }
             with self.engine.begin() as connection:
                 write_lines(connection, lines)
             self._note(lines)
-            self.sheets = {**self.sheets, **changed}
+            self.tool_logs = {**self.tool_logs, **changed}
         self._announce()
 
     def follow_folder(self) -> None:
@@ -97,27 +97,29 @@ class Logbook:
         findings = read_folder(folder)
         if findings.mistakes:
             raise UserError(*findings.mistakes)
-        rig = Rig(read_site_file(folder / SITE_FILE)[0], self.folder.files)
+        sensors = Sensors(read_site_file(folder / SITE_FILE)[0], self.folder.files)
         with self.lock:
             self._watched = sorted(own | {origin.table.sheet.path for origin in findings.tables})
             # As they were before reading, so that a change in between is noticed.
             self._stamp = "".join(before.get(path) or _stamp_of([path]) for path in self._watched)
             self._tools = {id_of(tool.name): tool for tool in findings.site.tools}
-            earlier = self.sheets if self.sheets and self.rig == rig and self._is_like(findings.site) else {}
-            sheets = {
-                key: overlay(self._tools.get(key), self._lines.get(key, ()), rig)
+            earlier = (
+                self.tool_logs if self.tool_logs and self.sensors == sensors and self._is_like(findings.site) else {}
+            )
+            tool_logs = {
+                key: overlay(self._tools.get(key), self._lines.get(key, ()), sensors)
                 for key in {**self._tools, **self._lines}
             }
-            self.filed, self.rig, self.mistakes = findings.site, rig, ()
-            self.sheets = {
-                key: earlier[key] if key in earlier and earlier[key].tool == sheet.tool else sheet
-                for key, sheet in sheets.items()
+            self.filed, self.sensors, self.mistakes = findings.site, sensors, ()
+            self.tool_logs = {
+                key: earlier[key] if key in earlier and earlier[key].tool == tool_log.tool else tool_log
+                for key, tool_log in tool_logs.items()
             }
 
     def _is_like(self, site: Site) -> bool:
         return self.filed.with_tools(()) == site.with_tools(())
 
-    def _note(self, lines: Iterable[Line]) -> None:
+    def _note(self, lines: Iterable[DatedEntry]) -> None:
         for line in lines:
             self._lines[id_of(line.entry.tool)].append(line)
             self.entries += 1

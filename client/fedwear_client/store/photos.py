@@ -22,13 +22,13 @@ def take_photo(book: Logbook, tool: str, number: int | None, draft: Path) -> Tak
     preview(draft)
     digest = files.digest_of(draft)
     with book.lock:
-        sheet = book.sheet(tool)
-        for cut in sheet.tool.cuts:
+        tool_log = book.tool_log(tool)
+        for cut in tool_log.tool.cuts:
             if cut.photo and cut.photo.stem == digest and number in (None, cut.number):
-                return Taken(sheet.name, cut.number, "duplicate")
-        cut = existing_cut(sheet, max(sheet.next_number - 1, 1) if number is None else number)
-        tell_cut(book, sheet, cut.number, {"photo": files.keep(book.folder, draft, digest)})
-        return Taken(sheet.name, cut.number, "replaced" if cut.photo else "added")
+                return Taken(tool_log.name, cut.number, "duplicate")
+        cut = existing_cut(tool_log, max(tool_log.next_number - 1, 1) if number is None else number)
+        tell_cut(book, tool_log, cut.number, {"photo": files.keep(book.folder, draft, digest)})
+        return Taken(tool_log.name, cut.number, "replaced" if cut.photo else "added")
 
 
 def preview(path: Path) -> bytes:

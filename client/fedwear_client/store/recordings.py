@@ -11,7 +11,7 @@ from fedwear_client.store.cuts import MOST_CUT, tell_cut, told_of
 from fedwear_client.store.entries import StoredRecording
 from fedwear_client.store.logbook import Logbook
 from fedwear_client.store.refusals import ClashError
-from fedwear_client.store.tool_log import Sheet
+from fedwear_client.store.tool_log import ToolLog
 from fedwear_client.store.waveform import active_part
 from fedwear_common.data.layout import describe
 from fedwear_common.data.recordings import read_recording
@@ -48,9 +48,9 @@ class Checked:
 
 
 def check_recording(book: Logbook, draft: Path, machine: str | None, origin: str) -> Checked:
-    channels, rate_hz = book.rig.channels(machine), book.rig.rate_hz(machine)
+    channels, rate_hz = book.sensors.channels(machine), book.sensors.rate_hz(machine)
     if not channels:
-        remedy = "Set the tool's machine." if book.rig.settings.machines else "List them under [channels]."
+        remedy = "Set the tool's machine." if book.sensors.settings.machines else "List them under [channels]."
         raise UserError(Problem(str(draft), "site.toml names no channels for it", remedy))
     stated_hz = None
     if rate_hz is None or not all(channel.unit for channel in channels):
@@ -72,66 +72,68 @@ def check_recording(book: Logbook, draft: Path, machine: str | None, origin: str
 def take_recording(book: Logbook, tool: str, number: int | None, new: Checked, *, replace: bool = False) -> Taken:
     """Without a `number` it is the tool's next cut. Only if told to `replace` does it displace another recording."""
     with book.lock:
-        sheet = book.sheet(tool)
-        if not (replace and number is not None) and (earlier := _earlier(book, sheet, number, new)):
+        tool_log = book.tool_log(tool)
+        if not (replace and number is not None) and (earlier := _earlier(book, tool_log, number, new)):
             if earlier.outcome == "duplicate":
                 return earlier
             taken = earlier
         else:
-            taken = _placed(sheet, number, new, replace=replace)
+            taken = _placed(tool_log, number, new, replace=replace)
         if taken.outcome != "duplicate":
             stored = new.stored.model_copy(update={"file": files.keep(book.folder, new.draft, new.stored.file)})
             given: dict[str, Any] = {"recording": stored}
-            if new.active_min and (taken.outcome == "completed" or sheet.cut(taken.cut) is None):
+            if new.active_min and (taken.outcome == "completed" or tool_log.cut(taken.cut) is None):
                 given["duration_min"] = round(new.active_min, 6)
-            tell_cut(book, sheet, taken.cut, given)
+            tell_cut(book, tool_log, taken.cut, given)
         return taken
 
 
-def _placed(sheet: Sheet, number: int | None, new: Checked, *, replace: bool) -> Taken:
-    number = sheet.next_number if number is None else number
+def _placed(tool_log: ToolLog, number: int | None, new: Checked, *, replace: bool) -> Taken:
+    number = tool_log.next_number if number is None else number
     if number > MOST_CUT:
-        raise UserError(Problem("cut", f"{sheet.name} has reached the highest number, {MOST_CUT}", "Start a new tool."))
-    cut = sheet.cut(number)
+        raise UserError(
+            Problem("cut", f"{tool_log.name} has reached the highest number, {MOST_CUT}", "Start a new tool.")
+        )
+    cut = tool_log.cut(number)
     if cut is None or cut.recording is None or not cut.recording.path.is_file():
-        return Taken(sheet.name, number, "added")
+        return Taken(tool_log.name, number, "added")
     if cut.recording.path.stem == new.stored.file:
-        return Taken(sheet.name, number, "duplicate")
+        return Taken(tool_log.name, number, "duplicate")
     if not replace:
         remedy = "If the tool was changed, replace it on its page. To correct the recording, upload it there."
-        raise ClashError(Problem("cut", f"cut {number} of {sheet.name} already has another recording", remedy))
-    return Taken(sheet.name, number, "replaced")
+        raise ClashError(Problem("cut", f"cut {number} of {tool_log.name} already has another recording", remedy))
+    return Taken(tool_log.name, number, "replaced")
 
 
-def _earlier(book: Logbook, sheet: Sheet, number: int | None, new: Checked) -> Taken | None:
+def _earlier(book: Logbook, tool_log: ToolLog, number: int | None, new: Checked) -> Taken | None:
     """The cut that already has this recording, or the start of it."""
     if not new.is_blank and (known := book.stored.get(new.stored.file)):
         return Taken(*known, "duplicate")
-    named = [cut] if number is not None and (cut := sheet.cut(number)) else []
-    for cut in (*named, *reversed(sheet.tool.cuts[-COMPARED_CUTS:])):
-        if cut.recording is None or (new.is_blank and not _is_same_delivery(sheet, cut, number, new)):
+    named = [cut] if number is not None and (cut := tool_log.cut(number)) else []
+    for cut in (*named, *reversed(tool_log.tool.cuts[-COMPARED_CUTS:])):
+        if cut.recording is None or (new.is_blank and not _is_same_delivery(tool_log, cut, number, new)):
             continue
         if files.is_start_of(new.draft, cut.recording.path):
-            return Taken(sheet.name, cut.number, "duplicate")
+            return Taken(tool_log.name, cut.number, "duplicate")
         if files.is_start_of(cut.recording.path, new.draft) and cut.recording.start_s is None:
-            return Taken(sheet.name, cut.number, "completed")
+            return Taken(tool_log.name, cut.number, "completed")
     return None
 
 
-def _is_same_delivery(sheet: Sheet, cut: Cut, number: int | None, new: Checked) -> bool:
-    stored = told_of(sheet, cut.number).get("recording")
+def _is_same_delivery(tool_log: ToolLog, cut: Cut, number: int | None, new: Checked) -> bool:
+    stored = told_of(tool_log, cut.number).get("recording")
     return cut.number == number or (number is None and stored is not None and stored.origin == new.stored.origin)
 
 
 def _records_whole_cuts(book: Logbook) -> bool:
     """Whether the folder's recordings last as long as its logged cuts. Of an excerpt, the length says nothing."""
     for tool in reversed(book.filed.tools):
-        cuts, sheet = tool.cuts[-3:], book.named(tool.name)
-        if sheet and sheet.cut_min and all(cut.recording and cut.cutting_time_min for cut in cuts):
+        cuts, tool_log = tool.cuts[-3:], book.named(tool.name)
+        if tool_log and tool_log.cut_min and all(cut.recording and cut.cutting_time_min for cut in cuts):
             reader = Reader.of(own_signals(book.site([tool])), air_cut_removal=True)
             try:
                 durations_s = reader.summarise([cut.recording for cut in cuts]).duration_s
             except UserError:
                 return False
-            return bool(WHOLE_SHARE < np.median(durations_s) / 60 / sheet.cut_min < 1 / WHOLE_SHARE)
+            return bool(WHOLE_SHARE < np.median(durations_s) / 60 / tool_log.cut_min < 1 / WHOLE_SHARE)
     return False

@@ -9,7 +9,7 @@ from fedwear_common.data.site import Channel, Source
 
 
 @dataclass(frozen=True)
-class Rig:
+class Sensors:
     """site.toml is applied each time that the site is loaded, so correcting it also corrects earlier recordings."""
 
     settings: SiteFile

@@ -8,8 +8,8 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
-from fedwear_client.store.entries import CutEntry, Line, ToolEntry
-from fedwear_client.store.sensors import Rig
+from fedwear_client.store.entries import CutEntry, DatedEntry, ToolEntry
+from fedwear_client.store.sensors import Sensors
 from fedwear_common.data.site import Cut, Tool
 
 _OF_TOOL = {"tool_type", "diameter_mm", "corner_radius_mm", "teeth", "wear_limit_um", "prior_time_min", "end_reason"}
@@ -23,7 +23,7 @@ def id_of(name: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class ToolLog:
     """`parameters`, `machine` and `cut_min` are what the next cut gets, unless it brings its own.
 
     `derived` are the cuts whose total time nobody stated. If `is_time_guessed`, it is that of other tools.
@@ -31,7 +31,7 @@ class Sheet:
 
     id: str
     tool: Tool
-    lines: tuple[Line, ...]
+    lines: tuple[DatedEntry, ...]
     parameters: Mapping[str, float | str]
     machine: str | None
     cut_min: float | None
@@ -59,15 +59,15 @@ class Sheet:
         return self.tool.cuts[-1].number + 1 if self.tool.cuts else 1
 
 
-def overlay(filed: Tool | None, lines: Sequence[Line], rig: Rig) -> Sheet:
+def overlay(filed: Tool | None, lines: Sequence[DatedEntry], sensors: Sensors) -> ToolLog:
     """Where the folder and an entry disagree, the entry holds."""
-    draft = _Draft(filed or Tool(lines[0].entry.tool, ()), rig)
+    draft = _Draft(filed or Tool(lines[0].entry.tool, ()), sensors)
     for line in lines:
         if isinstance(line.entry, ToolEntry):
             draft.change_tool(line.entry)
         else:
             draft.change_cut(line.entry)
-    return draft.sheet(tuple(lines))
+    return draft.tool_log(tuple(lines))
 
 
 def pace_min(cuts: Sequence[Cut]) -> float | None:
@@ -80,7 +80,7 @@ def pace_min(cuts: Sequence[Cut]) -> float | None:
 @dataclass
 class _Draft:
     tool: Tool
-    rig: Rig
+    sensors: Sensors
     cut_min: float | None = None
     successor: str | None = None
     told: dict[int, dict[str, Any]] = field(default_factory=dict)
@@ -120,20 +120,20 @@ class _Draft:
             self.latest, self.machine = entry.cut, entry.machine or self.machine
             self.parameters = self.parameters | entry.parameters
 
-    def sheet(self, lines: tuple[Line, ...]) -> Sheet:
+    def tool_log(self, lines: tuple[DatedEntry, ...]) -> ToolLog:
         stated = [self._with_files(cut) for _, cut in sorted(self.cuts.items())]
         cuts, is_guessed = self._timed(stated)
         derived = frozenset(cut.number for cut in stated if cut.cutting_time_min is None)
         cut_min = self.cut_min or (None if is_guessed else self._pace(cuts))
         tool = replace(self.tool, cuts=tuple(cuts))
         usual = (self.parameters, self.machine, cut_min)
-        return Sheet(id_of(tool.name), tool, lines, *usual, self.successor, derived, is_guessed)
+        return ToolLog(id_of(tool.name), tool, lines, *usual, self.successor, derived, is_guessed)
 
     def _with_files(self, cut: Cut) -> Cut:
         told = self.told.get(cut.number, {})
         if recording := told.get("recording"):
-            cut = replace(cut, recording=self.rig.source(recording, cut.machine))
-        return replace(cut, photo=self.rig.files / told["photo"]) if told.get("photo") else cut
+            cut = replace(cut, recording=self.sensors.source(recording, cut.machine))
+        return replace(cut, photo=self.sensors.files / told["photo"]) if told.get("photo") else cut
 
     def _pace(self, cuts: Sequence[Cut]) -> float | None:
         if len(cuts) == 1 and self.tool.prior_time_min == 0 and cuts[0].cutting_time_min:

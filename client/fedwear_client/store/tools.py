@@ -10,7 +10,7 @@ from fedwear_client.store import typed
 from fedwear_client.store.entries import ToolEntry
 from fedwear_client.store.logbook import Logbook
 from fedwear_client.store.refusals import ClashError
-from fedwear_client.store.tool_log import Sheet
+from fedwear_client.store.tool_log import ToolLog
 from fedwear_common.data.folder.entries import TOTALS
 from fedwear_common.data.folder.fields import UNKNOWN
 from fedwear_common.data.names import shown
@@ -49,13 +49,13 @@ class NewTool(Setup):
     end_reason: Words = Field(default="worn", description="Why the replaced tool is retired.")
 
 
-def start_tool(book: Logbook, new: NewTool) -> tuple[Sheet, bool]:
+def start_tool(book: Logbook, new: NewTool) -> tuple[ToolLog, bool]:
     """The tool, and whether it was not there before."""
     name = typed.text(new.name, "name")
     if name.rstrip(":").casefold() in TOTALS:
         raise UserError(Problem("name", f"in a table, {shown(name)} marks a row of totals", "Choose another."))
     with book.lock:
-        old = book.sheet(new.replaces) if new.replaces else None
+        old = book.tool_log(new.replaces) if new.replaces else None
         facts = (_inherited(old) if old else {}) | _facts(book, new)
         facts["parameters"] = {**(old.parameters if old else {}), **facts.get("parameters", {})}
         entry = ToolEntry(tool=name, **facts)
@@ -68,35 +68,37 @@ def start_tool(book: Logbook, new: NewTool) -> tuple[Sheet, bool]:
             raise ClashError(Problem("replaces", f"{old.name} was already replaced by {old.successor}"))
         reason = (old and old.tool.end_reason) or typed.text(new.end_reason, "reason")
         book.tell(entry, *([ToolEntry(tool=old.name, end_reason=reason, successor=name)] if old else ()))
-        return book.sheet(name), True
+        return book.tool_log(name), True
 
 
-def change_tool(book: Logbook, tool: str, change: Change) -> Sheet:
+def change_tool(book: Logbook, tool: str, change: Change) -> ToolLog:
     with book.lock:
-        sheet, facts = book.sheet(tool), _facts(book, change)
+        tool_log, facts = book.tool_log(tool), _facts(book, change)
         if not change.retroactive:
-            present = _inherited(sheet) | {"prior_time_min": sheet.tool.prior_time_min}
+            present = _inherited(tool_log) | {"prior_time_min": tool_log.tool.prior_time_min}
             values = facts.pop("parameters", {}).items()
             facts = {name: value for name, value in facts.items() if value != present[name]}
-            if parameters := {name: value for name, value in values if sheet.parameters.get(name) != value}:
+            if parameters := {name: value for name, value in values if tool_log.parameters.get(name) != value}:
                 facts["parameters"] = parameters
-        entry = ToolEntry(tool=sheet.name, **facts, **({"retroactive": True} if change.retroactive else {}))
-        if facts and not (sheet.lines and sheet.lines[-1].entry == entry):
+        entry = ToolEntry(tool=tool_log.name, **facts, **({"retroactive": True} if change.retroactive else {}))
+        if facts and not (tool_log.lines and tool_log.lines[-1].entry == entry):
             book.tell(entry)
-        return book.sheets[sheet.id]
+        return book.tool_logs[tool_log.id]
 
 
 def retire(book: Logbook, tools: Sequence[str], reason: str) -> None:
     reason = typed.text(reason, "reason")
     with book.lock:
-        sheets = {book.sheet(tool) for tool in tools}
-        book.tell(*(ToolEntry(tool=each.name, end_reason=reason) for each in sheets if each.tool.end_reason != reason))
+        tool_logs = {book.tool_log(tool) for tool in tools}
+        book.tell(
+            *(ToolEntry(tool=each.name, end_reason=reason) for each in tool_logs if each.tool.end_reason != reason)
+        )
 
 
 def reinstate(book: Logbook, tool: str) -> None:
     with book.lock:
-        if not (sheet := book.sheet(tool)).is_in_use:
-            book.tell(ToolEntry(tool=sheet.name, end_reason=None, successor=None))
+        if not (tool_log := book.tool_log(tool)).is_in_use:
+            book.tell(ToolEntry(tool=tool_log.name, end_reason=None, successor=None))
 
 
 def next_name(book: Logbook, name: str) -> str:
@@ -107,8 +109,11 @@ def next_name(book: Logbook, name: str) -> str:
     return f"{stem} #{life}"
 
 
-def _inherited(sheet: Sheet) -> dict[str, Any]:
-    return {name: getattr(sheet.tool, name) for name in _SETUP} | {"cut_min": sheet.cut_min, "machine": sheet.machine}
+def _inherited(tool_log: ToolLog) -> dict[str, Any]:
+    return {name: getattr(tool_log.tool, name) for name in _SETUP} | {
+        "cut_min": tool_log.cut_min,
+        "machine": tool_log.machine,
+    }
 
 
 def _facts(book: Logbook, setup: Setup) -> dict[str, Any]:
@@ -133,9 +138,9 @@ def machine_named(book: Logbook, name: str) -> str:
 
 def _spelled(name: str, book: Logbook, fact: str) -> str:
     """As the site already writes it, in whichever letter case."""
-    used = (_inherited(sheet)[fact] for sheet in book.sheets.values())
-    known = (*(book.rig.settings.machines if fact == "machine" else ()), *filter(None, used))
-    own = {old.casefold(): new for old, new in book.rig.settings.categories.get(fact, {}).items()}
+    used = (_inherited(tool_log)[fact] for tool_log in book.tool_logs.values())
+    known = (*(book.sensors.settings.machines if fact == "machine" else ()), *filter(None, used))
+    own = {old.casefold(): new for old, new in book.sensors.settings.categories.get(fact, {}).items()}
     return own.get(name.casefold()) or next((each for each in known if each.casefold() == name.casefold()), name)
 
 

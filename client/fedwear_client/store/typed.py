@@ -67,7 +67,7 @@ def parameters(book: Logbook, given: Mapping[str, Typed]) -> dict[str, float | s
     found: dict[str, float | str] = {}
     for name, value in _listed(given, book.filed.parameters, "parameter").items():
         if choices := categories(book, name):
-            own = {old.casefold(): new for old, new in book.rig.settings.categories.get(name, {}).items()}
+            own = {old.casefold(): new for old, new in book.sensors.settings.categories.get(name, {}).items()}
             typed = text(as_text(value), name)
             found[name] = ({each.casefold(): each for each in choices} | own).get(typed.casefold(), typed)
         elif name == "material" or (isinstance(value, str) and _is_word(value) and not _has_values(book, name)):
@@ -84,13 +84,13 @@ def features(book: Logbook, given: Mapping[str, Typed]) -> dict[str, float]:
 
 def categories(book: Logbook, parameter: str) -> list[str]:
     """The names that this parameter has had; none if it is a number."""
-    seen = {sheet.parameters.get(parameter) for sheet in book.sheets.values()}
-    seen.update(book.rig.settings.categories.get(parameter, {}).values())
+    seen = {tool_log.parameters.get(parameter) for tool_log in book.tool_logs.values()}
+    seen.update(book.sensors.settings.categories.get(parameter, {}).values())
     return sorted(value for value in seen if isinstance(value, str))
 
 
 def _has_values(book: Logbook, parameter: str) -> bool:
-    return any(parameter in sheet.parameters for sheet in book.sheets.values())
+    return any(parameter in tool_log.parameters for tool_log in book.tool_logs.values())
 
 
 def _is_word(value: str) -> bool:

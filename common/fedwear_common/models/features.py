@@ -16,7 +16,7 @@ from fedwear_common.data.site import Site
 from fedwear_common.history.history import History, training_histories
 from fedwear_common.history.wear_scale import root_of, wear_of
 from fedwear_common.models.columns import columns, widths
-from fedwear_common.models.linear.committee import Member, blend, members_for, reading_weight, soft_weights, solve
+from fedwear_common.models.linear.committee import Regression, blend, members_for, reading_weight, soft_weights, solve
 from fedwear_common.models.model import Model
 from fedwear_common.models.survey import Survey, survey, survey_shapes
 from fedwear_common.models.tracking import calibration
@@ -83,7 +83,7 @@ class FeaturesTrainer:
         surveyed = Survey.from_arrays(model.arrays)
         adapted = under(COEFFICIENTS, model.arrays)
         coefficients = [adapted[name] for name in self.penalties] if adapted else self.coefficients(model.arrays)
-        return lambda history: Rows.of(self.inputs, surveyed, history, self.members).curve(
+        return lambda history: Designs.of(self.inputs, surveyed, history, self.members).curve(
             coefficients, model.arrays["members"]
         )
 
@@ -113,16 +113,16 @@ class FeaturesTrainer:
 
 
 @dataclass(frozen=True)
-class Rows:
+class Designs:
     """A screened history, and its design matrix for each member."""
 
     history: History
-    members: Sequence[Member]
+    members: Sequence[Regression]
     designs: Sequence[Array]
     typical_root: float
 
     @classmethod
-    def of(cls, inputs: Inputs, surveyed: Survey, history: History, members: Sequence[Member]) -> "Rows":
+    def of(cls, inputs: Inputs, surveyed: Survey, history: History, members: Sequence[Regression]) -> "Designs":
         history = surveyed.screen(history)
         scaled = columns(inputs, surveyed, history)
         return cls(history, members, [member.design(scaled) for member in members], surveyed.typical_root)
@@ -157,7 +157,7 @@ class FeaturesLearner:
         if request.step == "survey":
             return survey(trainer.inputs, [each for each in self.histories if each.tool.split != "validation"])
         surveyed = Survey.from_arrays(known)
-        tools = (Rows.of(trainer.inputs, surveyed, history, trainer.members) for history in self.histories)
+        tools = (Designs.of(trainer.inputs, surveyed, history, trainer.members) for history in self.histories)
         if request.step == "fit":
             shares = (tool.grams() for tool in tools)
         elif request.step == "validate":
@@ -166,7 +166,7 @@ class FeaturesLearner:
             shares = (self._scores(tool, surveyed, known) for tool in tools)
         return add_up(trainer.shapes(request.step), shares)
 
-    def _errors(self, tool: Rows, known: Arrays) -> dict[str, Array]:
+    def _errors(self, tool: Designs, known: Arrays) -> dict[str, Array]:
         wear_um = tool.history.wear_um
         roots = tool.roots(self.trainer.candidates(known, without=tool.grams()))
         yardstick = np.abs(wear_of(roots[0][0]) - wear_um)
@@ -180,7 +180,7 @@ class FeaturesLearner:
                 errors[f"errors/{member.name}"] = np.array(np.broadcast_arrays(*parts))
         return errors
 
-    def _scores(self, tool: Rows, surveyed: Survey, known: Arrays) -> dict[str, Array]:
+    def _scores(self, tool: Designs, surveyed: Survey, known: Arrays) -> dict[str, Array]:
         coefficients = self.trainer.coefficients(known, without=tool.grams())
         if np.isnan(coefficients[0]).any():  # the only tool there is
             return {}

@@ -55,7 +55,7 @@ class Group(Settings):
     participants: Annotated[tuple[Label, ...], Field(min_length=1, max_length=MOST_SITES)]
 
 
-class Invitation(Header):
+class RunInvitation(Header):
     kind: Literal["invitation"] = "invitation"
     terms: Terms
 
@@ -76,7 +76,7 @@ class Exchange(Header):
     round: Annotated[int, Field(ge=0, le=10**6)] = 0
 
 
-class Delivery(Header):
+class ModelDelivery(Header):
     """Its payload is the final model's weights."""
 
     kind: Literal["delivery"] = "delivery"
@@ -84,7 +84,7 @@ class Delivery(Header):
     card: bytes
 
 
-Question = Invitation | Census | Exchange | Delivery
+Question = RunInvitation | Census | Exchange | ModelDelivery
 _QUESTION: TypeAdapter[Question] = TypeAdapter(Annotated[Question, Field(discriminator="kind")])
 
 
@@ -103,7 +103,7 @@ class Reply(Header):
 
 
 @dataclass(frozen=True)
-class Answer:
+class SignedReply:
     """A reply whose signature has been checked, with the frame that it came in."""
 
     reply: Reply
@@ -156,7 +156,7 @@ def sign(reply: Reply, keys: PrivateKeys, payload: bytes | memoryview = b"") -> 
     return frame + keys.sign("reply", digest_of(frame).encode())
 
 
-def read_answer(frame: bytes, sender: Member, request: str) -> Answer:
+def read_answer(frame: bytes, sender: Member, request: str) -> SignedReply:
     """Read a frame, provided that `sender` signed it in reply to the frame with the digest `request`."""
     signed, signature = memoryview(frame)[:-_SIGNATURE_BYTES], frame[-_SIGNATURE_BYTES:]
     header, payload = unpack(signed)
@@ -168,4 +168,4 @@ def read_answer(frame: bytes, sender: Member, request: str) -> Answer:
         raise WireError("its header is not valid") from error
     if reply.request != request:
         raise WireError("it answers another request")
-    return Answer(reply, payload, frame)
+    return SignedReply(reply, payload, frame)

@@ -24,16 +24,16 @@ LEAST_SHARPNESS = 1.2
 """What is left of an edge that is smeared over about a twentieth of the crop."""
 
 
-class Fault(IntEnum):
+class PhotoFault(IntEnum):
     BLACK = 1
     BLANK = 2
     BLURRED = 3
 
 
 _EXPLANATIONS = {
-    Fault.BLACK: ("the photo is black", "Check the light and the shutter."),
-    Fault.BLANK: ("the photo is of one even shade", "Check the exposure, and that the edge lies in the crop."),
-    Fault.BLURRED: ("the photo is blurred", "Check the focus, and that the spindle stands still."),
+    PhotoFault.BLACK: ("the photo is black", "Check the light and the shutter."),
+    PhotoFault.BLANK: ("the photo is of one even shade", "Check the exposure, and that the edge lies in the crop."),
+    PhotoFault.BLURRED: ("the photo is blurred", "Check the focus, and that the spindle stands still."),
 }
 
 
@@ -41,7 +41,7 @@ def crop_of(path: Path, crop: Crop | None, size: int) -> Array:
     """Bytes of (size, size, 3). Raises UserError for a photo that is unreadable or shows nothing."""
     stored = cached(cache_key(path, "crop", VERSION, crop, size), lambda: _pixels_or_fault(path, crop, size))
     if stored.ndim == 0:
-        raise UserError(Problem(str(path), *_EXPLANATIONS[Fault(int(stored))]))
+        raise UserError(Problem(str(path), *_EXPLANATIONS[PhotoFault(int(stored))]))
     return stored
 
 
@@ -68,15 +68,15 @@ def inspect_photos(site: Site, *, progress: Progress = silent) -> list[Problem]:
     return list(dict.fromkeys(problems))
 
 
-def fault_of(picture: Image.Image) -> Fault | None:
+def fault_of(picture: Image.Image) -> PhotoFault | None:
     grey = picture.convert("L")
     shades = np.asarray(grey.resize((32, 32), Image.Resampling.BOX))  # so coarse that a sensor's noise is gone
     if shades.max() < BLACK_BELOW:
-        return Fault.BLACK
+        return PhotoFault.BLACK
     if shades.std() < LEAST_CONTRAST:
-        return Fault.BLANK
+        return PhotoFault.BLANK
     judged = grey.resize((min(grey.width, JUDGED_SIDE), min(grey.height, JUDGED_SIDE)), Image.Resampling.BOX)
-    return Fault.BLURRED if sharpness(np.asarray(judged, float)) < LEAST_SHARPNESS else None
+    return PhotoFault.BLURRED if sharpness(np.asarray(judged, float)) < LEAST_SHARPNESS else None
 
 
 def sharpness(grey: Array) -> float:

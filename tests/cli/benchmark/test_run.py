@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from fedwear.benchmark import run_benchmark
-from fedwear.benchmark.fold_models import Trial
+from fedwear.benchmark.fold_models import WearModels
 from fedwear.benchmark.plan import make_plan
-from fedwear.benchmark.results import Results
+from fedwear.benchmark.results import BenchmarkResults
 from fedwear.shop import TINY, shop_in_memory, write_shop
 from fedwear_common.data.digest import digest
 from fedwear_common.data.folder.loading import load_site
@@ -73,7 +73,7 @@ def test_noise_is_drawn_for_each_seed_within_bounds_that_ignore_the_test_tools()
         shop, lambda tool, cut: replace(cut, cutting_time_min=1e4 * cut.number) if tool.split == "test" else cut
     )
     plans = (make_plan(each, [task], methods=[], column="site", readings_every=None, seeds=1) for each in (shop, wild))
-    first, second = (Trial(plan.folds[0], silent).federated(plan.tasks[0]).model.task for plan in plans)
+    first, second = (WearModels(plan.folds[0], silent).federated(plan.tasks[0]).model.task for plan in plans)
     assert first.privacy.noise.bounds
     assert first == second
 
@@ -94,7 +94,7 @@ def test_the_command_writes_files_that_agree_with_each_other(fedwear, tmp_path):
     folder, out = write_shop(tmp_path / "shop", replace(TINY, sites=2, faults=1)).dataset, tmp_path / "out"
     assert "Simulated" in fedwear("benchmark", folder, "--out", out, "--readings-every", 2).stdout
     dataset = load_site(folder)
-    results = Results.model_validate_json((out / "results.json").read_bytes())
+    results = BenchmarkResults.model_validate_json((out / "results.json").read_bytes())
     assert json.loads((out / "results.json").read_bytes())["format"] == 1
     assert results.dataset.digest == digest(dataset)
     assert results.evaluation.readings_every == 2

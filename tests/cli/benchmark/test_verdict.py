@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from fedwear.benchmark.results import Dataset, Entrant, Evaluation, Results
+from fedwear.benchmark.results import BenchmarkResults, Dataset, Entrant, Scheme
 from fedwear.benchmark.scores import compare_all, score
 from fedwear.benchmark.verdict import verdict
 from fedwear_common.task.task import Task
@@ -18,9 +18,9 @@ def headlines(errors_um, half_width_um=50):
     ).assign(seed=0, measured_um=100.0, site="A", wear_type=None, status="ok")
     table = table.assign(low_um=table["wear_um"] - half_width_um, high_um=table["wear_um"] + half_width_um)
     sizes = {"name": "set", "tools": 8, "cuts": 240, "readings": 240, "sites": ()}
-    results = Results(
+    results = BenchmarkResults(
         dataset=Dataset(**sizes, digest="", simulated=False, has_sensors=True, wear_limit_um=300),
-        evaluation=Evaluation(split="leave-one-tool-out", partition="site", readings_every=None, seeds=(0,)),
+        evaluation=Scheme(split="leave-one-tool-out", partition="site", readings_every=None, seeds=(0,)),
         tasks=(Task(),),
         versions={},
         scores=[score(table, entrant) for entrant in entrants],

@@ -4,9 +4,9 @@ from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
 from fedwear.datasets.catalogue import import_dataset
 from fedwear.papers import Effort, reproduce
-from fedwear.papers.active_learning.companies import REPEATS, Rows, company_a
+from fedwear.papers.active_learning.companies import REPEATS, LabelledForces, company_a
 from fedwear.papers.active_learning.protocols import FairProtocol
-from fedwear.papers.active_learning.results import Results
+from fedwear.papers.active_learning.results import ActiveLearningResults
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.models.classes import classes_of, metrics
 from fedwear_common.task.task import Training
@@ -32,7 +32,7 @@ def test_wear_at_a_threshold_belongs_to_the_higher_class():
 
 
 def test_company_a_has_three_classes_of_200_along_a_line():
-    rows = Rows.of(company_a())
+    rows = LabelledForces.of(company_a())
     assert np.bincount(rows.classes).tolist() == [200, 200, 200]
     assert np.corrcoef(rows.forces.T)[0, 1] > 0.85
 
@@ -45,13 +45,13 @@ def test_the_turning_data_has_a_cut_for_each_run(turning):
 
 
 def test_no_tested_run_has_a_copy_in_the_pool(turning):
-    protocol = FairProtocol(Rows.of(load_site(turning), REPEATS), Training(rounds=1), seed=0)
+    protocol = FairProtocol(LabelledForces.of(load_site(turning), REPEATS), Training(rounds=1), seed=0)
     assert not set(map(tuple, protocol.pool.forces)) & set(map(tuple, protocol.test.forces))
 
 
 def test_the_report_shows_both_protocols_and_the_leak(turning, tmp_path):
     reproduce("active-learning", turning, out=tmp_path, effort=Effort(seeds=1, epochs=1))
-    results = Results.model_validate_json((tmp_path / "results.json").read_bytes())
+    results = ActiveLearningResults.model_validate_json((tmp_path / "results.json").read_bytes())
     rows = {(row.company, row.protocol, row.method): row for row in results.rows}
     assert rows["B", "paper", "nearest neighbour"].metrics.accuracy == 1
     assert rows["A", "paper", "active-transfer"].published.labels == 200

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy.integrate import quad
 
-from fedwear.shop.mechanics import END_MILL, STEEL, Job, load, share_of_limit
+from fedwear.shop.mechanics import END_MILL, STEEL, MillingJob, load, share_of_limit
 
-JOB = Job(END_MILL, STEEL, speed_m_min=180, feed_per_tooth_mm=0.1, depth_mm=2.0)
+JOB = MillingJob(END_MILL, STEEL, speed_m_min=180, feed_per_tooth_mm=0.1, depth_mm=2.0)
 TURN_RAD = 2 * np.pi * (np.arange(3600) + 0.5) / 3600
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fedwear_client.federation.audit import Entry, read_audit, verify_audit
+from fedwear_client.federation.audit import AuditEntry, read_audit, verify_audit
 from fedwear_client.federation.database import transaction
 from fedwear_client.federation.state import create_state
 from fedwear_common.errors import UserError
@@ -12,7 +12,7 @@ def state(tmp_path):
     state = create_state(tmp_path)
     with transaction(state.database):
         for number in range(1, 5):
-            state.audit.append(Entry(asked=f"question {number}", release=Release(2.0)))
+            state.audit.append(AuditEntry(asked=f"question {number}", release=Release(2.0)))
             state.database.execute("INSERT INTO charges VALUES (2.0, 1.0, 1)")
     return state
 
@@ -20,7 +20,7 @@ def state(tmp_path):
 def test_an_untouched_log_verifies_and_reads_in_order(state):
     with transaction(state.database):
         for number in range(5, 451):
-            state.audit.append(Entry(asked=f"question {number}"))
+            state.audit.append(AuditEntry(asked=f"question {number}"))
     assert verify_audit(state) == 450
     assert [entry.asked for entry in read_audit(state)] == [f"question {number}" for number in range(1, 451)]
 
@@ -52,7 +52,7 @@ def test_an_edited_log_fails_verification_also_after_further_entries(state, edit
     with pytest.raises(UserError, match=f"audit log, {place}"):
         verify_audit(state)
     try:
-        state.audit.append(Entry(asked="later"))
+        state.audit.append(AuditEntry(asked="later"))
     except (UserError, state.database.IntegrityError):
         return  # a site that cannot log sends nothing
     with pytest.raises(UserError, match=f"audit log, {place}"):
@@ -60,4 +60,4 @@ def test_an_edited_log_fails_verification_also_after_further_entries(state, edit
 
 
 def test_a_line_of_the_log_cannot_steer_the_terminal():
-    assert str(Entry(asked="x", rule="error", reason="a", detail="b\n\x1b[2Jc")).isprintable()
+    assert str(AuditEntry(asked="x", rule="error", reason="a", detail="b\n\x1b[2Jc")).isprintable()

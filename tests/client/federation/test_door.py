@@ -109,7 +109,7 @@ def test_requests_that_make_no_sense_are_refused(tmp_path):
     assert_refused(lab, lab.ask("a", exchange.model_copy(update={"step": "raw data"}), NO_ARRAYS), "request")
     assert_refused(lab, lab.ask("a", exchange.model_copy(update={"number": 99}), NO_ARRAYS), "request")
     terms = exchange.group.terms.model_copy(update={"version": "0.0.1"})
-    assert_refused(lab, lab.ask("a", wire.Invitation(terms=terms)), "version")
+    assert_refused(lab, lab.ask("a", wire.RunInvitation(terms=terms)), "version")
 
 
 def test_a_task_that_implies_too_large_a_contribution_is_refused(tmp_path):
@@ -122,7 +122,7 @@ def test_a_task_that_implies_too_large_a_contribution_is_refused(tmp_path):
 
 def test_a_receiver_is_asked_nothing(tmp_path):
     lab = Lab(tmp_path, r=None)
-    assert lab.ask("r", wire.Invitation(terms=lab.group().terms)).reply.rule == "role"
+    assert lab.ask("r", wire.RunInvitation(terms=lab.group().terms)).reply.rule == "role"
 
 
 def test_the_text_of_an_exception_stays_at_the_site(tmp_path, monkeypatch, caplog):

@@ -3,7 +3,7 @@ import openpyxl
 import pytest
 
 from fedwear_client.onboarding.checkup import check_folder
-from fedwear_client.onboarding.proposal import propose, survey_for
+from fedwear_client.onboarding.proposal import inventory_for, propose
 from fedwear_client.onboarding.questions import Answers, Interview
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.site import Channel
@@ -45,7 +45,7 @@ def silent_shop(tmp_path):
 
 def set_up(folder, prompt=None, out=None, **flags):
     answers = Answers(**flags)
-    proposal = propose(folder, out or folder, survey_for(folder, out or folder, answers), answers, Interview(prompt))
+    proposal = propose(folder, out or folder, inventory_for(folder, out or folder, answers), answers, Interview(prompt))
     proposal.write()
     site = load_site(out or folder)
     assert site == proposal.findings.site

@@ -130,7 +130,7 @@ def test_real_photos_are_sound_until_they_are_blurred(data):
     for path in sorted((data / "photos" / "photos").iterdir())[::2]:
         picture = read_photo(path).resize((448, 448))
         assert crops.fault_of(picture) is None
-        assert crops.fault_of(picture.filter(ImageFilter.GaussianBlur(12))) == crops.Fault.BLURRED
+        assert crops.fault_of(picture.filter(ImageFilter.GaussianBlur(12))) == crops.PhotoFault.BLURRED
 
 
 def test_a_simulated_land_is_as_wide_as_the_wear():

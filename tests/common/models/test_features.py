@@ -9,7 +9,7 @@ from fedwear_common.history.history import histories
 from fedwear_common.history.wear_scale import root_of
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import estimate
-from fedwear_common.models.features import FeaturesTrainer, Rows
+from fedwear_common.models.features import Designs, FeaturesTrainer
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.linear.committee import TOOL_EFFECT
 from fedwear_common.models.survey import Survey
@@ -50,7 +50,7 @@ def test_summed_statistics_give_generalised_least_squares_on_the_pooled_rows(rec
     trainer, survey = FeaturesTrainer(fitted.task), Survey.from_arrays(fitted.arrays)
     designs, targets = [], []
     for history in histories(fitted.task, site):
-        design = Rows.of(trainer.inputs, survey, history, trainer.members).designs[2][history.measured]
+        design = Designs.of(trainer.inputs, survey, history, trainer.members).designs[2][history.measured]
         whiten = np.linalg.inv(np.linalg.cholesky(np.eye(len(design)) + TOOL_EFFECT))
         designs.append(whiten @ design)
         targets.append(whiten @ (root_of(history.wear_um[history.measured]) / survey.typical_root - 1))

@@ -11,7 +11,7 @@ KEYS = PrivateKeys.generate()
 SITE = Member(name="a", keys=KEYS.public)
 REQUEST = wire.digest_of(b"question")
 REPLY = wire.sign(wire.Reply(request=REQUEST), KEYS, b"payload")
-INVITATION = wire.Invitation(terms=wire.Terms(run="20300101-000000-00000000", roster="f", task=Task()))
+INVITATION = wire.RunInvitation(terms=wire.Terms(run="20300101-000000-00000000", roster="f", task=Task()))
 
 
 @given(st.binary())

@@ -4,9 +4,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from fedwear.papers import Effort
-from fedwear.papers.active_learning.companies import REPEATS, Rows, company_a
-from fedwear.papers.active_learning.protocols import FairProtocol, Outcome, PaperProtocol
-from fedwear.papers.active_learning.results import Company, Protocol, Results, Row
+from fedwear.papers.active_learning.companies import REPEATS, LabelledForces, company_a
+from fedwear.papers.active_learning.protocols import FairProtocol, PaperProtocol, ProtocolOutcome
+from fedwear.papers.active_learning.results import ActiveLearningResults, Company, Protocol, ProtocolScore
 from fedwear_common.data.digest import digest
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.folder.writing import write_site
@@ -24,11 +24,11 @@ TITLES = {"paper": "the paper's protocol", "fair": "a fixed test set"}
 def reproduce(dataset: Path | None, out: Path, effort: Effort, *, progress: Progress) -> list[str]:
     """`dataset` is company B. Company A is generated anew for each seed, and its first is left in `out`."""
     site_b = load_site(dataset) if dataset else None
-    rows_b = Rows.of(site_b, REPEATS) if site_b else None
+    rows_b = LabelledForces.of(site_b, REPEATS) if site_b else None
     make_room(out, "active-learning")
     training, seeds = load_task("paper-force").training, effort.seeds or SEEDS
     training = training.model_copy(update={"rounds": effort.epochs or training.rounds})
-    results = Results(
+    results = ActiveLearningResults(
         seeds=seeds,
         epochs=training.rounds,
         data_digest=site_b and digest(site_b),
@@ -45,15 +45,17 @@ def reproduce(dataset: Path | None, out: Path, effort: Effort, *, progress: Prog
     return lines if site_b else [*lines, "Company B and transfer need DATASET, from `fedwear import turning`."]
 
 
-def _experiment(rows_b: Rows | None, training: Training, seeds: int, progress: Progress) -> tuple[Row, ...]:
-    found: dict[tuple[Company, Protocol, str], list[Outcome]] = defaultdict(list)
+def _experiment(
+    rows_b: LabelledForces | None, training: Training, seeds: int, progress: Progress
+) -> tuple[ProtocolScore, ...]:
+    found: dict[tuple[Company, Protocol, str], list[ProtocolOutcome]] = defaultdict(list)
     for seed in range(seeds):
         progress("Seeds", seed, seeds)
-        companies: dict[Company, Rows | None] = {"A": Rows.of(company_a(seed)), "B": rows_b}
+        companies: dict[Company, LabelledForces | None] = {"A": LabelledForces.of(company_a(seed)), "B": rows_b}
         for name, protocol in PROTOCOLS.items():
             runs = {company: protocol(rows, training, seed) for company, rows in companies.items() if rows}
             for company, run in runs.items():
                 source = next((other.weights for other in runs.values() if other is not run), None)
                 for outcome in run.outcomes(source):
                     found[company, name, outcome.method].append(outcome)
-    return tuple(Row.of_seeds(company, name, outcomes) for (company, name, _), outcomes in found.items())
+    return tuple(ProtocolScore.of_seeds(company, name, outcomes) for (company, name, _), outcomes in found.items())

@@ -13,10 +13,10 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from fedwear.papers.active_learning.companies import FORCES, LEVELS_UM, Rows
+from fedwear.papers.active_learning.companies import FORCES, LEVELS_UM, LabelledForces
 from fedwear_common.arrays import Array, Arrays
 from fedwear_common.models.classes import Metrics, metrics
-from fedwear_common.models.networks.force_mlp import Network, min_max
+from fedwear_common.models.networks.force_mlp import ForceNetwork, min_max
 from fedwear_common.models.networks.loop import adam, device, load_weights, seeded, weights_of
 from fedwear_common.task.task import Training
 
@@ -33,11 +33,11 @@ COMPARED: dict[str, Callable[[int], ClassifierMixin]] = {
 class Bench:
     """Trains and scores for one company and seed. Forces are scaled by the range of `known`, whose labels go unused."""
 
-    known: Rows
+    known: LabelledForces
     training: Training
     seed: int
 
-    def train(self, rows: Rows, validation: Rows, start: Arrays | None = None) -> Arrays:
+    def train(self, rows: LabelledForces, validation: LabelledForces, start: Arrays | None = None) -> Arrays:
         """The weights with the lowest validation loss."""
         with seeded(self.seed):
             network = self._network(start)
@@ -61,23 +61,23 @@ class Bench:
                 break
         return best
 
-    def probabilities(self, weights: Arrays, rows: Rows) -> Array:
+    def probabilities(self, weights: Arrays, rows: LabelledForces) -> Array:
         return self._network(weights).probabilities(self._scaled(rows))
 
-    def score(self, weights: Arrays, rows: Rows) -> Metrics:
+    def score(self, weights: Arrays, rows: LabelledForces) -> Metrics:
         return metrics(rows.classes, self.probabilities(weights, rows).argmax(axis=1))
 
-    def compare(self, name: str, rows: Rows, test: Rows) -> Metrics:
+    def compare(self, name: str, rows: LabelledForces, test: LabelledForces) -> Metrics:
         rows = rows.written_out()
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             classifier = COMPARED[name](self.seed).fit(self._scaled(rows), rows.classes)
         return metrics(test.classes, classifier.predict(self._scaled(test)))
 
-    def _network(self, weights: Arrays | None) -> Network:
-        network = Network(len(FORCES), len(LEVELS_UM))
+    def _network(self, weights: Arrays | None) -> ForceNetwork:
+        network = ForceNetwork(len(FORCES), len(LEVELS_UM))
         if weights is not None:
             load_weights(network, weights)
         return network.to(device())
 
-    def _scaled(self, rows: Rows) -> Array:
+    def _scaled(self, rows: LabelledForces) -> Array:
         return min_max(rows.forces, self.known.forces.min(axis=0), self.known.forces.max(axis=0)).astype(np.float32)

@@ -35,7 +35,7 @@ def company_a(seed: int = 0) -> Site:
 
 
 @dataclass(frozen=True)
-class Rows:
+class LabelledForces:
     """Each row is trained on `repeats` times in an epoch."""
 
     forces: Array  # (rows, 2)
@@ -43,7 +43,7 @@ class Rows:
     repeats: int = 1
 
     @classmethod
-    def of(cls, site: Site, repeats: int = 1) -> "Rows":
+    def of(cls, site: Site, repeats: int = 1) -> "LabelledForces":
         cuts = [cut for _, cut in site.cuts() if cut.wear_um is not None and cut.features.keys() >= set(FORCES)]
         if len(cuts) < 20:
             cause = f"it has {len(cuts)} readings with the features {' and '.join(FORCES)}, and the experiment needs 20"
@@ -54,12 +54,12 @@ class Rows:
     def __len__(self) -> int:
         return len(self.classes)
 
-    def __getitem__(self, chosen: Array) -> "Rows":
-        return Rows(self.forces[chosen], self.classes[chosen], self.repeats)
+    def __getitem__(self, chosen: Array) -> "LabelledForces":
+        return LabelledForces(self.forces[chosen], self.classes[chosen], self.repeats)
 
-    def written_out(self) -> "Rows":
+    def written_out(self) -> "LabelledForces":
         """With each repeat as a row of its own, which is how the paper split them."""
-        return Rows(np.repeat(self.forces, self.repeats, axis=0), np.repeat(self.classes, self.repeats))
+        return LabelledForces(np.repeat(self.forces, self.repeats, axis=0), np.repeat(self.classes, self.repeats))
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """A mask of so many random rows."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedwear.papers.active_learning.classifiers import COMPARED, Bench
-from fedwear.papers.active_learning.companies import Rows
+from fedwear.papers.active_learning.companies import LabelledForces
 from fedwear_client.learning.uncertainty import STEPS, with_all_doubtful, with_most_doubtful
 from fedwear_common.arrays import Array, Arrays
 from fedwear_common.models.classes import Metrics
@@ -21,7 +21,7 @@ PLAIN, ACTIVE, TRANSFER = "plain", "active", "active-transfer"
 BUDGETED = "active, within a budget"
 
 
-class Outcome(NamedTuple):
+class ProtocolOutcome(NamedTuple):
     """`metrics` is None where the rule took every row, and so left none to score."""
 
     method: str
@@ -33,29 +33,31 @@ class Outcome(NamedTuple):
 class PaperProtocol:
     """Rows are split at random. A model is stopped and scored on the rows that it did not take."""
 
-    def __init__(self, rows: Rows, training: Training, seed: int) -> None:
+    def __init__(self, rows: LabelledForces, training: Training, seed: int) -> None:
         self.rows = rows.written_out()
         self.bench, rng = Bench(self.rows, training, seed), np.random.default_rng(seed)
         self.trained = self.rows.draw(round((1 - VALIDATION) * len(self.rows)), rng)
         self.start = self.rows.draw(round(START * len(self.rows)), rng)
         self.active, self.weights = self._active(ACTIVE, None)
 
-    def outcomes(self, source: Arrays | None) -> Iterator[Outcome]:
+    def outcomes(self, source: Arrays | None) -> Iterator[ProtocolOutcome]:
         trained, rest = self.rows[self.trained], self.rows[~self.trained]
-        yield Outcome(PLAIN, len(trained), len(self.rows), self.bench.score(self.bench.train(trained, rest), rest))
+        yield ProtocolOutcome(
+            PLAIN, len(trained), len(self.rows), self.bench.score(self.bench.train(trained, rest), rest)
+        )
         yield self.active
         if source is not None:
             yield self._active(TRANSFER, source)[0]
         for name in COMPARED:
-            yield Outcome(name, len(trained), len(self.rows), self.bench.compare(name, trained, rest))
+            yield ProtocolOutcome(name, len(trained), len(self.rows), self.bench.compare(name, trained, rest))
 
-    def _active(self, method: str, source: Arrays | None) -> tuple[Outcome, Arrays]:
+    def _active(self, method: str, source: Arrays | None) -> tuple[ProtocolOutcome, Arrays]:
         rows, bench = self.rows, self.bench
         weights = bench.train(rows[self.start], rows[~self.start], source)
         chosen = with_all_doubtful(self.start, bench.probabilities(weights, rows))
         weights = bench.train(rows[chosen], rows if chosen.all() else rows[~chosen], weights)
         score = None if chosen.all() else bench.score(weights, rows[~chosen])
-        return Outcome(method, int(chosen.sum()), len(rows), score), weights
+        return ProtocolOutcome(method, int(chosen.sum()), len(rows), score), weights
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class FairProtocol:
     Each rule has a control that takes as many labels at random, in as many trainings.
     """
 
-    def __init__(self, rows: Rows, training: Training, seed: int) -> None:
+    def __init__(self, rows: LabelledForces, training: Training, seed: int) -> None:
         rng = np.random.default_rng(seed)
         tested = rows.draw(round(TEST * len(rows)), rng)
         self.pool, self.test = rows[~tested], rows[tested]
@@ -80,7 +82,7 @@ class FairProtocol:
         self.active = self._by_threshold(self.first)
         self.weights = self.active.weights
 
-    def outcomes(self, source: Arrays | None) -> Iterator[Outcome]:
+    def outcomes(self, source: Arrays | None) -> Iterator[ProtocolOutcome]:
         size = len(self.pool)
         yield self._outcome(PLAIN, self._train(self._random(1)))
         yield self._outcome(ACTIVE, self.active)
@@ -98,7 +100,7 @@ class FairProtocol:
         yield self._outcome(BUDGETED, doubting)
         yield self._outcome("random, within that budget", control)
         for name in COMPARED:
-            yield Outcome(name, size, size, self.bench.compare(name, self.pool, self.test))
+            yield ProtocolOutcome(name, size, size, self.bench.compare(name, self.pool, self.test))
 
     def _count(self, share: float) -> int:
         return max(int(share * len(self.pool)), 2)
@@ -114,5 +116,7 @@ class FairProtocol:
         stops = chosen & (self.lots <= np.quantile(self.lots[chosen], VALIDATION))
         return _Trained(chosen, self.bench.train(self.pool[chosen & ~stops], self.pool[stops], start))
 
-    def _outcome(self, method: str, trained: _Trained) -> Outcome:
-        return Outcome(method, int(trained.chosen.sum()), len(self.pool), self.bench.score(trained.weights, self.test))
+    def _outcome(self, method: str, trained: _Trained) -> ProtocolOutcome:
+        return ProtocolOutcome(
+            method, int(trained.chosen.sum()), len(self.pool), self.bench.score(trained.weights, self.test)
+        )

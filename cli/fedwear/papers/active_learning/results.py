@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean, pstdev
 from typing import Literal
 
-from fedwear.papers.active_learning.protocols import ACTIVE, PLAIN, TRANSFER, Outcome
+from fedwear.papers.active_learning.protocols import ACTIVE, PLAIN, TRANSFER, ProtocolOutcome
 from fedwear_common.models.classes import Metrics
 from fedwear_common.settings import Settings
 
@@ -31,7 +31,7 @@ PUBLISHED = {
 }
 
 
-class Row(Settings):
+class ProtocolScore(Settings):
     """Means over the seeds. `scored` counts those that left a row to score, which are the ones in `metrics`."""
 
     company: Company
@@ -45,7 +45,7 @@ class Row(Settings):
     published: Published | None
 
     @classmethod
-    def of_seeds(cls, company: Company, protocol: Protocol, outcomes: Sequence[Outcome]) -> "Row":
+    def of_seeds(cls, company: Company, protocol: Protocol, outcomes: Sequence[ProtocolOutcome]) -> "ProtocolScore":
         method, scores = outcomes[0].method, [each.metrics for each in outcomes if each.metrics]
         means = {name: fmean(getattr(each, name) for each in scores) for name in Metrics.model_fields if scores}
         return cls(
@@ -66,14 +66,14 @@ class Row(Settings):
         return f"{self.method}: {score} from {self.labels:.0f} of {self.of} labels{paper}"
 
 
-class Results(Settings):
+class ActiveLearningResults(Settings):
     format: Literal[1] = 1
     paper: Literal["active-learning"] = "active-learning"
     seeds: int
     epochs: int
     data_digest: str | None
-    rows: tuple[Row, ...]
+    rows: tuple[ProtocolScore, ...]
 
-    def tables(self) -> dict[tuple[Company, Protocol], list[Row]]:
+    def tables(self) -> dict[tuple[Company, Protocol], list[ProtocolScore]]:
         keys = sorted({(row.company, row.protocol) for row in self.rows}, key=lambda key: (key[0], key[1] != "paper"))
         return {key: [row for row in self.rows if (row.company, row.protocol) == key] for key in keys}

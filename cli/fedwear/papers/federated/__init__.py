@@ -9,9 +9,9 @@ from fedwear.benchmark.attempt import Guess
 from fedwear.benchmark.journal import Journal
 from fedwear.datasets.catalogue import import_dataset
 from fedwear.papers import Effort
-from fedwear.papers.federated.experiment import Entry, Experiment, within
+from fedwear.papers.federated.experiment import ColumnRecipe, Experiment, within
 from fedwear.papers.federated.published import ROWS, TEST_TOOLS, TOTAL
-from fedwear.papers.federated.results import Column, Results, Scored, Table
+from fedwear.papers.federated.results import ErrorTable, FederatedPaperResults, MethodColumn, Scored
 from fedwear.shop.matwi import write_matwi
 from fedwear_common.data.digest import digest
 from fedwear_common.data.folder.loading import load_site
@@ -52,7 +52,7 @@ def _reproduce(dataset: Site, out: Path, effort: Effort, progress: Progress) -> 
     for task in tasks.values():
         trainer_for(task).start()  # missing weights are named now, not after hours
 
-    entries: dict[str, list[Entry]] = {}
+    entries: dict[str, list[ColumnRecipe]] = {}
     for table, task in tasks.items():
         seeded = [task.model_copy(update={"seed": seed}) for seed in seeds]
         entries[table] = [
@@ -65,7 +65,7 @@ def _reproduce(dataset: Site, out: Path, effort: Effort, progress: Progress) -> 
 
     journal = Journal(out, data_digest := digest(dataset))
     guesses = _attempt_all([entry for table in entries.values() for entry in table], journal, progress)
-    results = Results(
+    results = FederatedPaperResults(
         dataset=dataset.name,
         data_digest=data_digest,
         simulated=dataset.simulated,
@@ -94,7 +94,9 @@ def _tasks(dataset: Site, scored: Mapping[str, Scored], effort: Effort) -> dict[
     return {table: with_inputs(within(task, effort.epochs), dataset) for table, task in tasks.items()}
 
 
-def _attempt_all(entries: Sequence[Entry], journal: Journal, progress: Progress) -> dict[object, Sequence[Guess]]:
+def _attempt_all(
+    entries: Sequence[ColumnRecipe], journal: Journal, progress: Progress
+) -> dict[object, Sequence[Guess]]:
     distinct, guesses = {entry.key: entry for entry in entries}, dict[object, Sequence[Guess]]()
     for done, entry in enumerate(distinct.values()):
         progress("Models", done, len(distinct))
@@ -103,11 +105,15 @@ def _attempt_all(entries: Sequence[Entry], journal: Journal, progress: Progress)
     return guesses
 
 
-def _table(name: str, entries: Sequence[Entry], guesses: Mapping[object, Sequence[Guess]], scored: Scored) -> Table:
+def _table(
+    name: str, entries: Sequence[ColumnRecipe], guesses: Mapping[object, Sequence[Guess]], scored: Scored
+) -> ErrorTable:
     by_method: dict[str, list[Guess]] = {}
     for entry in entries:
         by_method.setdefault(entry.method, []).extend(guesses[entry.key])
-    return Table(title=TITLES[name], columns=tuple(Column.of(name, *each, scored) for each in by_method.items()))
+    return ErrorTable(
+        title=TITLES[name], columns=tuple(MethodColumn.of(name, *each, scored) for each in by_method.items())
+    )
 
 
 def _notices(experiment: Experiment, tasks: Mapping[str, Task]) -> Iterator[str]:

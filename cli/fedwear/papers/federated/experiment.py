@@ -7,8 +7,8 @@ from math import ceil
 
 from fedwear.benchmark import rules
 from fedwear.benchmark.attempt import Attempt, Guess
-from fedwear.benchmark.fold_models import Trial
-from fedwear.benchmark.folds import Fold, has_fixed_split, make_folds
+from fedwear.benchmark.fold_models import WearModels
+from fedwear.benchmark.folds import PartitionedFold, has_fixed_split, make_folds
 from fedwear.datasets.matwi import PAPER_SETS, SETS, tool_name
 from fedwear.partition import partition
 from fedwear_common.data.site import Site
@@ -24,7 +24,7 @@ _LATER_SETS = tuple(tool_name(number) for number in SETS if number not in PAPER_
 
 
 @dataclass(frozen=True)
-class Entry:
+class ColumnRecipe:
     """One column of a table. Entries with the same `key` give the same guesses."""
 
     method: str
@@ -44,7 +44,7 @@ class Experiment:
         sites, self._progress = partition(self.dataset), progress
         (self.told,), (self.untold,) = (make_folds(self.dataset, sites, every) for every in (1, None))
 
-    def networks(self, task: Task) -> Iterator[Entry]:
+    def networks(self, task: Task) -> Iterator[ColumnRecipe]:
         yield self.centralized(task)
         yield self._entry("federated", task, lambda: self._trial().federated(task).model)
         # In the paper, every site stops early on all validation tools.
@@ -53,26 +53,26 @@ class Experiment:
             own = site.with_tools([*(tool for tool in site.tools if tool.split != "validation"), *validation])
             yield self._entry(f"local:{site.name}", task, partial(self._alone, task, own))
 
-    def centralized(self, task: Task) -> Entry:
+    def centralized(self, task: Task) -> ColumnRecipe:
         return self._entry("centralized", task, partial(self._alone, task, self.told.pooled))
 
-    def air_cuts(self, task: Task) -> Iterator[Entry]:
+    def air_cuts(self, task: Task) -> Iterator[ColumnRecipe]:
         whole = task.model_copy(update={"signals": task.signals.model_copy(update={"air_cut_removal": False})})
         yield replace(self.centralized(whole), method="kept")
         yield replace(self.centralized(task), method="removed")
 
-    def rivals(self, default: Task) -> Iterator[Entry]:
+    def rivals(self, default: Task) -> Iterator[ColumnRecipe]:
         """Under the project's own rules of evaluation."""
-        yield Entry("last-reading", ("last-reading",), lambda: Attempt(rules.last_reading(self.told)))
-        yield Entry("mean", ("mean",), lambda: Attempt(rules.mean_reading(self.told)))
+        yield ColumnRecipe("last-reading", ("last-reading",), lambda: Attempt(rules.last_reading(self.told)))
+        yield ColumnRecipe("mean", ("mean",), lambda: Attempt(rules.mean_reading(self.told)))
         for method, fold in ((DEFAULT, self.told), (DEFAULT_UNTOLD, self.untold)):
-            yield Entry(method, (method, default.digest()), partial(self._by_default, default, fold))
+            yield ColumnRecipe(method, (method, default.digest()), partial(self._by_default, default, fold))
 
-    def _trial(self, fold: Fold | None = None) -> Trial:
+    def _trial(self, fold: PartitionedFold | None = None) -> WearModels:
         """A new one for each model, since a trial keeps its models, and a ResNet is large."""
-        return Trial(fold or self.told, self._progress)
+        return WearModels(fold or self.told, self._progress)
 
-    def _by_default(self, task: Task, fold: Fold) -> Attempt:
+    def _by_default(self, task: Task, fold: PartitionedFold) -> Attempt:
         trial = self._trial(fold)
         return trial.attempt(trial.federated(task).model)
 
@@ -81,8 +81,8 @@ class Experiment:
         changes = {"rounds": task.training.rounds * task.training.epochs, "epochs": 1}
         return self._trial().alone(task.model_copy(update={"training": task.training.model_copy(update=changes)}), site)
 
-    def _entry(self, method: str, task: Task, train: Callable[[], Model]) -> Entry:
-        return Entry(method, (method, task.digest()), lambda: Attempt(_outputs(train(), self.told.test)))
+    def _entry(self, method: str, task: Task, train: Callable[[], Model]) -> ColumnRecipe:
+        return ColumnRecipe(method, (method, task.digest()), lambda: Attempt(_outputs(train(), self.told.test)))
 
 
 def within(task: Task, epochs: int | None) -> Task:

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from fedwear.benchmark.attempt import Guess
-from fedwear.benchmark.results import Errors
+from fedwear.benchmark.results import WearErrors
 from fedwear.papers.federated.published import ROWS, TOTAL, published
 from fedwear_common.data.site import Cut
 from fedwear_common.settings import Settings
@@ -16,16 +16,16 @@ Scored = Mapping[tuple[str, int], Cut]
 """The cuts that count in a table, by tool and number."""
 
 
-class Column(Settings):
+class MethodColumn(Settings):
     """`errors` and `published` are by wear type, and in total."""
 
     method: str
-    errors: dict[str, Errors]
+    errors: dict[str, WearErrors]
     published: dict[str, tuple[float, float | None]]
-    by_tool: dict[str, Errors]
+    by_tool: dict[str, WearErrors]
 
     @classmethod
-    def of(cls, table: str, method: str, guesses: Sequence[Guess], scored: Scored) -> "Column":
+    def of(cls, table: str, method: str, guesses: Sequence[Guess], scored: Scored) -> "MethodColumn":
         """`guesses` are those of all seeds."""
         pairs = [(guess, scored[guess.tool, guess.cut]) for guess in guesses if (guess.tool, guess.cut) in scored]
         types = {row: [pair for pair in pairs if row in (pair[1].wear_type, TOTAL)] for row in ROWS}
@@ -38,9 +38,9 @@ class Column(Settings):
         )
 
 
-class Table(Settings):
+class ErrorTable(Settings):
     title: str
-    columns: tuple[Column, ...]
+    columns: tuple[MethodColumn, ...]
 
     def lines(self) -> Iterator[str]:
         yield f"{self.title}, mean error in µm on {self.columns[0].errors[TOTAL].cuts} cuts:"
@@ -50,7 +50,7 @@ class Table(Settings):
             yield f"  {column.method:<20}{ours.mae_um:7.2f} ± {ours.std_um:6.2f}{beside}"
 
 
-class Results(Settings):
+class FederatedPaperResults(Settings):
     """`notices` say how this run differs from the paper's."""
 
     format: Literal[1] = 1
@@ -61,10 +61,10 @@ class Results(Settings):
     seeds: tuple[int, ...]
     tasks: tuple[Task, ...]
     notices: tuple[str, ...]
-    tables: dict[str, Table]
+    tables: dict[str, ErrorTable]
 
 
-def _errors(pairs: Sequence[tuple[Guess, Cut]]) -> Errors:
+def _errors(pairs: Sequence[tuple[Guess, Cut]]) -> WearErrors:
     errors_um = np.abs([guess.wear_um - (cut.wear_um or 0) for guess, cut in pairs])
     cuts = len({(guess.tool, guess.cut) for guess, _ in pairs})
-    return Errors(mae_um=errors_um.mean(), std_um=errors_um.std(), cuts=cuts)
+    return WearErrors(mae_um=errors_um.mean(), std_um=errors_um.std(), cuts=cuts)

@@ -5,7 +5,7 @@ from pathlib import Path
 from fedwear.evaluation.report import COLOURS, importance_chart, life_chart
 from fedwear.evaluation.run import Evaluation, Fold, evaluations, folds_of
 from fedwear.papers import Effort
-from fedwear.papers.tool_life.tables import Results, extrapolation_tables, left_out_tables
+from fedwear.papers.tool_life.tables import ToolLifePaperResults, extrapolation_tables, left_out_tables
 from fedwear.shop.pockets import REFERENCE_TOOLS, write_pocket_shop
 from fedwear_client.life.budget import DEFAULT_S
 from fedwear_client.life.lives import reaches_limit
@@ -37,7 +37,7 @@ def reproduce(dataset: Path | None, out: Path, effort: Effort, *, progress: Prog
     usual = site.with_tools(tool for tool in site.tools if tool.name not in REFERENCE_TOOLS)
     left_out = evaluate(usual, folds_of(usual))
     faster = [evaluate(site, [fold]).results for fold in _extrapolations(site, usual)]
-    results = Results(
+    results = ToolLifePaperResults(
         tables=(*left_out_tables(left_out.results), *(extrapolation_tables(faster) if faster else ())),
         left_out=left_out.results,
         extrapolations=tuple(faster),
@@ -56,7 +56,7 @@ def _extrapolations(site: Site, usual: Site) -> list[Fold]:
     return [Fold(site.with_tools([*usual.tools, *extra]), (tested[0],)) for extra in (other, ())]
 
 
-def _ranking(results: Results) -> list[str]:
+def _ranking(results: ToolLifePaperResults) -> list[str]:
     rankings = {"groups": results.left_out.group_importance, "features": results.left_out.importance}
     return [
         f"Importance of {name}: {', '.join(f'{each.name} {each.share:z.1%}' for each in ranking)}."
@@ -65,7 +65,7 @@ def _ranking(results: Results) -> list[str]:
     ]
 
 
-def _page(results: Results, left_out: Evaluation) -> str:
+def _page(results: ToolLifePaperResults, left_out: Evaluation) -> str:
     first = left_out.forecasts[left_out.forecasts["seed"] == 0]
     methods, unit = ("lstm", "lstm-future", "default"), results.left_out.unit
     return render(

@@ -31,7 +31,7 @@ _PUBLISHED: dict[tuple[int, str], tuple[tuple[float, float], ...]] = {
 }
 
 
-class Row(Settings):
+class MethodRow(Settings):
     """`published` belongs to the last columns, and comes from the paper's own data."""
 
     method: str
@@ -40,7 +40,7 @@ class Row(Settings):
     published: tuple[Errors, ...]
 
 
-class Table(Settings):
+class PaperTable(Settings):
     """The last `main_columns` sum the table up."""
 
     number: int
@@ -48,7 +48,7 @@ class Table(Settings):
     unit: str
     columns: tuple[str, ...]
     main_columns: int
-    rows: tuple[Row, ...]
+    rows: tuple[MethodRow, ...]
 
     def lines(self) -> Iterator[str]:
         shown = " / ".join(self.columns[-self.main_columns :])
@@ -58,16 +58,16 @@ class Table(Settings):
             yield f"  {row.name:36}{_maes(row.cells[-self.main_columns :])}{published}"
 
 
-class Results(Settings):
+class ToolLifePaperResults(Settings):
     format: Literal[1] = 1
     paper: Literal["tool-life"] = "tool-life"
-    tables: tuple[Table, ...]
-    left_out: life.Results
-    extrapolations: tuple[life.Results, ...]
+    tables: tuple[PaperTable, ...]
+    left_out: life.LifeResults
+    extrapolations: tuple[life.LifeResults, ...]
     notes: tuple[str, ...]
 
 
-def left_out_tables(results: life.Results) -> tuple[Table, Table]:
+def left_out_tables(results: life.LifeResults) -> tuple[PaperTable, PaperTable]:
     tools = tuple(results.scores[0].by_tool)
     columns = [*(_Column(tool, results, tool) for tool in tools), _Column("Mean", results)]
     return (
@@ -76,7 +76,7 @@ def left_out_tables(results: life.Results) -> tuple[Table, Table]:
     )
 
 
-def extrapolation_tables(by_set: Sequence[life.Results]) -> tuple[Table, Table]:
+def extrapolation_tables(by_set: Sequence[life.LifeResults]) -> tuple[PaperTable, PaperTable]:
     columns = [_Column(name, results) for name, results in zip(TRAINING_SETS, by_set, strict=True)]
     return (
         _table(4, "Wear of the faster tool ref1", ("spectra-forest", "default"), columns, is_wear=True),
@@ -89,7 +89,7 @@ class _Column:
     """One tool of an evaluation, or the mean of all."""
 
     name: str
-    results: life.Results
+    results: life.LifeResults
     tool: str | None = None
 
     def errors(self, method: str, *, is_wear: bool) -> Errors | None:
@@ -100,10 +100,10 @@ class _Column:
         return score.wear_um if is_wear else Errors(mae=score.mae, rmse=score.rmse)
 
 
-def _table(number: int, title: str, methods: Sequence[str], columns: Sequence[_Column], *, is_wear: bool) -> Table:
+def _table(number: int, title: str, methods: Sequence[str], columns: Sequence[_Column], *, is_wear: bool) -> PaperTable:
     unit = "µm" if is_wear else columns[0].results.unit
     rows = (
-        Row(
+        MethodRow(
             method=method,
             name="AutoML ensemble, all features" if is_wear and method == "default" else _NAMES[method],
             cells=tuple(column.errors(method, is_wear=is_wear) for column in columns),
@@ -113,7 +113,7 @@ def _table(number: int, title: str, methods: Sequence[str], columns: Sequence[_C
         )
         for method in methods
     )
-    return Table(
+    return PaperTable(
         number=number,
         title=title,
         unit=unit,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import qmc
 
-from fedwear.shop.mechanics import STEEL, Job, share_of_limit
+from fedwear.shop.mechanics import STEEL, MillingJob, share_of_limit
 from fedwear.shop.pockets.workpieces import BLOCK_MM, TORUS, Face, Pocket, ToolPath, Workpiece, tool_path
 
 REFERENCE_TOOLS = ("ref1", "ref2")
@@ -55,7 +55,7 @@ class PocketCut:
 
     number: int
     workpiece: Workpiece
-    job: Job
+    job: MillingJob
     path: ToolPath
     cutting_time_min: float
     true_wear_um: float
@@ -103,11 +103,11 @@ def _life(design: PocketDesign, name: str) -> PocketLife:
             return PocketLife(name, tuple(cuts), life_min)
 
 
-def _jobs(random: np.random.Generator, *, fastest: bool) -> Iterator[Job]:
+def _jobs(random: np.random.Generator, *, fastest: bool) -> Iterator[MillingJob]:
     while True:
         shares = np.ones((1, 3)) if fastest else qmc.LatinHypercube(3, seed=random).random(_HYPERCUBE)
         for speed, feed, depth in (_LOWEST + shares * (_HIGHEST - _LOWEST)).tolist():
-            yield Job(TORUS, STEEL, float(round(speed)), round(feed, 3), round(depth, 2))
+            yield MillingJob(TORUS, STEEL, float(round(speed)), round(feed, 3), round(depth, 2))
 
 
 def _pocket(design: PocketDesign, random: np.random.Generator) -> Pocket:

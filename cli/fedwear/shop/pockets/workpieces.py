@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fedwear.shop.mechanics import Cutter, Job
+from fedwear.shop.mechanics import MillingCutter, MillingJob
 
 # The paper has three round inserts of 8 mm on a cube of 200 mm. It gives the cutter's diameter in a missing appendix.
-TORUS = Cutter("toroidal mill", diameter_mm=20.0, teeth=3, engagement_rad=math.pi / 2, endurance=4.0)
+TORUS = MillingCutter("toroidal mill", diameter_mm=20.0, teeth=3, engagement_rad=math.pi / 2, endurance=4.0)
 CORNER_RADIUS_MM = 4.0
 BLOCK_MM = 200.0
 CLEARANCE_MM = 2.0
@@ -94,7 +94,7 @@ class ToolPath:
         return 60 * CLEARANCE_MM / float(self.feeds_mm_min[0])
 
 
-def tool_path(workpiece: Workpiece, job: Job) -> ToolPath:
+def tool_path(workpiece: Workpiece, job: MillingJob) -> ToolPath:
     """The tool never leaves the cut: it plunges once, and enters each later layer on the way to its start."""
     layers = math.ceil(workpiece.depth_mm / job.depth_mm - 1e-9)
     points = [

@@ -8,7 +8,7 @@ import numpy as np
 from fedwear_client.life.automl.pipeline import Pipeline
 from fedwear_client.life.automl.table import Typical, blocks_of
 from fedwear_client.life.forecasting.course import Course
-from fedwear_client.life.forecasting.curve import WearCurve
+from fedwear_client.life.forecasting.curve import WearLaw
 from fedwear_client.life.record import Record
 from fedwear_common.arrays import Array
 from fedwear_common.history.wear_scale import root_of
@@ -25,7 +25,7 @@ class Ensemble:
     typical: Typical
     pipelines: tuple[Pipeline, ...] = ()
 
-    def members(self, estimators: Sequence[Estimator], curve: WearCurve, record: Record) -> list[Curve]:
+    def members(self, estimators: Sequence[Estimator], curve: WearLaw, record: Record) -> list[Curve]:
         """Each member's estimates. The first speaks for a pipeline that lacks its signals."""
         first = estimators[0]
         members = [each.predict(history) for each, history in zip(estimators, record.histories, strict=True)]
@@ -43,7 +43,7 @@ class Ensemble:
         return Curve(self.weights @ [each.full for each in members], self.weights @ [each.blind for each in members])
 
 
-def physical_member(curve: WearCurve, survey: Survey, record: Record) -> Curve:
+def physical_member(curve: WearLaw, survey: Survey, record: Record) -> Curve:
     """The wear that age and conditions alone lead one to expect, held to what a tool can have before it breaks."""
     wear_um = curve.wear_um(curve.exposure(Course.of(survey, record.history)))
     roots = root_of(np.minimum(wear_um, 2 * max(record.limit_um, float(survey.wear_um.high))))

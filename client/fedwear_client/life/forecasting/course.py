@@ -42,14 +42,14 @@ def conditions_of(survey: Survey, numbers: Array, categories: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Ahead:
+class FutureCuts:
     """For each cut of a tool, the operations that follow it. After the last of them they start again."""
 
     durations: Array  # (cuts, operations)
     conditions: Array  # (cuts, operations, conditions)
 
     @classmethod
-    def as_run(cls, course: Course) -> "Ahead":
+    def as_run(cls, course: Course) -> "FutureCuts":
         """What the tool really went on to do. Its first cuts follow its last, so nothing shows where its life ends."""
         columns = np.vstack([course.columns[1:], course.columns])
         windows = sliding_window_view(columns, len(course.age), axis=0).transpose(0, 2, 1)
@@ -76,7 +76,7 @@ def convert(amounts: Array, own: Array, other: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Habit:
+class UsualWork:
     """What a tool will probably do next when there is no plan, learned for its cuts' duration and each condition.
 
     In series production that is what it did last. Where every workpiece differs, it is nearer the shop's average.
@@ -87,7 +87,7 @@ class Habit:
     pull: Array  # how many cuts the average counts as
 
     @classmethod
-    def learn(cls, courses: Sequence[Course]) -> "Habit":
+    def learn(cls, courses: Sequence[Course]) -> "UsualWork":
         average = np.mean([course.columns.mean(axis=0) for course in courses], axis=0)
         candidates = cls(average, _MEMORIES[:, None], _PULLS[:, None])
         errors = np.zeros((len(_MEMORIES), len(average)))
@@ -97,9 +97,9 @@ class Habit:
         best = np.argmin(errors.round(9), axis=0)
         return cls(average, _MEMORIES[best], _PULLS[best])
 
-    def ahead(self, course: Course) -> Ahead:
+    def ahead(self, course: Course) -> FutureCuts:
         expected = self._expect(course.columns)[:, None]
-        return Ahead(np.maximum(expected[..., 0], _SHORTEST_SHARE * self.average[0] + 1e-9), expected[..., 1:])
+        return FutureCuts(np.maximum(expected[..., 0], _SHORTEST_SHARE * self.average[0] + 1e-9), expected[..., 1:])
 
     def _expect(self, columns: Array) -> Array:
         expected = []

@@ -17,7 +17,7 @@ _EXPOSURES = np.append(0, np.geomspace(1e-4, 1e3, 500))
 
 
 @dataclass(frozen=True)
-class WearCurve:
+class WearLaw:
     sizes_um: Array  # of each power at an exposure of 1
     exponents: Array  # of each condition
     typical_age: Array

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedwear_client.life.forecasting.course import Course
-from fedwear_client.life.forecasting.curve import POWERS, WearCurve
+from fedwear_client.life.forecasting.curve import POWERS, WearLaw
 from fedwear_client.life.lives import flank_wear_um
 from fedwear_client.life.record import Record
 from fedwear_client.machining.parameters import role_of
@@ -40,8 +40,8 @@ def relevance(record: Record) -> Array:
 
 @dataclass(frozen=True)
 class CurveFit:
-    curve: WearCurve
-    without: tuple[WearCurve, ...]  # each tool in turn left out
+    curve: WearLaw
+    without: tuple[WearLaw, ...]  # each tool in turn left out
 
 
 def fit_curve(inputs: Inputs, survey: Survey, records: Sequence[Record]) -> CurveFit:
@@ -49,8 +49,8 @@ def fit_curve(inputs: Inputs, survey: Survey, records: Sequence[Record]) -> Curv
     typical_age = np.array(max(float(np.nan_to_num(survey.age.median, nan=1.0)), 1e-3))
     centre, doubt = _priors(inputs, survey, np.vstack([tool.course.conditions for tool in tools]))
 
-    def curve_of(values: Array) -> WearCurve:
-        return WearCurve(np.exp(values[: len(POWERS)]), values[len(POWERS) :], typical_age)
+    def curve_of(values: Array) -> WearLaw:
+        return WearLaw(np.exp(values[: len(POWERS)]), values[len(POWERS) :], typical_age)
 
     shared, own = centre, np.zeros((len(tools), _OWN))
     noise, scatter = _NOISE_SHARE * survey.typical_root, _LIFE_SCATTER
@@ -88,7 +88,7 @@ class _Tool:
     roots: Array
     weights: Array
 
-    def linearise(self, curve: WearCurve, own: Array, own_doubt: Array, noise: float) -> _Linear:
+    def linearise(self, curve: WearLaw, own: Array, own_doubt: Array, noise: float) -> _Linear:
         course, measured = self.course, self.weights > 0
         gained = curve.pace(course.conditions) * np.diff(course.age, prepend=0) * np.exp(own[0])
         start = 0.0 if course.age_is_known else np.exp(own[2])

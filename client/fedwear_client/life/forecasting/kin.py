@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedwear_client.life.forecasting.course import Course
-from fedwear_client.life.forecasting.curve import WearCurve
+from fedwear_client.life.forecasting.curve import WearLaw
 from fedwear_client.life.lives import flank_wear_um, life_of
 from fedwear_client.life.record import Record
 from fedwear_common.arrays import Array
@@ -19,14 +19,14 @@ MOST_TOOLS = 200
 
 
 @dataclass(frozen=True)
-class Kin:
+class JobEffect:
     """A Gaussian process over tools' mean conditions, for the logarithm of their pace over the curve's."""
 
     jobs: Array  # (tools, conditions)
     weights: Array  # (tools,)
 
     @classmethod
-    def learn(cls, curve: WearCurve, tools: Sequence[tuple[Course, Record]]) -> "Kin":
+    def learn(cls, curve: WearLaw, tools: Sequence[tuple[Course, Record]]) -> "JobEffect":
         known = [(course, pace) for course, record in tools[-MOST_TOOLS:] if (pace := _pace(curve, course, record))]
         if len(known) < FEWEST_TOOLS:
             return cls(np.empty((0, len(curve.exponents))), np.empty(0))
@@ -39,7 +39,7 @@ class Kin:
         return np.exp(_likeness(so_far, self.jobs) @ self.weights) if len(self.jobs) else np.ones(len(so_far))
 
 
-def _pace(curve: WearCurve, course: Course, record: Record) -> float | None:
+def _pace(curve: WearLaw, course: Course, record: Record) -> float | None:
     """How much sooner than the curve a tool reached its limit, or its highest reading if that came near."""
     reached_um = min(record.limit_um, float(np.nanmax(flank_wear_um(record), initial=0)))
     if reached_um < LEAST_WORN_SHARE * record.limit_um or not course.age_is_known:

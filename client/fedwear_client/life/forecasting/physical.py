@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 
-from fedwear_client.life.forecasting.course import Ahead, Course, convert
-from fedwear_client.life.forecasting.curve import WearCurve
-from fedwear_client.life.forecasting.kin import Kin
+from fedwear_client.life.forecasting.course import Course, FutureCuts, convert
+from fedwear_client.life.forecasting.curve import WearLaw
+from fedwear_client.life.forecasting.kin import JobEffect
 from fedwear_common.arrays import Array
 
 PERSISTENCE, SCALE = np.array(list(product((0.0, 0.5, 1.0), (0.5, 0.7, 0.85, 1.0, 1.15, 1.35)))).T
@@ -16,7 +16,9 @@ HEAD_START = 0.5
 """This share of a life at the expected pace is added to a tool's past, so that its first cuts decide little."""
 
 
-def remaining(curve: WearCurve, kin: Kin, course: Course, ahead: Ahead, wear_um: Array, limit_um: float) -> Array:
+def remaining(
+    curve: WearLaw, kin: JobEffect, course: Course, ahead: FutureCuts, wear_um: Array, limit_um: float
+) -> Array:
     """(cuts, settings): the age left after each cut, from the wear estimated for it."""
     end, reached = curve.exposure_at(limit_um), curve.exposure_at(wear_um)[:, None]
     job_pace = kin.pace(course)[:, None]
@@ -26,7 +28,9 @@ def remaining(curve: WearCurve, kin: Kin, course: Course, ahead: Ahead, wear_um:
     return convert(needed, curve.pace(ahead.conditions) * ahead.durations, ahead.durations)
 
 
-def future_wear_um(curve: WearCurve, ahead: Ahead, wear_um: Array, left: Array, limit_um: float, ages: Array) -> Array:
+def future_wear_um(
+    curve: WearLaw, ahead: FutureCuts, wear_um: Array, left: Array, limit_um: float, ages: Array
+) -> Array:
     """(paths, ages): from each `wear_um` along the curve, at the pace that reaches the limit after `left`.
 
     `ahead` is that of one cut. A path that starts at the limit goes on at the expected pace.

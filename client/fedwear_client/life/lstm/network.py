@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fedwear_client.life.budget import Budget
-from fedwear_client.life.forecasting.course import Ahead, Course
+from fedwear_client.life.forecasting.course import Course, FutureCuts
 from fedwear_client.life.record import Record
 from fedwear_common.arrays import Array
 
@@ -102,7 +102,7 @@ class Lstm:
     def voter(self, number: int) -> "Lstm":
         return replace(self, gates=self.gates[[number]], head=self.head[[number]])
 
-    def remaining(self, course: Course, ahead: Ahead, wear_um: Array, limit_um: float) -> Array:
+    def remaining(self, course: Course, ahead: FutureCuts, wear_um: Array, limit_um: float) -> Array:
         """(cuts,): the age left after each cut, from the wear estimated up to it."""
         framing, voters = self.framing, len(self.gates)
         operations = int(framing.stride) * np.arange(int(self.most_steps) + 1)

@@ -7,8 +7,8 @@ from fedwear_client.machining.nc.blocks import Block, resolve
 from fedwear_client.machining.nc.expressions import Expression, nearest
 from fedwear_client.machining.nc.faults import MAX_CALL_DEPTH, MAX_REPEATED_BLOCKS, BlockError, Notes
 from fedwear_client.machining.nc.routines import Routine, split_routines
-from fedwear_client.machining.nc.setup import Setup
-from fedwear_client.machining.nc.syntax import Assignment, Jump, Line, Loop, LoopEnd, Words
+from fedwear_client.machining.nc.setup import ProgramSetup
+from fedwear_client.machining.nc.syntax import Assignment, Jump, Loop, LoopEnd, ProgramLine, Words
 from fedwear_client.machining.nc.variables import Variables
 
 _CHARACTERS_PER_BLOCK = 40  # a long block counts as several, since it takes as long
@@ -24,12 +24,12 @@ class _Call:
     index: int = 0
 
 
-def unroll(lines: Sequence[Line], setup: Setup, notes: Notes) -> list[Block]:
+def unroll(lines: Sequence[ProgramLine], setup: ProgramSetup, notes: Notes) -> list[Block]:
     return _Flow(lines, setup, notes).run()
 
 
 class _Flow:
-    def __init__(self, lines: Sequence[Line], setup: Setup, notes: Notes) -> None:
+    def __init__(self, lines: Sequence[ProgramLine], setup: ProgramSetup, notes: Notes) -> None:
         main, *others = split_routines(lines)
         self._routines = {routine.number: routine for routine in (main, *others)}
         self._uncalled = dict.fromkeys(routine for routine in others if routine.lines)
@@ -66,7 +66,7 @@ class _Flow:
             raise BlockError("a subprogram ends without M99", "Check that the file is complete.", last)
         self._notes.add(last, "the program ends without M30", "Check that the file is complete.")
 
-    def _count(self, line: Line) -> None:
+    def _count(self, line: ProgramLine) -> None:
         if line.number in self._visited:
             self._repeated += 1 + len(line.code) // _CHARACTERS_PER_BLOCK
         self._visited.add(line.number)
@@ -75,12 +75,12 @@ class _Flow:
                 f"loops and calls repeat more than {MAX_REPEATED_BLOCKS:,} blocks", "Check that every loop ends."
             )
 
-    def _is_run(self, line: Line) -> bool:
+    def _is_run(self, line: ProgramLine) -> bool:
         if line.optional and not self._skips_optional:
             self._notes.add(line.number, "blocks that start with / are counted", "--block-delete leaves them out.")
         return not (line.optional and self._skips_optional)
 
-    def _step(self, call: _Call, line: Line) -> None:
+    def _step(self, call: _Call, line: ProgramLine) -> None:
         here, read = call.index - 1, self._variables.read
         match line.statement:
             case Words() as words:

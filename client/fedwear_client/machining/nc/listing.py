@@ -12,7 +12,7 @@ from fedwear_client.machining.nc.faults import (
     BlockError,
     refusal,
 )
-from fedwear_client.machining.nc.syntax import Line, code_of, comments_of, parse_line
+from fedwear_client.machining.nc.syntax import ProgramLine, code_of, comments_of, parse_line
 
 _OTHER_LANGUAGES = {
     "Heidenhain": re.compile(r"BEGINPGM|TOOLCALL|CYCLDEF|BLKFORM"),
@@ -27,7 +27,7 @@ _POST_FOR_FANUC = "Post it for a Fanuc-style control, or give the cutting parame
 
 @dataclass(frozen=True)
 class Listing:
-    lines: tuple[Line, ...]
+    lines: tuple[ProgramLine, ...]
     comments: tuple[str, ...]
 
 
@@ -35,7 +35,7 @@ def read_listing(path: Path) -> Listing:
     texts = _read_lines(path)
     tape_marks = [number for number, text in enumerate(texts, 1) if text.lstrip().startswith("%")]
     leader_end = tape_marks[0] if len(tape_marks) > 1 else 0
-    lines: list[Line] = []
+    lines: list[ProgramLine] = []
     faults: list[BlockError] = []
     for number, text in enumerate(texts, 1):
         try:

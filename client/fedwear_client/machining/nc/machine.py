@@ -10,14 +10,14 @@ from fedwear_client.machining.nc.cycles import TAPPING, Cycle
 from fedwear_client.machining.nc.faults import MAX_HOLES, POST_WITHOUT, BlockError, Notes
 from fedwear_client.machining.nc.modes import Modes
 from fedwear_client.machining.nc.moves import SAME_MM, XY, Arc, Move, Point, arc_around, arc_of_radius, in_plane
-from fedwear_client.machining.nc.setup import Setup
+from fedwear_client.machining.nc.setup import ProgramSetup
 
 _EVERYWHERE = frozenset("DFHNSTXYZABC")
 _REGISTER_GEOMETRY, _REGISTER_WEAR = 12, 13  # the L of G10
 
 
-class Machine:
-    def __init__(self, setup: Setup, notes: Notes) -> None:
+class Interpreter:
+    def __init__(self, setup: ProgramSetup, notes: Notes) -> None:
         self.moves: list[Move] = []
         self.modes = Modes()
         self._where = Coordinates()

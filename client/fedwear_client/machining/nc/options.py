@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from fedwear_client.machining.nc.setup import Setup, ToolData
+from fedwear_client.machining.nc.setup import ProgramSetup, ToolData
 from fedwear_client.machining.stock.shapes import ShapeError, Stock
 from fedwear_common.errors import Problem, UserError
 
@@ -22,7 +22,7 @@ def setup_from_options(
     radius_offsets: Sequence[str] = (),
     variables: Sequence[str] = (),
     block_delete: bool = False,
-) -> Setup:
+) -> ProgramSetup:
     """Each entry is `NUMBER=VALUE`. For a tool, a bare value stands for every tool."""
     diameter = _entries("--diameter", diameters, least=0.01)
     count = _entries("--teeth", teeth, least=1)
@@ -34,7 +34,7 @@ def setup_from_options(
     def tool(number: int | None) -> ToolData:
         return ToolData(diameter.get(number), int(count.get(number, 0)) or None, corner.get(number), angle.get(number))
 
-    return Setup(
+    return ProgramSetup(
         tools={number: tool(number) for number in {*diameter, *count, *corner, *angle} if number is not None},
         every_tool=tool(None),
         stock=None if stock is None else _stock(stock),

@@ -10,11 +10,11 @@ from fedwear_client.machining.nc.compensation import compensate
 from fedwear_client.machining.nc.faults import BlockError, Notes, refusal
 from fedwear_client.machining.nc.flow import unroll
 from fedwear_client.machining.nc.listing import read_listing
-from fedwear_client.machining.nc.machine import Machine
+from fedwear_client.machining.nc.machine import Interpreter
 from fedwear_client.machining.nc.modes import MM_PER_INCH
 from fedwear_client.machining.nc.moves import Move
-from fedwear_client.machining.nc.setup import Setup, with_comments
-from fedwear_client.machining.nc.syntax import Line, Words
+from fedwear_client.machining.nc.setup import ProgramSetup, with_comments
+from fedwear_client.machining.nc.syntax import ProgramLine, Words
 from fedwear_client.machining.stock.shapes import ShapeError
 from fedwear_common.errors import Problem
 
@@ -27,19 +27,19 @@ class Program:
 
     path: Path
     moves: tuple[Move, ...]
-    setup: Setup
+    setup: ProgramSetup
     notes: tuple[Problem, ...]
 
 
-def read_program(path: Path, setup: Setup | None = None) -> Program:
+def read_program(path: Path, setup: ProgramSetup | None = None) -> Program:
     """Raises UserError, with the line, for whatever cannot be read or is not supported."""
-    setup, notes = setup or Setup(), Notes(path)
+    setup, notes = setup or ProgramSetup(), Notes(path)
     listing = read_listing(path)
     try:
         blocks = unroll(listing.lines, setup, notes)
         if faults := unsupported(blocks, notes):
             raise refusal(path, faults)
-        machine = Machine(setup, notes)
+        machine = Interpreter(setup, notes)
         machine.run(blocks)
         moves = compensate(machine.moves)
         units = next((code for block in blocks for code in block.g if code in (20, 21)), 21)
@@ -52,7 +52,7 @@ def read_program(path: Path, setup: Setup | None = None) -> Program:
     return Program(path, tuple(moves), setup, notes.all())
 
 
-def _note_missing_points(lines: Sequence[Line], notes: Notes) -> None:
+def _note_missing_points(lines: Sequence[ProgramLine], notes: Notes) -> None:
     for line in lines:
         if isinstance(line.statement, Words) and (word := _WITHOUT_POINT.search(line.code)):
             cause = f"lengths without a decimal point, such as {word[0]}, are taken as whole millimetres or inches"

@@ -4,13 +4,13 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 from fedwear_client.machining.nc.faults import MAX_LOOP_DEPTH, BlockError
-from fedwear_client.machining.nc.syntax import Heading, Line, Loop, LoopEnd
+from fedwear_client.machining.nc.syntax import Loop, LoopEnd, ProgramHeading, ProgramLine
 
 
 class Routine:
     """A main program or a subprogram. `partner` leads from the index of a DO to that of its END, and back."""
 
-    def __init__(self, number: int | None, lines: Sequence[Line]) -> None:
+    def __init__(self, number: int | None, lines: Sequence[ProgramLine]) -> None:
         self.number, self.lines = number, lines
         self.partner = _pair_loops(lines)
         self._labels: dict[int, list[int]] = {}
@@ -26,12 +26,12 @@ class Routine:
         return indices[bisect_right(indices, after) % len(indices)]
 
 
-def split_routines(lines: Sequence[Line]) -> list[Routine]:
+def split_routines(lines: Sequence[ProgramLine]) -> list[Routine]:
     """The main program comes first."""
-    sections: list[tuple[int | None, list[Line]]] = [(None, [])]
+    sections: list[tuple[int | None, list[ProgramLine]]] = [(None, [])]
     numbers: set[int | None] = set()
     for line in lines:
-        if not isinstance(line.statement, Heading):
+        if not isinstance(line.statement, ProgramHeading):
             sections[-1][1].append(line)
             continue
         number = line.statement.number
@@ -44,7 +44,7 @@ def split_routines(lines: Sequence[Line]) -> list[Routine]:
     return [Routine(number, section) for number, section in sections]
 
 
-def _pair_loops(lines: Sequence[Line]) -> dict[int, int]:
+def _pair_loops(lines: Sequence[ProgramLine]) -> dict[int, int]:
     partner: dict[int, int] = {}
     opened: list[tuple[int, int]] = []
     for index, line in enumerate(lines):

@@ -28,7 +28,7 @@ class ToolData:
 
 
 @dataclass(frozen=True)
-class Setup:
+class ProgramSetup:
     """`every_tool` fills in what `tools` leaves open. `radius_offsets_mm` holds the control's D registers."""
 
     tools: Mapping[int, ToolData] = field(default_factory=dict)
@@ -53,7 +53,7 @@ _CORNER = r"\s*".join(rf"{axis}([+-]?{_SIZE})" for axis in "XYZ")
 _STOCK = re.compile(rf"[(;]\s*STOCK\s+{_CORNER}\s+TO\s+{_CORNER}")
 
 
-def with_comments(setup: Setup, comments: Iterable[str], mm_per_unit: float) -> Setup:
+def with_comments(setup: ProgramSetup, comments: Iterable[str], mm_per_unit: float) -> ProgramSetup:
     """Add what comments of two fixed forms say, where `setup` is silent. Free text is never interpreted.
 
     The forms are `(T1 D=10. CR=0.5 TEETH=4)` and `(STOCK X0 Y0 Z-20 TO X100 Y80 Z0)`, in the program's units.

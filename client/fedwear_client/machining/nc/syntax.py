@@ -8,7 +8,7 @@ from fedwear_client.machining.nc.faults import POST_WITHOUT, BlockError
 
 
 @dataclass(frozen=True, slots=True)
-class Heading:
+class ProgramHeading:
     """The start of a program: `O1234`, or a name in angle brackets, which has no number."""
 
     number: int | None
@@ -43,11 +43,11 @@ class LoopEnd:
     number: int
 
 
-Statement = Heading | Words | Assignment | Jump | Loop | LoopEnd
+Statement = ProgramHeading | Words | Assignment | Jump | Loop | LoopEnd
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class ProgramLine:
     """A line that holds code. `label` is its N number; an `optional` line starts with a slash."""
 
     number: int
@@ -77,7 +77,7 @@ def comments_of(text: str) -> list[str]:
     return _COMMENT.findall(text)
 
 
-def parse_line(number: int, text: str) -> Line | None:
+def parse_line(number: int, text: str) -> ProgramLine | None:
     """None for a line without code."""
     code = code_of(text)
     if not code or code.startswith("%"):
@@ -85,11 +85,11 @@ def parse_line(number: int, text: str) -> Line | None:
     if ";" in text:
         _refuse_second_block(text)
     if heading := _HEADING.fullmatch(code):
-        return Line(number, code, Heading(int(heading[1]) if heading[1] else None))
+        return ProgramLine(number, code, ProgramHeading(int(heading[1]) if heading[1] else None))
     prefix = _PREFIX.match(code)
     assert prefix is not None  # every part of the pattern is optional
     label = int(prefix[2]) if prefix[2] else None
-    return Line(number, code, _statement(code[prefix.end() :]), label, optional=bool(prefix[1] or prefix[3]))
+    return ProgramLine(number, code, _statement(code[prefix.end() :]), label, optional=bool(prefix[1] or prefix[3]))
 
 
 def _refuse_second_block(text: str) -> None:

@@ -22,7 +22,7 @@ _USUAL = Detection()
 
 
 @dataclass(frozen=True)
-class Operation:
+class Engagement:
     """Times count from the start of the file.
 
     `density` is Welch's power spectral density, shape (channels, bins), in the square of each channel's unit per hertz.
@@ -45,7 +45,7 @@ class Analysis:
     channels: tuple[Channel, ...]
     frequencies_hz: Array
     hop_s: float
-    operations: tuple[Operation, ...]
+    operations: tuple[Engagement, ...]
     has_edges: bool
     positions: Positions | None
 
@@ -101,7 +101,8 @@ def analyse(source: Source, detection: Detection = _USUAL, *, with_positions: bo
         return start_s + samples / source.sample_rate_hz
 
     operations = (
-        Operation(time_s(first), time_s(last), density) for (first, last), density in zip(spans, densities, strict=True)
+        Engagement(time_s(first), time_s(last), density)
+        for (first, last), density in zip(spans, densities, strict=True)
     )
     positions = drives.positions() if drives else None
     if positions:

@@ -14,7 +14,7 @@ from fedwear_common.errors import Problem, UserError
 
 
 @dataclass(frozen=True)
-class Row:
+class SplitCut:
     """`cutting_time_min` is the tool's total after the cut."""
 
     cut: int
@@ -42,7 +42,9 @@ def source_in(folder: Path, recording: Path, machine_name: str | None) -> Source
     return Source(path, channels, rate_hz)
 
 
-def split_recording(source: Source, detection: Detection, *, first_cut: int = 1, prior_min: float = 0.0) -> list[Row]:
+def split_recording(
+    source: Source, detection: Detection, *, first_cut: int = 1, prior_min: float = 0.0
+) -> list[SplitCut]:
     analysis = analyse(source, detection)
     if not analysis.has_edges:
         cause = f"the vibration never rises {detection.rise_db:g} dB above its quietest stretch"
@@ -50,11 +52,13 @@ def split_recording(source: Source, detection: Detection, *, first_cut: int = 1,
     rows, total_min = [], prior_min
     for number, operation in enumerate(analysis.operations, start=first_cut):
         total_min += operation.duration_s / 60
-        rows.append(Row(number, round(total_min, 4), round(operation.start_s, 3), round(operation.end_s, 3)))
+        rows.append(SplitCut(number, round(total_min, 4), round(operation.start_s, 3), round(operation.end_s, 3)))
     return rows
 
 
-def write_rows(out: Path, rows: list[Row], *, tool: str, folder: Path, source: Source, machine: str | None) -> None:
+def write_rows(
+    out: Path, rows: list[SplitCut], *, tool: str, folder: Path, source: Source, machine: str | None
+) -> None:
     """The recording is named from the site folder, and `wear_um` is left for the readings."""
     recording = Path(os.path.relpath(source.path, folder))
     columns = ["tool", "cut", "cutting_time_min", "wear_um", "recording", "start_s", "end_s"]

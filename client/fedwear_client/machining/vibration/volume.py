@@ -4,7 +4,7 @@ import numpy as np
 
 from fedwear_client.machining.stock.shapes import Cutter, ShapeError, Stock
 from fedwear_client.machining.stock.sweep import Pass, sweep
-from fedwear_client.machining.vibration.analysis import Analysis, Operation
+from fedwear_client.machining.vibration.analysis import Analysis, Engagement
 from fedwear_client.machining.vibration.positions import Positions
 from fedwear_client.machining.vibration.stft import Array
 
@@ -42,7 +42,7 @@ def volumes_from_positions(analysis: Analysis, cutter: Cutter) -> list[float] | 
     return [removal.volume_mm3 for removal in removals]
 
 
-def _path(positions: Positions, operation: Operation, cutter: Cutter) -> Array:
+def _path(positions: Positions, operation: Engagement, cutter: Cutter) -> Array:
     """Shape (points, 3): a point for each tenth of the tool's diameter along the path, and more in its corners."""
     first, last = np.searchsorted(positions.time_s, [operation.start_s, operation.end_s])
     points = positions.mm[:, max(first - 1, 0) : last + 1].T

@@ -17,7 +17,7 @@ from fedwear_common.settings import Settings
 Unit = Literal["min", "cuts"]
 
 
-class Score(Settings):
+class ToolScore(Settings):
     """One tool. `life` is None unless its readings reached the limit; `changed_at` is None if it was never called.
 
     `ages` are those after each cut, and `is_flattered` says that the model had learned from this tool.
@@ -34,18 +34,18 @@ class Score(Settings):
     is_flattered: bool = False
 
 
-class Scores(Settings):
+class ToolScores(Settings):
     unit: Unit
-    tools: tuple[Score, ...]
+    tools: tuple[ToolScore, ...]
 
 
-class Trial(Settings):
+class ModelComparison(Settings):
     """`rival` is the model that was in use, on the same tools. `learned` names all that the model learned from."""
 
     format: Literal[1] = 1
     learned: tuple[str, ...]
-    own: Scores
-    rival: Scores | None = None
+    own: ToolScores
+    rival: ToolScores | None = None
     rival_number: int | None = None
     notes: tuple[str, ...] = ()
 
@@ -65,12 +65,12 @@ class Standing:
     life_used: float | None
 
 
-def score(forecaster: Forecaster, site: Site, tool: Tool) -> Score:
+def score(forecaster: Forecaster, site: Site, tool: Tool) -> ToolScore:
     hidden = replace(tool, cuts=tuple(replace(cut, wear_um=None, wear_type=None) for cut in tool.cuts))
     (record,), (blind,) = (forecaster.records(site.with_tools([each])) for each in (tool, hidden))
     forecasts, ages = forecaster.forecasts(blind), record.history.age
     errors_um = np.abs([each.wear_um.value for each in forecasts] - record.history.wear_um)
-    found = Score(
+    found = ToolScore(
         tool=tool.name, readings=tool.readings, limit_um=record.limit_um, wear_error_um=float(np.nanmean(errors_um))
     )
     if not record.history.age_is_known or (life := life_of(record)) is None or life <= ages[0]:
@@ -79,7 +79,7 @@ def score(forecaster: Forecaster, site: Site, tool: Tool) -> Score:
     return _with_life(found, life, ages, np.array([each.left.value for each in forecasts]), calls)
 
 
-def standings(trial: Trial, number: int) -> list[Standing]:
+def standings(trial: ModelComparison, number: int) -> list[Standing]:
     """A counter is set from the other tools: to their mean life, or to the life that 19 in 20 of them outlast."""
     found = [_standing(f"Model {number}", trial.own)]
     if trial.rival:
@@ -88,7 +88,7 @@ def standings(trial: Trial, number: int) -> list[Standing]:
     if len(worn) > 1:
         for name, rule in (("Fixed counter at the mean life", np.mean), ("Cautious fixed counter", _shortest)):
             tools = (_counted(each, float(rule([o.life or 0 for o in worn if o is not each]))) for each in worn)
-            found.append(_standing(name, Scores(unit=trial.own.unit, tools=tuple(tools))))
+            found.append(_standing(name, ToolScores(unit=trial.own.unit, tools=tuple(tools))))
     return found
 
 
@@ -96,22 +96,22 @@ def _shortest(lives: Sequence[float]) -> float:
     return float(np.quantile(lives, 0.05, method="weibull"))
 
 
-def _counted(own: Score, counter: float) -> Score:
+def _counted(own: ToolScore, counter: float) -> ToolScore:
     """The tool is changed before the cut that would pass the counter."""
     ages = np.array(own.ages)
     following = np.append(ages[1:], 2 * ages[-1] - (ages[-2] if len(ages) > 1 else 0))
-    bare = Score(tool=own.tool, readings=own.readings, limit_um=own.limit_um)
+    bare = ToolScore(tool=own.tool, readings=own.readings, limit_um=own.limit_um)
     return _with_life(bare, own.life or 0, ages, np.maximum(counter - ages, 0), following > counter)
 
 
-def _with_life(found: Score, life: float, ages: Array, left: Array, calls: Array) -> Score:
+def _with_life(found: ToolScore, life: float, ages: Array, left: Array, calls: Array) -> ToolScore:
     changed_at = float(ages[calls.argmax()]) if calls.any() else None
     error = float(np.abs(left - (life - ages))[ages < life].mean())
     values = {"life": life, "life_error": error, "changed_at": changed_at, "ages": tuple(ages.tolist())}
     return found.model_copy(update=values)
 
 
-def _standing(name: str, scores: Scores) -> Standing:
+def _standing(name: str, scores: ToolScores) -> Standing:
     worn = [(each.life, each) for each in scores.tools if each.life]
     return Standing(
         name=name,

@@ -6,14 +6,14 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from fedwear_client.service.models.comparison import Trial
+from fedwear_client.service.models.comparison import ModelComparison
 from fedwear_common.settings import Settings
 
 Origin = Literal["own", "federated", "given"]
 """From the site's data alone, from a model that its federation delivered, or from one named with --from."""
 
 
-class Order(Settings):
+class TrainingOrder(Settings):
     site_folder: Path
     origin: Origin
     budget_s: float
@@ -29,7 +29,7 @@ class Step(Settings):
 
 
 @dataclass(frozen=True)
-class Workshop:
+class ModelFolder:
     folder: Path
 
     @property
@@ -42,8 +42,8 @@ class Workshop:
         """Written last."""
         return self.folder / "trial.json"
 
-    def trial(self) -> Trial:
-        return Trial.model_validate_json(self.trial_file.read_bytes())
+    def trial(self) -> ModelComparison:
+        return ModelComparison.model_validate_json(self.trial_file.read_bytes())
 
     def report(self, step: Step) -> None:
         (draft := self.folder / "step.new").write_text(step.model_dump_json(), encoding="utf-8")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from fedwear_client.life import model as life
 from fedwear_client.service.federation import delivered_models
-from fedwear_client.service.models.folder import Order, Origin
-from fedwear_client.service.models.registry import Library, Listed
+from fedwear_client.service.models.folder import Origin, TrainingOrder
+from fedwear_client.service.models.registry import Listed, ModelRegistry
 from fedwear_client.store.database import now
 from fedwear_client.store.logbook import Logbook
 from fedwear_client.store.refusals import ClashError
@@ -16,9 +16,9 @@ from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.model import Model, load_model
 
 
-class Trainer:
-    def __init__(self, book: Logbook, library: Library) -> None:
-        self._book, self._library = book, library
+class TrainingQueue:
+    def __init__(self, book: Logbook, registry: ModelRegistry) -> None:
+        self._book, self._registry = book, registry
         self._child: Child | None = None
         self.training: int | None = None
 
@@ -26,14 +26,14 @@ class Trainer:
     def shared(self) -> Listed | None:
         """The latest model from outside the site."""
         return next(
-            (m for m in reversed([*self._library.models.values()]) if m.origin != "own" and self._is_wear(m)), None
+            (m for m in reversed([*self._registry.models.values()]) if m.origin != "own" and self._is_wear(m)), None
         )
 
     def train(self, budget_s: float, *, with_shared: bool) -> Listed:
         """Asked again before the data has changed, it gives the same model."""
         if with_shared and (shared := self.shared):
-            return self._order(shared.origin, shared.source, budget_s, self._library.shop(shared.number).start)
-        if not any(sheet.tool.readings for sheet in self._book.sheets.values()):
+            return self._order(shared.origin, shared.source, budget_s, self._registry.shop(shared.number).start)
+        if not any(tool_log.tool.readings for tool_log in self._book.tool_logs.values()):
             raise ClashError(Problem("training", "no tool has a reading yet", "Measure some, and enter the readings."))
         return self._order("own", "", budget_s, None)
 
@@ -41,62 +41,62 @@ class Trainer:
         """A wear model or a tool-life model from elsewhere, once for each content."""
         card = _load(folder).card
         source = f"{folder.resolve().name} ({hashlib.sha256(card.model_dump_json().encode()).hexdigest()[:8]})"
-        known = (each for each in self._library.models.values() if each.source == source and each.stage != "failed")
+        known = (each for each in self._registry.models.values() if each.source == source and each.stage != "failed")
         return next(known, None) or self._order("given", source, 0, folder)
 
     def cancel(self, number: int) -> None:
-        with self._library.lock:
-            if self._library.listed(number).stage == "waiting":
-                self._library.settle(number, "failed", "It was cancelled.")
+        with self._registry.lock:
+            if self._registry.listed(number).stage == "waiting":
+                self._registry.settle(number, "failed", "It was cancelled.")
                 if self.training == number:
                     self.close()
 
     def step(self) -> None:
-        with self._library.lock:
+        with self._registry.lock:
             self._notice_delivery()
             if self._child and self.training and (code := self._child.exit_code) is not None:
                 self._finish(self.training, code)
-            waiting = (each for each in self._library.models.values() if each.stage == "waiting")
+            waiting = (each for each in self._registry.models.values() if each.stage == "waiting")
             if self._child is None and (listed := next(waiting, None)):
                 self._begin(listed)
 
     def close(self) -> None:
-        with self._library.lock:
+        with self._registry.lock:
             if self._child:
                 self._child.close()
             self._child = self.training = None
 
     def _is_wear(self, listed: Listed) -> bool:
-        return not (self._library.shop(listed.number).start / life.CARD).exists()
+        return not (self._registry.shop(listed.number).start / life.CARD).exists()
 
     def _order(self, origin: Origin, source: str, budget_s: float, start: Path | None) -> Listed:
-        library, wanted = self._library, (origin, source, budget_s, self._book.version)
-        with library.lock:
-            for each in library.models.values():
+        registry, wanted = self._registry, (origin, source, budget_s, self._book.version)
+        with registry.lock:
+            for each in registry.models.values():
                 if each.stage != "failed" and (each.origin, each.source, each.budget_s, each.data) == wanted:
                     return each
-            shop = library.shop(library.next_number)
+            shop = registry.shop(registry.next_number)
             shutil.rmtree(shop.folder, ignore_errors=True)  # of an order that a crash cut short
             shop.folder.mkdir(parents=True)
             if start:
                 _load(start).save(shop.start)
-            library.add(listed := Listed(library.next_number, now(), *wanted))
+            registry.add(listed := Listed(registry.next_number, now(), *wanted))
         return listed
 
     def _notice_delivery(self) -> None:
         for folder in delivered_models(self._book.folder.state)[-1:]:
             if not any(
-                (each.origin, each.source) == ("federated", folder.name) for each in self._library.models.values()
+                (each.origin, each.source) == ("federated", folder.name) for each in self._registry.models.values()
             ):
                 try:
                     self._order("federated", folder.name, 0, folder)
                 except UserError as error:
-                    number = self._library.next_number
-                    self._library.add(Listed(number, now(), "federated", folder.name, 0, "", "failed", str(error)))
+                    number = self._registry.next_number
+                    self._registry.add(Listed(number, now(), "federated", folder.name, 0, "", "failed", str(error)))
 
     def _begin(self, listed: Listed) -> None:
-        in_use, book = self._library.in_use, self._book
-        order = Order(
+        in_use, book = self._registry.in_use, self._book
+        order = TrainingOrder(
             site_folder=book.site_folder, origin=listed.origin, budget_s=listed.budget_s, rival=in_use and in_use.number
         )
         command = python(
@@ -105,15 +105,15 @@ class Trainer:
         self._child, self.training = Child(command), listed.number
 
     def _finish(self, number: int, code: int) -> None:
-        library, shop = self._library, self._library.shop(number)
+        registry, shop = self._registry, self._registry.shop(number)
         if shop.trial_file.exists():
-            library.settle(number, "ready")
+            registry.settle(number, "ready")
             # Someone here asked for it, and it displaces nothing. What a federation sends is always left to a person.
-            if library.in_use is None and library.models[number].origin != "federated":
-                library.adopt(number)
+            if registry.in_use is None and registry.models[number].origin != "federated":
+                registry.adopt(number)
         else:
             failure = shop.step().failure or f"Training ended with code {code}. See the service's log."
-            library.settle(number, "failed", failure)
+            registry.settle(number, "failed", failure)
         self.close()
 
 

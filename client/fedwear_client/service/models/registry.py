@@ -11,7 +11,7 @@ from sqlalchemy import Engine, insert, select, update
 from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.model import CARD, LifeCard, load_life_model
 from fedwear_client.service.models.comparison import Standing, standings
-from fedwear_client.service.models.folder import Origin, Workshop
+from fedwear_client.service.models.folder import ModelFolder, Origin
 from fedwear_client.store.database import ADOPTIONS, MODELS, now
 from fedwear_client.store.folder import ServiceFolder
 from fedwear_client.store.refusals import ClashError, NotFoundError
@@ -40,7 +40,7 @@ class InUse:
     forecaster: Forecaster
 
 
-class Papers(NamedTuple):
+class ModelReport(NamedTuple):
     """What is known of a ready model."""
 
     card: LifeCard
@@ -48,10 +48,10 @@ class Papers(NamedTuple):
     notes: tuple[str, ...]
 
 
-class Library:
+class ModelRegistry:
     def __init__(self, folder: ServiceFolder, engine: Engine) -> None:
         self._folder, self._engine, self.lock = folder, engine, threading.RLock()
-        self._papers: dict[int, Papers] = {}
+        self._report: dict[int, ModelReport] = {}
         with engine.begin() as connection:
             rows = connection.execute(select(MODELS).order_by(MODELS.c.number)).mappings().all()
             adopted = connection.execute(select(ADOPTIONS.c.model).order_by(ADOPTIONS.c.number)).scalars().all()
@@ -66,21 +66,21 @@ class Library:
         except UserError as error:  # readings can still be entered, and another model adopted
             self.problems = error.problems
 
-    def shop(self, number: int) -> Workshop:
-        return Workshop(self._folder.model(number))
+    def shop(self, number: int) -> ModelFolder:
+        return ModelFolder(self._folder.model(number))
 
     def listed(self, number: int) -> Listed:
         if number not in self.models:
             raise NotFoundError(Problem("model", f"there is no number {number}"))
         return self.models[number]
 
-    def papers(self, number: int) -> Papers:
-        if number not in self._papers:
+    def report(self, number: int) -> ModelReport:
+        if number not in self._report:
             shop = self.shop(number)
             card, trial = LifeCard.model_validate_json((shop.folder / CARD).read_bytes()), shop.trial()
             compared = tuple(standings(trial, number)) if trial.own.tools else ()
-            self._papers[number] = Papers(card, compared, (*trial.notes, *card.notes))
-        return self._papers[number]
+            self._report[number] = ModelReport(card, compared, (*trial.notes, *card.notes))
+        return self._report[number]
 
     @property
     def next_number(self) -> int:

@@ -13,8 +13,8 @@ from fedwear_client.learning.personalisation import personalise
 from fedwear_client.life import model as life
 from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.training import train_life
-from fedwear_client.service.models.comparison import Score, Scores, Trial, score
-from fedwear_client.service.models.folder import Order, Step, Workshop
+from fedwear_client.service.models.comparison import ModelComparison, ToolScore, ToolScores, score
+from fedwear_client.service.models.folder import ModelFolder, Step, TrainingOrder
 from fedwear_client.store.folder import ServiceFolder
 from fedwear_client.store.snapshot import load_snapshot
 from fedwear_common.data.site import Site, Tool
@@ -28,11 +28,11 @@ MOST_SCORED = 60
 SHARED = "It starts from a model that may have learned from these tools, which would flatter it."
 
 
-class Training:
+class TrainingRun:
     """The model itself takes the first half of the bar, and trying it the second."""
 
-    def __init__(self, folder: ServiceFolder, number: int, order: Order) -> None:
-        self.folder, self.order, self.shop = folder, order, Workshop(folder.model(number))
+    def __init__(self, folder: ServiceFolder, number: int, order: TrainingOrder) -> None:
+        self.folder, self.order, self.shop = folder, order, ModelFolder(folder.model(number))
         self.site = load_snapshot(order.site_folder, folder.state)
         self.is_finished = (self.shop.start / life.CARD).exists()
         self.start = load_model(self.shop.start) if order.origin != "own" and not self.is_finished else None
@@ -51,9 +51,9 @@ class Training:
         model.save(self.shop.folder)
         tried = {each.tool for each in scores}
         rival = self._rival([tool for tool in tools if tool.name in tried])
-        trial = Trial(
+        trial = ModelComparison(
             learned=tuple(tool.name for tool in measured),
-            own=Scores(unit=model.card.unit, tools=tuple(scores)),
+            own=ToolScores(unit=model.card.unit, tools=tuple(scores)),
             rival=rival,
             rival_number=self.order.rival if rival else None,
             notes=tuple(self.notes),
@@ -68,7 +68,7 @@ class Training:
             self.notes += [choice.reason] if is_final else []
         return train_life(site, budget_s=budget_s, wear_model=wear_model, with_importance=is_final, progress=progress)
 
-    def _held_out(self, tools: Sequence[Tool]) -> Iterator[Score]:
+    def _held_out(self, tools: Sequence[Tool]) -> Iterator[ToolScore]:
         """Each tool under a model made in the same way, but without it, and in a third of the time."""
         folds = min(FOLDS, len(tools))
         for fold in range(folds):
@@ -79,11 +79,11 @@ class Training:
                 forecaster = Forecaster(self._fit(rest, self.order.budget_s / FOLDS, progress))
                 yield from [score(forecaster, self.site, tool) for tool in tools[fold::folds]]
 
-    def _rival(self, tools: Sequence[Tool]) -> Scores | None:
+    def _rival(self, tools: Sequence[Tool]) -> ToolScores | None:
         """Where the model in use has learned from a tool, what it scored without that tool counts."""
         if self.order.rival is None or not tools:
             return None
-        shop, scores = Workshop(self.folder.model(self.order.rival)), []
+        shop, scores = ModelFolder(self.folder.model(self.order.rival)), []
         try:
             forecaster, trial = Forecaster(life.load_life_model(shop.folder)), shop.trial()
             earlier = {(each.tool, each.readings, each.limit_um): each for each in trial.own.tools}
@@ -94,7 +94,7 @@ class Training:
         except UserError as error:
             self.notes.append(f"Model {self.order.rival} could not be tried on the same tools. {error}")
             return None
-        return Scores(unit=trial.own.unit, tools=tuple(scores))
+        return ToolScores(unit=trial.own.unit, tools=tuple(scores))
 
     def _contributed(self) -> Site | None:
         if self.order.origin != "federated":
@@ -121,9 +121,9 @@ def main(state: str, number: str, order: str) -> None:
     os.nice(10)
     folder = ServiceFolder(Path(state))
     try:
-        Training(folder, int(number), Order.model_validate_json(order)).run()
+        TrainingRun(folder, int(number), TrainingOrder.model_validate_json(order)).run()
     except (UserError, OSError) as error:
-        Workshop(folder.model(int(number))).report(Step(failure=str(error)))
+        ModelFolder(folder.model(int(number))).report(Step(failure=str(error)))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ _CHANNEL_HEIGHT = 64
 
 def wear_chart(assessment: Assessment) -> Figure:
     """Readings, estimates and forecast against the limit. Where the model is in doubt, there is no forecast."""
-    cuts, seen, limit_um = assessment.sheet.tool.cuts, assessment.seen, assessment.limit_um
+    cuts, seen, limit_um = assessment.tool_log.tool.cuts, assessment.seen, assessment.limit_um
     ages, in_minutes = _ages(assessment)
     traces: list[Trace] = []
     top_um, end = limit_um, ages[-1]
@@ -23,7 +23,7 @@ def wear_chart(assessment: Assessment) -> Figure:
         traces += [charts.band("9 in 10 lie here", ages, low, high, charts.BLUE)]
         traces += [charts.line("Estimate", ages, wear, charts.BLUE)]
         top_um = max(top_um, *wear)
-        if assessment.advice.is_sure and assessment.sheet.is_in_use and now.forecast.left.high > 0:
+        if assessment.advice.is_sure and assessment.tool_log.is_in_use and now.forecast.left.high > 0:
             future = [[round(each, 2) for each in row] for row in (now.age, now.wear_um, now.low_um, now.high_um)]
             traces += [charts.band("", future[0], future[2], future[3], charts.GREY) | {"showlegend": False}]
             traces += [charts.line("Forecast", future[0], future[1], charts.INK, dash="dot")]
@@ -48,7 +48,7 @@ def wear_chart(assessment: Assessment) -> Figure:
 
 
 def _ages(assessment: Assessment) -> tuple[list[float], bool]:
-    cuts = assessment.sheet.tool.cuts
+    cuts = assessment.tool_log.tool.cuts
     if seen := assessment.seen:
         return seen.record.history.age.round(3).tolist(), seen.outlook.forecast.minutes is not None
     times = [cut.cutting_time_min for cut in cuts if cut.cutting_time_min is not None]

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from fedwear_client.service.web.rendering import plain
 from fedwear_client.store.entries import CutEntry, ToolEntry
-from fedwear_client.store.tool_log import Sheet
+from fedwear_client.store.tool_log import ToolLog
 
 _LABELS = {
     "tool_type": "type {}",
@@ -24,9 +24,9 @@ _LABELS = {
 _CLEARED = {"wear_limit_um": "the site's limit", "prior_time_min": "earlier use unknown", "end_reason": "back in use"}
 
 
-def history_of(sheet: Sheet, count: int) -> list[tuple[datetime, str]]:
+def history_of(tool_log: ToolLog, count: int) -> list[tuple[datetime, str]]:
     """The latest first."""
-    return [(line.time, _told(line.entry)) for line in reversed(sheet.lines[-count:])]
+    return [(line.time, _told(line.entry)) for line in reversed(tool_log.lines[-count:])]
 
 
 def _told(entry: ToolEntry | CutEntry) -> str:

@@ -80,14 +80,14 @@ class _Gauges(Collector):
         files.add_metric(["waiting"], troubles["waiting"])
         files.add_metric(["refused"], troubles["refused"])
         yield files
-        in_use, sheets = floor.library.in_use, floor.book.sheets.values()
+        in_use, tool_logs = floor.registry.in_use, floor.book.tool_logs.values()
         for name, meaning, value in (
-            ("cuts", "Cuts of all tools.", sum(len(sheet.tool.cuts) for sheet in sheets)),
+            ("cuts", "Cuts of all tools.", sum(len(tool_log.tool.cuts) for tool_log in tool_logs)),
             ("entries", "Entries in the logbook.", floor.book.entries),
             ("tools_to_assess", "Tools whose state is not current.", len(floor.assessor.waiting())),
             ("inbox_backlog", "Delivered files still to be read.", floor.watcher.backlog),
             ("model_in_use", "The number of the model in use, or 0.", in_use.number if in_use else 0),
-            ("training", "1 while a model is trained.", floor.trainer.training is not None),
+            ("training", "1 while a model is trained.", floor.queue.training is not None),
             ("problems", "What keeps the service from doing all of its work.", len(floor.problems())),
             ("free_bytes", "Free space for the state folder.", shutil.disk_usage(floor.folder.path).free),
         ):

@@ -35,7 +35,7 @@ def board_page(
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
 ) -> Response:
     book, shown = floor.book, board(floor, show=show, search=search, offset=offset, limit=ROWS)
-    sheets = book.sheets.values()
+    tool_logs = book.tool_logs.values()
     starts = {"Previous": max(offset - ROWS, 0) if offset else None, "Next": offset + ROWS}
     return page(
         request,
@@ -51,36 +51,36 @@ def board_page(
         },
         suggestions=[(id_of(each.tool), each) for each in floor.measure_next.suggestions()[:4]],
         next_names={each.id: next_name(book, each.name) for each in shown.tools if each.action == "change"},
-        retired=sum(not sheet.is_in_use for sheet in sheets),
-        untouched=[] if book.entries else [sheet.id for sheet in sheets if sheet.is_in_use],
-        measured=0 if floor.library.in_use else sum(bool(sheet.tool.readings) for sheet in sheets),
+        retired=sum(not tool_log.is_in_use for tool_log in tool_logs),
+        untouched=[] if book.entries else [tool_log.id for tool_log in tool_logs if tool_log.is_in_use],
+        measured=0 if floor.registry.in_use else sum(bool(tool_log.tool.readings) for tool_log in tool_logs),
         **_setup_choices(floor),
     )
 
 
 @router.get("/tools/{tool}")
 def tool_page(floor: Floor, request: Request, tool: str) -> Response:
-    sheet = floor.book.sheet(tool)
-    assessment = floor.assessor.assess(sheet)
+    tool_log = floor.book.tool_log(tool)
+    assessment = floor.assessor.assess(tool_log)
     return page(
         request,
         "tool.html",
-        sheet=sheet,
-        tool=tool_state(floor, sheet, assessment),
+        tool_log=tool_log,
+        tool=tool_state(floor, tool_log, assessment),
         assessment=assessment,
         cuts=cut_states(assessment)[-CUT_ROWS:][::-1],
-        chart=charts.wear_chart(assessment) if sheet.tool.cuts else None,
-        history=history_of(sheet, 100),
-        next_name=next_name(floor.book, sheet.name),
-        successor=floor.book.named(sheet.successor) if sheet.successor else None,
-        revision=f"{id(sheet)}-{assessment.model.number if assessment.model else 0}",
+        chart=charts.wear_chart(assessment) if tool_log.tool.cuts else None,
+        history=history_of(tool_log, 100),
+        next_name=next_name(floor.book, tool_log.name),
+        successor=floor.book.named(tool_log.successor) if tool_log.successor else None,
+        revision=f"{id(tool_log)}-{assessment.model.number if assessment.model else 0}",
         **_setup_choices(floor),
     )
 
 
 @router.get("/tools/{tool}/reasons")
 def reasons_part(floor: Floor, request: Request, tool: str) -> Response:
-    return page(request, "reasons.html", why=questions.reasons(floor.assessor.assess(floor.book.sheet(tool))))
+    return page(request, "reasons.html", why=questions.reasons(floor.assessor.assess(floor.book.tool_log(tool))))
 
 
 @router.get("/tools/{tool}/recordings/{cut}")
@@ -91,7 +91,7 @@ def recording_part(floor: Floor, request: Request, tool: str, cut: cuts.Number) 
 
 @router.get("/models")
 def models_page(floor: Floor, request: Request) -> Response:
-    measured = sum(bool(sheet.tool.readings) for sheet in floor.book.sheets.values())
+    measured = sum(bool(tool_log.tool.readings) for tool_log in floor.book.tool_logs.values())
     return page(request, "models.html", models=models.list_models(floor), measured=measured)
 
 
@@ -127,10 +127,12 @@ def _plotly() -> bytes:
 
 def _setup_choices(floor: Floor) -> dict[str, Any]:
     book = floor.book
-    sheets = book.sheets.values()
+    tool_logs = book.tool_logs.values()
     return {
         "choices": {name: typed.categories(book, name) for name in book.filed.parameters},
-        "tool_types": sorted({sheet.tool.tool_type for sheet in sheets if sheet.tool.tool_type}),
-        "machines": sorted({*book.rig.settings.machines, *(sheet.machine for sheet in sheets if sheet.machine)}),
+        "tool_types": sorted({tool_log.tool.tool_type for tool_log in tool_logs if tool_log.tool.tool_type}),
+        "machines": sorted(
+            {*book.sensors.settings.machines, *(tool_log.machine for tool_log in tool_logs if tool_log.machine)}
+        ),
         "usual_cut_min": usual_cut_min(book),
     }

@@ -13,7 +13,7 @@ from fedwear_client.life.lives import Interval
 from fedwear_client.service.assessor import Assessment
 from fedwear_client.service.shopfloor import Shopfloor
 from fedwear_client.store.entries import CutEntry
-from fedwear_client.store.tool_log import Sheet
+from fedwear_client.store.tool_log import ToolLog
 from fedwear_common.data.site import WearType
 from fedwear_common.errors import Problem
 
@@ -81,20 +81,20 @@ class Board:
     unassessed: int
 
 
-def tool_state(floor: Shopfloor, sheet: Sheet, assessment: Assessment | None) -> ToolState:
-    tool = sheet.tool
+def tool_state(floor: Shopfloor, tool_log: ToolLog, assessment: Assessment | None) -> ToolState:
+    tool = tool_log.tool
     read = next((cut for cut in reversed(tool.cuts) if cut.wear_um is not None and cut.wear_type != "adhesion"), None)
     known = ToolState(
-        id=sheet.id,
+        id=tool_log.id,
         name=tool.name,
         tool_type=tool.tool_type,
-        machine=sheet.machine,
+        machine=tool_log.machine,
         end_reason=tool.end_reason,
         latest_cut=tool.cuts[-1].number if tool.cuts else None,
         limit_um=floor.book.filed.limit_um(tool),
         reading_um=read.wear_um if read else None,
         reading_cut=read.number if read else None,
-        changed=sheet.changed,
+        changed=tool_log.changed,
     )
     if assessment is None:
         return known
@@ -102,31 +102,31 @@ def tool_state(floor: Shopfloor, sheet: Sheet, assessment: Assessment | None) ->
     now = seen.outlook.forecast if seen and advice.is_sure else None
     return replace(
         known,
-        action=advice.action if sheet.is_in_use else None,
-        reason=advice.reason if sheet.is_in_use else "",
+        action=advice.action if tool_log.is_in_use else None,
+        reason=advice.reason if tool_log.is_in_use else "",
         wear_um=now.wear_um if now else None,
         minutes_left=now.minutes if now else None,
         cuts_left=now.cuts if now else None,
         at_least=now is not None and now.status == "beyond-horizon",
-        is_current=assessment.sheet is sheet and assessment.model is floor.library.in_use,
+        is_current=assessment.tool_log is tool_log and assessment.model is floor.registry.in_use,
         problems=assessment.problems,
     )
 
 
-def assessed(floor: Shopfloor, sheet: Sheet) -> ToolState:
-    return tool_state(floor, sheet, floor.assessor.assess(sheet))
+def assessed(floor: Shopfloor, tool_log: ToolLog) -> ToolState:
+    return tool_state(floor, tool_log, floor.assessor.assess(tool_log))
 
 
 def cut_states(assessment: Assessment) -> list[CutState]:
-    sheet, seen = assessment.sheet, assessment.seen
-    entries = (line.entry for line in sheet.lines if isinstance(line.entry, CutEntry))
+    tool_log, seen = assessment.tool_log, assessment.seen
+    entries = (line.entry for line in tool_log.lines if isinstance(line.entry, CutEntry))
     edges_um = {entry.cut: entry.edges_um for entry in entries if "edges_um" in entry.model_fields_set}
-    estimates = [Interval(*each) for each in seen.wear_um.T.tolist()] if seen else [None] * len(sheet.tool.cuts)
+    estimates = [Interval(*each) for each in seen.wear_um.T.tolist()] if seen else [None] * len(tool_log.tool.cuts)
     return [
         CutState(
             cut=cut.number,
             cutting_time_min=cut.cutting_time_min,
-            is_time_derived=cut.number in sheet.derived,
+            is_time_derived=cut.number in tool_log.derived,
             reading_um=cut.wear_um,
             edges_um=edges_um.get(cut.number, ()),
             wear_type=cut.wear_type,
@@ -136,21 +136,23 @@ def cut_states(assessment: Assessment) -> list[CutState]:
             parameters=dict(cut.parameters),
             features=dict(cut.features),
         )
-        for cut, estimate in zip(sheet.tool.cuts, estimates, strict=True)
+        for cut, estimate in zip(tool_log.tool.cuts, estimates, strict=True)
     ]
 
 
 def board(floor: Shopfloor, *, show: str, search: str, offset: int, limit: int) -> Board:
     """`show` is an action, `in-use` or `retired`. Tools in use come by urgency, and retired ones the latest first."""
-    sheets = [(sheet, floor.assessor.latest(sheet)) for sheet in floor.book.sheets.values()]
-    counts = Counter(known and known.advice.action for sheet, known in sheets if sheet.is_in_use)
+    tool_logs = [(tool_log, floor.assessor.latest(tool_log)) for tool_log in floor.book.tool_logs.values()]
+    counts = Counter(known and known.advice.action for tool_log, known in tool_logs if tool_log.is_in_use)
     wanted = search.strip().casefold()
     found = [
-        (sheet, known)
-        for sheet, known in sheets
-        if sheet.is_in_use != (show == "retired")
+        (tool_log, known)
+        for tool_log, known in tool_logs
+        if tool_log.is_in_use != (show == "retired")
         and (show not in ACTIONS or (known and known.advice.action == show))
-        and any(wanted in (text or "").casefold() for text in (sheet.name, sheet.machine, sheet.tool.tool_type))
+        and any(
+            wanted in (text or "").casefold() for text in (tool_log.name, tool_log.machine, tool_log.tool.tool_type)
+        )
     ]
     if show == "retired":
         first = sorted(found, key=lambda pair: pair[0].changed.timestamp() if pair[0].changed else 0)[::-1]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fedwear_common.data.folder.entries import Entry, read_entries
+from fedwear_common.data.folder.entries import TableEntry, read_entries
 from fedwear_common.data.folder.fields import PLANNED_NAMES, STANDARD_NAMES, fields_of
 from fedwear_common.data.folder.mapping import names_in_header
 from fedwear_common.data.folder.paths import FileFinder
@@ -20,7 +20,7 @@ CUTS_FILE, TOOLS_FILE = "cuts.csv", "tools.csv"
 
 def read_books(
     folder: Path, settings: SiteFile, drafts: Sequence[Sheet], problems: list[Problem], notes: list[Problem]
-) -> list[Entry]:
+) -> list[TableEntry]:
     """The entries of every table. `drafts` stand for files that are not written yet."""
     problems += _misnamed(settings, folder / SITE_FILE)
     entries = []
@@ -70,7 +70,7 @@ def _read_sheets(
     keys: Sequence[str],
     problems: list[Problem],
     notes: list[Problem],
-) -> list[Entry]:
+) -> list[TableEntry]:
     """Every sheet that has the columns, unless site.toml names one."""
     if not sheets:
         return []

@@ -35,7 +35,7 @@ class Origin:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class TableEntry:
     """`values` has a field's name only where its cell is filled and sound."""
 
     origin: Origin
@@ -48,7 +48,7 @@ class Entry:
 
 def read_entries(
     table: Table, site: SiteFile, settings: TableSettings, keys: Sequence[str], problems: list[Problem]
-) -> list[Entry]:
+) -> list[TableEntry]:
     """An entry for each row that has all of `keys`. What is wrong is added to `problems`."""
     fields = [field for field in fields_of(site) if "cut" in keys or field.name not in ONLY_OF_CUTS]
     found = _find_fields(table, fields, settings, keys, problems)
@@ -62,7 +62,7 @@ def read_entries(
 
     headings = {name: tuple(each.heading for each in edges if each.heading) for name, edges in found.items() if edges}
     origin = Origin(table, headings, frozenset(name for name, column in settings.columns.items() if column.per_cut))
-    entries = [Entry(origin, table.rows[row], {}) for row in rows]
+    entries = [TableEntry(origin, table.rows[row], {}) for row in rows]
     for field in fields:
         names = {old.casefold(): new for old, new in site.categories.get(field.name, {}).items()}
         edges = []

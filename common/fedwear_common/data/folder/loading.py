@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedwear_common.data.folder.books import read_books
-from fedwear_common.data.folder.entries import Entry, Origin, capped
+from fedwear_common.data.folder.entries import Origin, TableEntry, capped
 from fedwear_common.data.folder.fields import STANDARD_NAMES, UNKNOWN
 from fedwear_common.data.folder.merging import Merged, MergedTool, merge
 from fedwear_common.data.folder.paths import FileFinder
@@ -90,7 +90,7 @@ def read_with(
 
 
 def _unfit_inputs(
-    settings: SiteFile, entries: Sequence[Entry], origins: Sequence[Origin], place: Path, *, is_complete: bool
+    settings: SiteFile, entries: Sequence[TableEntry], origins: Sequence[Origin], place: Path, *, is_complete: bool
 ) -> Iterator[Problem]:
     """Parameters and features that no table has, or that are numbers in one and names in another."""
     headings = [heading.name for origin in origins for heading in origin.unused()]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fedwear_common.data.folder.entries import Entry, Origin, capped
+from fedwear_common.data.folder.entries import Origin, TableEntry, capped
 from fedwear_common.data.folder.fields import STANDARD_FIELDS
 from fedwear_common.data.folder.site_file import SiteFile
 from fedwear_common.data.names import name_key, shown, usual_spellings
@@ -19,16 +19,16 @@ _OF_TOOL = frozenset(each.name for each in STANDARD_FIELDS if each.of_tool)
 class Merged:
     """What all tables say about one cut, or about one tool."""
 
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[TableEntry] = field(default_factory=list)
     values: dict[str, Any] = field(default_factory=dict)
 
-    def entry(self, name: str) -> Entry:
+    def entry(self, name: str) -> TableEntry:
         return next((each for each in self.entries if name in each.values), self.entries[0])
 
     def place(self, name: str) -> str:
         return self.entry(name).place(name)
 
-    def add(self, entry: Entry, names: Iterable[str], subject: str) -> list[Problem]:
+    def add(self, entry: TableEntry, names: Iterable[str], subject: str) -> list[Problem]:
         problems = []
         for name in names:
             known, value = self.values.setdefault(name, entry.values[name]), entry.values[name]
@@ -47,7 +47,7 @@ class MergedTool:
     cuts: dict[int, Merged] = field(default_factory=dict)
 
 
-def merge(entries: Sequence[Entry], settings: SiteFile, problems: list[Problem]) -> dict[str, MergedTool]:
+def merge(entries: Sequence[TableEntry], settings: SiteFile, problems: list[Problem]) -> dict[str, MergedTool]:
     """By name of tool. An entry without a cut is a row of tools.csv, and holds for all of the tool's cuts."""
     for name in ("tool", "machine", "site", "tool_type", *settings.parameters):
         _unify_case(entries, name, settings.machines if name == "machine" else ())
@@ -75,7 +75,7 @@ def merge(entries: Sequence[Entry], settings: SiteFile, problems: list[Problem])
     return dict(tools)
 
 
-def _unify_case(entries: Sequence[Entry], name: str, official: Iterable[str]) -> None:
+def _unify_case(entries: Sequence[TableEntry], name: str, official: Iterable[str]) -> None:
     texts = [each for each in entries if isinstance(each.values.get(name), str)]
     usual = usual_spellings(each.values[name] for each in texts)
     preferred = {each.casefold(): each for each in official}
@@ -84,9 +84,9 @@ def _unify_case(entries: Sequence[Entry], name: str, official: Iterable[str]) ->
         entry.values[name] = usual[entry.values[name]]
 
 
-def _respelt_tools(entries: Sequence[Entry]) -> list[Problem]:
+def _respelt_tools(entries: Sequence[TableEntry]) -> list[Problem]:
     """A spreadsheet makes 7 of 007. Within one table those are two tools; across tables it is a slip."""
-    first: dict[str, dict[Origin, Entry]] = defaultdict(dict)
+    first: dict[str, dict[Origin, TableEntry]] = defaultdict(dict)
     for entry in entries:
         first[entry.values["tool"]].setdefault(entry.origin, entry)
     alike: dict[str, str] = {}

@@ -21,7 +21,7 @@ _WIDE: tuple[Group, ...] = ("levels", "shapes", "growth", "shape growth")
 
 
 @dataclass(frozen=True)
-class Member:
+class Regression:
     """`priors` holds the ridge penalties to try for each group of columns.
 
     A member that `needs` a group has no opinion on a cut without it, and does not learn from such cuts. A
@@ -85,14 +85,14 @@ _TAYLOR: _Priors = {"constant": (1e-3,), "log of age": (0.01,), "root of age": (
 _GROWTH: _Priors = {"changes": (1.0,), "overall growth": (1.0,), "growth": (0.3, 3.0)}
 
 MEMBERS = (
-    Member("age", _AGE),
-    Member("conditions", _PACE),
-    Member("levels", {**_PACE, "levels": (0.1, 0.5, 3.0)}, needs="levels"),
-    Member("growth", {**_PACE, **_GROWTH}, needs="growth"),
-    Member("power-law levels", {**_TAYLOR, "levels": (0.3, 3.0), "shapes": (3.0, _OFF)}, "levels", power_law=True),
-    Member("power-law growth", {**_TAYLOR, **_GROWTH, "shape growth": (3.0, _OFF)}, "growth", power_law=True),
+    Regression("age", _AGE),
+    Regression("conditions", _PACE),
+    Regression("levels", {**_PACE, "levels": (0.1, 0.5, 3.0)}, needs="levels"),
+    Regression("growth", {**_PACE, **_GROWTH}, needs="growth"),
+    Regression("power-law levels", {**_TAYLOR, "levels": (0.3, 3.0), "shapes": (3.0, _OFF)}, "levels", power_law=True),
+    Regression("power-law growth", {**_TAYLOR, **_GROWTH, "shape growth": (3.0, _OFF)}, "growth", power_law=True),
     # Nearly free of age, for tools that outlive all others or whose past is unknown.
-    Member(
+    Regression(
         "signals",
         {"constant": (1e-3,), "log of age": (1.0,), "conditions": (0.3,), "levels": (0.01, 0.05, 0.3)},
         "levels",
@@ -101,7 +101,7 @@ MEMBERS = (
 """The first speaks for every cut, and is the yardstick of the others."""
 
 
-def members_for(widths: Mapping[Group, int]) -> tuple[Member, ...]:
+def members_for(widths: Mapping[Group, int]) -> tuple[Regression, ...]:
     return tuple(member for member in MEMBERS if member.needs is None or widths[member.needs])
 
 
@@ -112,7 +112,7 @@ def soft_weights(errors: Array, sharpness: float) -> Array:
     return weights / weights.sum()
 
 
-def blend(members: Sequence[Member], roots: Array, weights: Array) -> Curve:
+def blend(members: Sequence[Regression], roots: Array, weights: Array) -> Curve:
     """The weighted mean of (members, cuts) over those members that have an opinion."""
     shares = np.where(np.isnan(roots), 0.0, weights[:, None] + 1e-12)
     blind = np.array([member.needs is None for member in members])

@@ -46,7 +46,7 @@ def min_max(values: Array, low: Array, high: Array) -> Array:
     return np.nan_to_num((values - low) / np.where(high > low, high - low, np.nan), nan=0.5)
 
 
-class Network(nn.Module):
+class ForceNetwork(nn.Module):
     def __init__(self, inputs: int, classes: int) -> None:
         super().__init__()
         self.layers = layers(inputs, classes)
@@ -94,8 +94,8 @@ class ForceMlp:
             remedy = f"List mean forces as `features` in site.toml, or record a channel of kind {', '.join(LOADS)}."
             raise UserError(Problem(f"task {task.name}", "force-mlp needs forces", remedy))
 
-    def build(self) -> Network:
-        return Network(self.width, len(self.thresholds_um) + 1)
+    def build(self) -> ForceNetwork:
+        return ForceNetwork(self.width, len(self.thresholds_um) + 1)
 
     def pretrained(self) -> Arrays:
         return {}

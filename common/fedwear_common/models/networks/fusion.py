@@ -26,8 +26,8 @@ TRUST_PACE = 50.0
 """Adam moves every weight about equally far. This one has further to go than those of a layer."""
 
 
-class Network(nn.Module):
-    def __init__(self, signals: sensor_cnn.Network, photos: image.Network) -> None:
+class FusionNetwork(nn.Module):
+    def __init__(self, signals: sensor_cnn.SensorNetwork, photos: image.ImageNetwork) -> None:
         super().__init__()
         self.trust = nn.Parameter(torch.tensor([FIRST_TRUST]).logit() / TRUST_PACE)
         self.signals, self.photos = signals, photos
@@ -61,8 +61,8 @@ class Fusion:
         self.signals, self.photos = sensor_cnn.SensorCnn(task), image.Image(task)
         self.spans_cuts = self.signals.spans_cuts
 
-    def build(self) -> Network:
-        return Network(self.signals.build(), self.photos.build())
+    def build(self) -> FusionNetwork:
+        return FusionNetwork(self.signals.build(), self.photos.build())
 
     def pretrained(self) -> Arrays:
         return prefixed("photos.", self.photos.pretrained())

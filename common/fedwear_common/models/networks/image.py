@@ -21,7 +21,7 @@ from fedwear_common.signals.crops import crop_of, has_sound_photo
 from fedwear_common.task.task import Task
 
 
-class Network(nn.Module):
+class ImageNetwork(nn.Module):
     """A curve from the context alone, which is all there is without a photo, plus what the photo adds."""
 
     def __init__(self, backbone: backbones.Backbone, context: int) -> None:
@@ -67,9 +67,9 @@ class Image:
             remedy = "List them in the column photo of cuts.csv, or use the model features."
             raise UserError(Problem(f"task {task.name}", "image needs photos", remedy))
 
-    def build(self) -> Network:
+    def build(self) -> ImageNetwork:
         backbone = backbones.backbone(self.task.photos, private=self.task.privacy.noise is not None)
-        return Network(backbone, context_width(self.task))
+        return ImageNetwork(backbone, context_width(self.task))
 
     def pretrained(self) -> Arrays:
         return prefixed("backbone.", backbones.pretrained(self.task.photos))

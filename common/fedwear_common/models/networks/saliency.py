@@ -35,7 +35,7 @@ class Saliency:
             raise UserError(Problem(f"task {task.name}", cause, "Train one with --model image or fusion."))
         architecture = image.Image(task) if task.model == "image" else fusion.architecture(task)
         whole = network_with(architecture, under(WEIGHTS, model.arrays)).eval()
-        self._network = next(part for part in whole.modules() if isinstance(part, image.Network))
+        self._network = next(part for part in whole.modules() if isinstance(part, image.ImageNetwork))
         self._size = task.photos.size
 
     def heat(self, photo: Path, crop: Crop | None) -> Array:

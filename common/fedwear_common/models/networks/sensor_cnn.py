@@ -57,7 +57,7 @@ class SignalEncoder(nn.Module):
         return torch.cat([self.convolutions(folded.permute(0, 3, 1, 2)).mean(dim=(2, 3)), *levels], dim=1)
 
 
-class Network(nn.Module):
+class SensorNetwork(nn.Module):
     """A curve from the context alone, which is all there is without a recording, plus what the window adds."""
 
     def __init__(self, channels: int, context: int) -> None:
@@ -119,8 +119,8 @@ class SensorCnn:
             remedy = "List recordings in cuts.csv and their channels in site.toml, or use the model features."
             raise UserError(Problem(f"task {task.name}", "sensor-cnn needs recordings", remedy))
 
-    def build(self) -> Network:
-        return Network(len(self.inputs.channels), context_width(self.task))
+    def build(self) -> SensorNetwork:
+        return SensorNetwork(len(self.inputs.channels), context_width(self.task))
 
     def pretrained(self) -> Arrays:
         return {}

@@ -14,7 +14,7 @@ from fedwear_common.data.site import Site
 from fedwear_common.history.history import History, training_histories
 from fedwear_common.history.wear_scale import root_of
 from fedwear_common.models.columns import columns, widths
-from fedwear_common.models.linear.committee import Member
+from fedwear_common.models.linear.committee import Regression
 from fedwear_common.models.model import Model
 from fedwear_common.models.privacy import noisy_scatter
 from fedwear_common.models.privacy.bounds import public_survey
@@ -24,7 +24,9 @@ from fedwear_common.models.trainer import Learner, Predictor, Release, Request, 
 from fedwear_common.progress import Progress, silent
 from fedwear_common.task.task import Task
 
-MEMBER = Member("private", {"constant": (0.01,), "root of age": (0.01,), "exposure": (0.1,), "overall growth": (1.0,)})
+MEMBER = Regression(
+    "private", {"constant": (0.01,), "root of age": (0.01,), "exposure": (0.1,), "overall growth": (1.0,)}
+)
 ROOT_OF_AGE_PRIOR = 0.5
 """What the noise drowns falls back on this: a new tool has about half the typical root of wear."""
 GRAM_BOUND = 1.5

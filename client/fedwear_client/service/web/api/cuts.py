@@ -18,7 +18,7 @@ Number = Annotated[int, Path(ge=0, le=cuts.MOST_CUT)]
 @router.get("")
 def list_cuts(floor: Floor, tool: str) -> list[CutState]:
     """A tool's cuts, each with its reading and its estimate."""
-    return cut_states(floor.assessor.assess(floor.book.sheet(tool)))
+    return cut_states(floor.assessor.assess(floor.book.tool_log(tool)))
 
 
 @router.put("/{cut}")
@@ -42,7 +42,7 @@ def remove_reading(floor: Floor, tool: str, cut: Number) -> ToolState:
 @router.get("/{cut}/recording")
 def read_waveform(floor: Floor, tool: str, cut: Number) -> Waveform:
     """The outline of each channel, and where the tool cuts."""
-    if (source := cuts.existing_cut(floor.book.sheet(tool), cut).recording) is None:
+    if (source := cuts.existing_cut(floor.book.tool_log(tool), cut).recording) is None:
         raise NotFoundError(Problem(f"cut {cut}", "it has no recording"))
     return waveform_of(source)
 
@@ -50,6 +50,6 @@ def read_waveform(floor: Floor, tool: str, cut: Number) -> Waveform:
 @router.get("/{cut}/photo", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
 def read_photo(floor: Floor, tool: str, cut: Number) -> Response:
     """The photo, reduced for a screen."""
-    if (path := cuts.existing_cut(floor.book.sheet(tool), cut).photo) is None:
+    if (path := cuts.existing_cut(floor.book.tool_log(tool), cut).photo) is None:
         raise NotFoundError(Problem(f"cut {cut}", "it has no photo"))
     return Response(photos.preview(path), media_type="image/jpeg")

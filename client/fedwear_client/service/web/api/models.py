@@ -17,7 +17,7 @@ from fedwear_common.settings import Settings
 router = APIRouter(prefix="/api/models", tags=["Models"])
 
 
-class Training(Settings):
+class TrainingRequest(Settings):
     budget_s: Annotated[float, Field(ge=0, le=3600)] = Field(
         default=60, description="For the search; trying the model takes as long again. 0 gives a plain model at once."
     )
@@ -49,22 +49,22 @@ class ModelState:
 
 
 def model_state(floor: Floor, listed: Listed) -> ModelState:
-    library, number = floor.library, listed.number
+    registry, number = floor.registry, listed.number
     facts = (number, listed.time, listed.origin, listed.source, listed.budget_s)
-    if listed.stage == "waiting" and floor.trainer.training == number:
-        step = library.shop(number).step()
+    if listed.stage == "waiting" and floor.queue.training == number:
+        step = registry.shop(number).step()
         return ModelState(*facts, "training", step.activity, step.share)
     if listed.stage != "ready":
         return ModelState(*facts, listed.stage, failure=listed.failure)
     try:
-        card, standings, notes = library.papers(number)
+        card, standings, notes = registry.report(number)
     except (OSError, ValueError):
         return ModelState(*facts, "failed", failure="Its files are missing or damaged.")
-    with library.lock:  # a first model is adopted just after it is ready
-        is_in_use = library.in_use is not None and library.in_use.number == number
+    with registry.lock:  # a first model is adopted just after it is ready
+        is_in_use = registry.in_use is not None and registry.in_use.number == number
     return ModelState(
         *facts,
-        "in use" if is_in_use else "candidate" if listed in library.candidates() else "earlier",
+        "in use" if is_in_use else "candidate" if listed in registry.candidates() else "earlier",
         share=1.0,
         tools=card.tools,
         readings=card.readings,
@@ -77,30 +77,30 @@ def model_state(floor: Floor, listed: Listed) -> ModelState:
 @router.get("")
 def list_models(floor: Floor) -> list[ModelState]:
     """The latest first."""
-    return [model_state(floor, listed) for listed in reversed(list(floor.library.models.values()))]
+    return [model_state(floor, listed) for listed in reversed(list(floor.registry.models.values()))]
 
 
 @router.post("", status_code=202)
-def train_model(floor: Floor, training: Training) -> ModelState:
+def train_model(floor: Floor, training: TrainingRequest) -> ModelState:
     """Train in the background. Only a site's first model goes into use by itself."""
-    return model_state(floor, floor.trainer.train(training.budget_s, with_shared=training.with_shared))
+    return model_state(floor, floor.queue.train(training.budget_s, with_shared=training.with_shared))
 
 
 @router.put("/in-use")
 def adopt_model(floor: Floor, adoption: Adoption) -> ModelState:
     """Adopt a candidate, or roll back to an earlier model."""
-    floor.library.adopt(adoption.number)
+    floor.registry.adopt(adoption.number)
     return read_model(floor, adoption.number)
 
 
 @router.get("/{number:int}")
 def read_model(floor: Floor, number: int) -> ModelState:
     """A model, with its progress or its comparison."""
-    return model_state(floor, floor.library.listed(number))
+    return model_state(floor, floor.registry.listed(number))
 
 
 @router.delete("/{number:int}/training")
 def cancel_training(floor: Floor, number: int) -> ModelState:
     """Cancel its training, unless that has ended."""
-    floor.trainer.cancel(number)
+    floor.queue.cancel(number)
     return read_model(floor, number)

@@ -41,15 +41,15 @@ def list_tools(
 @router.post("/tools", status_code=201, responses={200: {"model": ToolState, "description": "Already started"}})
 def start_tool(floor: Floor, new: tools.NewTool, response: Response) -> ToolState:
     """Start a tool, perhaps in place of another."""
-    sheet, is_new = tools.start_tool(floor.book, new)
+    tool_log, is_new = tools.start_tool(floor.book, new)
     response.status_code = 201 if is_new else 200
-    return assessed(floor, sheet)
+    return assessed(floor, tool_log)
 
 
 @router.get("/tools/{tool}")
 def read_tool(floor: Floor, tool: str) -> ToolState:
     """A tool now, with all that the service has been told."""
-    return assessed(floor, floor.book.sheet(tool))
+    return assessed(floor, floor.book.tool_log(tool))
 
 
 @router.patch("/tools/{tool}")
@@ -81,13 +81,13 @@ def retire_tools(floor: Floor, retirements: Retirements) -> None:
 @router.get("/tools/{tool}/reasons")
 def explain_tool(floor: Floor, tool: str) -> Explanation:
     """What takes the estimate from a typical cut's wear to this tool's."""
-    return questions.reasons(floor.assessor.assess(floor.book.sheet(tool)))
+    return questions.reasons(floor.assessor.assess(floor.book.tool_log(tool)))
 
 
 @router.post("/tools/{tool}/job")
 def ask_job(floor: Floor, tool: str, job: questions.Job) -> questions.Answer:
     """Will it finish these cuts? This changes nothing."""
-    return questions.ask_job(floor.book, floor.assessor.assess(floor.book.sheet(tool)), job)
+    return questions.ask_job(floor.book, floor.assessor.assess(floor.book.tool_log(tool)), job)
 
 
 @router.get("/suggestions")

@@ -35,20 +35,20 @@ async def upload_recording(
     floor: Floor, request: Request, tool: str, filename: Filename, cut: Number = None, replace: bool = False
 ) -> Taken:
     """Add a recording, by default as the next cut. One that is already known counts once."""
-    sheet = floor.book.sheet(tool)
-    known = None if cut is None else sheet.cut(cut)
+    tool_log = floor.book.tool_log(tool)
+    known = None if cut is None else tool_log.cut(cut)
     async with _received(floor, request, filename, files.RECORDING_BYTES) as draft:
-        machine = known.machine if known else sheet.machine
+        machine = known.machine if known else tool_log.machine
         checked = await run_in_threadpool(check_recording, floor.book, draft, machine, filename)
-        return await run_in_threadpool(take_recording, floor.book, sheet.id, cut, checked, replace=replace)
+        return await run_in_threadpool(take_recording, floor.book, tool_log.id, cut, checked, replace=replace)
 
 
 @router.post("/photos", openapi_extra=_body(files.PHOTO_BYTES))
 async def upload_photo(floor: Floor, request: Request, tool: str, filename: Filename, cut: Number = None) -> Taken:
     """Add a photo of the edge, by default after the latest cut."""
-    sheet = floor.book.sheet(tool)
+    tool_log = floor.book.tool_log(tool)
     async with _received(floor, request, filename, files.PHOTO_BYTES) as draft:
-        return await run_in_threadpool(take_photo, floor.book, sheet.id, cut, draft)
+        return await run_in_threadpool(take_photo, floor.book, tool_log.id, cut, draft)
 
 
 @router.post("/job/program", openapi_extra=_body(PROGRAM_BYTES))
@@ -60,7 +60,7 @@ async def ask_program(
     repeats: Annotated[int, Query(ge=1, le=MOST_OPERATIONS)] = 1,
 ) -> questions.Answer:
     """Will it finish this NC program, or this table of operations, so many times? This changes nothing."""
-    assessment = await run_in_threadpool(floor.assessor.assess, floor.book.sheet(tool))
+    assessment = await run_in_threadpool(floor.assessor.assess, floor.book.tool_log(tool))
     async with _received(floor, request, filename, PROGRAM_BYTES) as draft:
         return await run_in_threadpool(questions.ask_program, assessment, draft, repeats)
 
