@@ -1,0 +1,125 @@
+"""What a release stored opens whole. `write.py` made the archives with that release, and they never change."""
+
+import json
+import tarfile
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import fedwear
+from fedwear.benchmark.results import BenchmarkResults
+from fedwear.evaluation.results import LifeResults
+from fedwear.papers.active_learning.results import ActiveLearningResults
+from fedwear.papers.federated.results import FederatedPaperResults
+from fedwear.papers.tool_life.tables import ToolLifePaperResults
+from fedwear.simulation.grid import InProcessGrid
+from fedwear_client.federation.app import client_app
+from fedwear_client.federation.ledger import Ledger
+from fedwear_client.federation.state import open_state
+from fedwear_client.node.folder import open_node
+from fedwear_common.deployment.documents import JoinRequest
+from fedwear_server.app import app_driving
+from fedwear_server.hosting.folder import open_coordinator
+from fedwear_server.runs import create_run, list_runs
+from tests.client.service.harness import serve
+from tests.lab import QUICK
+from tests.released.write import PLANTS, unmeasured
+
+
+@pytest.fixture(params=["0.1.0"])
+def stored(request, tmp_path):
+    for archive in Path(__file__).with_name(request.param).iterdir():
+        with tarfile.open(archive) as packed:
+            packed.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+@pytest.fixture
+def expected(stored):
+    return json.loads((stored / "expected/figures.json").read_text())
+
+
+def assert_holds(found, earlier, place=""):
+    """Every value of `earlier` is in `found`, which may have further keys."""
+    if isinstance(earlier, dict):
+        for key, value in earlier.items():
+            assert_holds(found[key], value, f"{place}/{key}")
+    elif isinstance(earlier, list):
+        for index, (own, value) in enumerate(zip(found, earlier, strict=True)):
+            assert_holds(own, value, f"{place}/{index}")
+    elif isinstance(earlier, float):
+        assert found == pytest.approx(earlier, rel=1e-4), place
+    else:
+        assert found == earlier, place
+
+
+@pytest.mark.parametrize("name", ["features", "noisy", "adapted", "sensor-cnn", "force-mlp", "image", "fusion"])
+def test_a_wear_model_gives_the_estimates_that_it_gave(stored, expected, name):
+    earlier = expected["estimates"][name]
+    estimates = fedwear.predict(stored / "models" / name, stored / earlier["site"])
+    assert_holds([(e.wear_um, e.low_um, e.high_um, e.status) for e in estimates], earlier["rows"])
+
+
+def test_a_life_model_with_an_lstm_gives_the_forecasts_that_it_gave(stored, expected):
+    model = fedwear.load_life_model(stored / "life")
+    assert any("gave the LSTM" in note for note in model.card.notes)
+    assert model.card.pipelines_tried
+    forecasts = fedwear.predict_life(model, unmeasured(stored / "logged/plant-1"))
+    assert_holds([asdict(each) for each in forecasts], expected["forecasts"])
+
+
+def test_a_life_model_is_saved_under_the_keys_that_it_had(stored):
+    fedwear.load_life_model(stored / "life").save(stored / "again")
+    np.testing.assert_equal(*(load_file(stored / name / "life.safetensors") for name in ("again", "life")))
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("benchmark", BenchmarkResults),
+        ("life", LifeResults),
+        ("active-learning", ActiveLearningResults),
+        ("federated", FederatedPaperResults),
+        ("tool-life", ToolLifePaperResults),
+    ],
+)
+def test_results_keep_every_figure(stored, name, kind):
+    text = (stored / "results" / name / "results.json").read_text()
+    assert_holds(kind.model_validate_json(text).model_dump(mode="json"), json.loads(text))
+
+
+def test_the_service_shows_the_cuts_and_models_that_it_showed(stored, expected):
+    earlier = expected["service"]
+    with serve(stored / "logged/plant-1", stored / "states/plant-1") as service:
+        assert_holds(service.get("/models"), earlier["/models"])
+        cuts, tool = service.cuts("entered"), service.get("/tools/entered")
+        assert service.get("/tools/before")["end_reason"] == "worn"
+    assert_holds(cuts, [cut | {"estimate_um": {}} for cut in earlier["/tools/entered/cuts"]])
+    assert_holds(cuts[:2], earlier["/tools/entered/cuts"][:2])  # the estimates before its reading
+    assert (tool["limit_um"], tool["reading_um"], tool["action"]) == (280, 60, "continue")
+
+
+def test_a_site_keeps_its_enrolment_its_audit_log_and_its_spent_budget(stored):
+    state, node = open_state(stored / "states/plant-1"), open_node(stored / "states/plant-1")
+    coordinator = open_coordinator(stored / "coordinator")
+    assert node.enrolment().invitation == coordinator.invitation()
+    assert JoinRequest.load(node.request_file).member in coordinator.roster().members
+    assert state.roster() == coordinator.roster()
+    assert state.audit.verify() == len(list(state.audit.entries())) > 10
+    assert Ledger(state.database).spent(1e-5) == pytest.approx(2.9937086294788138, rel=1e-9)
+
+
+def test_a_federation_goes_on_with_its_frozen_snapshots(stored):
+    coordinator = open_coordinator(stored / "coordinator")
+    noisy, last = list_runs(coordinator.folder)
+    assert noisy.model().task == fedwear.load_task(stored / "logged/task.toml")
+    assert (last.status().phase, last.plan().group.participants, last.checkpoint()[0]) == ("finished", PLANTS, 4)
+
+    run = create_run(coordinator.folder, last.order.terms.task, coordinator.roster())
+    sites = {name: client_app(stored / "states" / name, stored / "logged" / name) for name in PLANTS}
+    InProcessGrid(sites).host(app_driving(lambda: list_runs(coordinator.folder), pace=QUICK))
+    # plant-1's logbook holds a later reading, which a snapshot that was no longer frozen would add.
+    assert run.model().card.readings == last.model().card.readings
