@@ -14,12 +14,12 @@ class Role:
 
     name: str
     exponent: float
-    doubt: float
+    prior_sd: float
 
 
-SPEED = Role("cutting speed", exponent=3.5, doubt=2.4)
-FEED = Role("feed", exponent=1.0, doubt=0.8)
-DEPTH = Role("depth of cut", exponent=0.5, doubt=0.6)
+SPEED = Role("cutting speed", exponent=3.5, prior_sd=2.4)
+FEED = Role("feed", exponent=1.0, prior_sd=0.8)
+DEPTH = Role("depth of cut", exponent=0.5, prior_sd=0.6)
 
 # Only names that settle the unit as well, each with the field of ToolUse that holds the same quantity.
 _QUANTITIES = (

@@ -114,7 +114,7 @@ def _priors(inputs: Inputs, survey: Survey, conditions: Array) -> tuple[Array, A
     roles = [role_of(name) if low > 0 else None for name, low in zip(inputs.numbers, survey.numbers.low, strict=True)]
     priors = []
     for role, spread in zip(roles, conditions.std(axis=0), strict=False):
-        centre, doubt = (role.exponent, role.doubt) if role else (0.0, _OTHER_NUMBERS_EFFECT / max(spread, 0.1))
+        centre, doubt = (role.exponent, role.prior_sd) if role else (0.0, _OTHER_NUMBERS_EFFECT / max(spread, 0.1))
         priors.append((centre / roles.count(role), doubt / np.sqrt(roles.count(role))))
     priors += [(0.0, _CATEGORY_DOUBT)] * len(survey.categories)
     centres, doubts = np.reshape(priors, (-1, 2)).T
