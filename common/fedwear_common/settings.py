@@ -1,8 +1,8 @@
-"""The base of all validated settings, and the kinds of value that they share."""
+"""The base of all validated settings, the kinds of value that they share, and the words for a refused one."""
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 Identifier = Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]{0,39}$")]
 """Looked up in a table; it cannot spell a file, a URL or an import."""
@@ -15,3 +15,19 @@ class Settings(BaseModel):
     """Frozen, finite, and strict about unknown keys, so that a misspelt one is never ignored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def first_cause(error: ValidationError) -> str:
+    """The first thing that failed validation, as `key.subkey: cause`.
+
+    >>> class Limit(Settings):
+    ...     wear_um: float = Field(gt=0)
+    >>> try:
+    ...     Limit(wear_um=-1)
+    ... except ValidationError as error:
+    ...     first_cause(error)
+    'wear_um: Input should be greater than 0'
+    """
+    first = error.errors()[0]
+    key, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+    return f"{key}: {cause}" if key else cause

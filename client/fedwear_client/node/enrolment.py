@@ -9,11 +9,11 @@ from pydantic import TypeAdapter, ValidationError
 from fedwear_client.federation.state import create_state, open_state
 from fedwear_client.node.folder import Enrolment, Node
 from fedwear_client.store.snapshot import load_snapshot
-from fedwear_common.deployment.documents import Invitation, JoinRequest, first_cause, public_pem
+from fedwear_common.deployment.documents import Invitation, JoinRequest, public_pem
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.protocol.roster import Member, Role, Roster
-from fedwear_common.settings import Label
+from fedwear_common.settings import Label, first_cause
 from fedwear_common.storage import write_atomically
 from fedwear_common.task.task import Task
 

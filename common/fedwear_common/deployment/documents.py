@@ -15,7 +15,7 @@ from pydantic import Field, ValidationError, field_validator
 
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.protocol.roster import Member
-from fedwear_common.settings import Label, Settings
+from fedwear_common.settings import Label, Settings, first_cause
 from fedwear_common.storage import write_atomically
 from fedwear_common.task.inputs import Inputs
 
@@ -115,9 +115,3 @@ class JoinRequest(Document):
 
 def public_pem(key: ec.EllipticCurvePublicKey) -> str:
     return key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo).decode()
-
-
-def first_cause(error: ValidationError) -> str:
-    first = error.errors()[0]
-    cause = first["msg"].removeprefix("Value error, ")
-    return f"{'.'.join(map(str, first['loc']))}: {cause}" if first["loc"] else cause

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from fedwear_common.deployment.documents import Address, Invitation, first_cause
+from fedwear_common.deployment.documents import Address, Invitation
 from fedwear_common.deployment.service import Service
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.protocol.roster import Member, Roster, load_roster
+from fedwear_common.settings import first_cause
 from fedwear_common.storage import write_atomically
 from fedwear_server.hosting.certificates import Identity, issue, new_authority
 
