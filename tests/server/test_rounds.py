@@ -7,7 +7,7 @@ from flwr.app import Array, Error, Message
 
 from fedwear.simulation import federate
 from fedwear.simulation.grid import InProcessGrid
-from fedwear_client.federation.audit import read_audit
+from fedwear_client.federation.state import delivered_models
 from fedwear_common.errors import UserError
 from fedwear_common.models.features import FeaturesLearner, FeaturesTrainer
 from fedwear_common.protocol import wire
@@ -39,9 +39,9 @@ def assert_undisturbed(lab, run):
     assert run.status().phase == "finished"
     assert_same_model(run.model(), federate(lab.task, lab.sites("abc")).model)
     for name in "abc":
-        outcomes = [entry.outcome for entry in read_audit(lab.states[name])]
+        outcomes = [entry.outcome for entry in lab.states[name].audit.entries()]
         assert outcomes.count("sent") == 1 + run.status().exchanges  # the census, and no exchange twice
-        assert len(lab.states[name].models()) == 1
+        assert len(delivered_models(lab.states[name].folder)) == 1
 
 
 def test_a_run_survives_a_crash_of_everything_in_each_of_its_steps(tmp_path):
@@ -95,7 +95,7 @@ def test_a_quorum_starts_without_an_absent_site_which_gets_the_model_later(tmp_p
     assert (run.status().participants, run.status().undelivered) == (("a", "b", "c"), ("d", "r"))
     lab.serve()
     assert not run.status().undelivered
-    assert lab.states["r"].models()
+    assert delivered_models(lab.states["r"].folder)
     assert_undisturbed(lab, run)
 
 

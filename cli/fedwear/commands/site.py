@@ -111,13 +111,12 @@ def audit(
 ) -> None:
     """Show what was asked of this site, what left it and what it refused; then verify that record."""
     from fedwear.terminal import errors
-    from fedwear_client.federation.audit import read_audit, verify_audit
     from fedwear_client.federation.state import open_state
 
     opened = open_state(_open(state).folder)
-    for entry in read_audit(opened):
+    for entry in opened.audit.entries():
         console.print(entry.model_dump_json() if json else str(entry))
-    (errors if json else console).print(f"Verified the chain and the signatures of {verify_audit(opened)} entries.")
+    (errors if json else console).print(f"Verified the chain and the signatures of {opened.audit.verify()} entries.")
 
 
 @app.command()

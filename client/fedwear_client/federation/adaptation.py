@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from fedwear_client.federation.snapshot import stored_snapshot
-from fedwear_client.federation.state import SiteState
+from fedwear_client.federation.state import SiteState, delivered_models
 from fedwear_client.learning.personalisation import Choice, personalise
 from fedwear_client.learning.selection import select
 from fedwear_client.store.snapshot import load_snapshot
@@ -20,7 +20,7 @@ REASON = "reason.txt"
 
 def adapt_latest(state: SiteState, site: Site) -> Choice | None:
     """Personalise the latest delivered model with the site's present data, and keep the best. None before any."""
-    if not (delivered := state.models()):
+    if not (delivered := delivered_models(state.folder)):
         return None
     strategy, snapshot = state.policy().learning, stored_snapshot(state.database)
     contributed = snapshot.selected if snapshot else site.with_tools(())
@@ -44,7 +44,7 @@ def after_delivery(state: SiteState, site_folder: Path | None) -> None:
 
 def current_model(state: SiteState) -> Path | None:
     """The folder of the model to use: the site's choice for the latest run, or else what that run delivered."""
-    if not (delivered := state.models()):
+    if not (delivered := delivered_models(state.folder)):
         return None
     personal = state.folder / PERSONAL / delivered[-1].name
     return personal if (personal / REASON).exists() else delivered[-1]

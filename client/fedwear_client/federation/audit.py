@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal, Protocol
+from typing import Literal
 
 from pydantic import Field, ValidationError
 
@@ -65,11 +65,6 @@ class AuditEntry(Settings):
         if self.rule:
             line += f" ({self.rule}). {self.reason} {self.detail or ''}"
         return "".join(letter if letter.isprintable() else " " for letter in line).rstrip()
-
-
-class Audited(Protocol):
-    @property
-    def audit(self) -> "AuditLog": ...
 
 
 @dataclass(frozen=True)
@@ -138,14 +133,6 @@ class AuditLog:
         signature = self.keys.sign("audit head", f"{number} {digest}".encode())
         self.database.execute("DELETE FROM audit_head")
         self.database.execute("INSERT INTO audit_head VALUES (?, ?, ?)", (number, digest, signature))
-
-
-def read_audit(state: Audited) -> Iterator[AuditEntry]:
-    return state.audit.entries()
-
-
-def verify_audit(state: Audited) -> int:
-    return state.audit.verify()
 
 
 def _parse(number: int, text: bytes) -> AuditEntry:

@@ -52,16 +52,17 @@ class SiteState:
             self.audit.append(AuditEntry(asked=asked, participants=roster.names))
             roster.save(self.folder / ROSTER)
 
-    def models(self) -> list[Path]:
-        """The folders of all received models, oldest run first."""
-        return sorted(card.parent for card in (self.folder / MODELS).glob(f"*/{CARD}"))
-
     def keep(self, run: str, model: Model) -> None:
         folder = self.folder / MODELS / run
         if not (folder / CARD).exists():
             model.save(folder)
         elif (folder / CARD).read_bytes() != model.to_bytes()[0]:
             raise RefusalError("changed-request", "It already has a different model from this run.")
+
+
+def delivered_models(state_folder: Path) -> list[Path]:
+    """The folders of all models that the site has received, oldest run first."""
+    return sorted(card.parent for card in (state_folder / MODELS).glob(f"*/{CARD}"))
 
 
 def own_member(roster: Roster, keys: PrivateKeys) -> Member | None:

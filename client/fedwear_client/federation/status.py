@@ -9,7 +9,7 @@ from fedwear_client.federation.ledger import Ledger
 from fedwear_client.federation.policy import Policy, learned_tools
 from fedwear_client.federation.refusal import RefusalError
 from fedwear_client.federation.snapshot import Snapshots, stored_snapshot
-from fedwear_client.federation.state import POLICY, SiteState, open_state, own_member
+from fedwear_client.federation.state import POLICY, SiteState, delivered_models, open_state, own_member
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.protocol.roster import Roster
 
@@ -44,7 +44,7 @@ def site_status(state_folder: Path, site_folder: Path | None) -> SiteStatus:
         problems += error.problems
     except RefusalError as refusal:
         problems.append(Problem(f"rule {refusal.rule}", refusal.reason, refusal.detail))
-    models = state.models()
+    models = delivered_models(state.folder)
     facts["Models"] = f"{len(models)}, the latest in {models[-1]}" if models else "none received yet"
     if reason := current_reason(state):
         facts["Model to use"] = f"{current_model(state)}. {reason}"

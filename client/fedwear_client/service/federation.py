@@ -8,11 +8,10 @@ from typing import Literal
 
 from fedwear_client.federation.audit import AuditEntry
 from fedwear_client.federation.policy import Policy
-from fedwear_client.federation.state import MODELS, open_state, own_member
+from fedwear_client.federation.state import open_state, own_member
 from fedwear_client.node.folder import Node
 from fedwear_client.node.status import connection
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.models.model import CARD
 
 Link = Literal["connected", "connecting", "stopped"]
 LATEST_ENTRIES = 100
@@ -84,11 +83,6 @@ def verify_log(state_folder: Path) -> int:
     state = open_state(state_folder)
     with closing(state.database):
         return state.audit.verify()
-
-
-def delivered_models(state_folder: Path) -> list[Path]:
-    """The oldest run first."""
-    return sorted(card.parent for card in (state_folder / MODELS).glob(f"*/{CARD}"))
 
 
 def _outflow(log: list[AuditEntry]) -> Outflow:

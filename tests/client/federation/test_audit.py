@@ -1,6 +1,6 @@
 import pytest
 
-from fedwear_client.federation.audit import AuditEntry, read_audit, verify_audit
+from fedwear_client.federation.audit import AuditEntry
 from fedwear_client.federation.database import transaction
 from fedwear_client.federation.state import create_state
 from fedwear_common.errors import UserError
@@ -21,8 +21,8 @@ def test_an_untouched_log_verifies_and_reads_in_order(state):
     with transaction(state.database):
         for number in range(5, 451):
             state.audit.append(AuditEntry(asked=f"question {number}"))
-    assert verify_audit(state) == 450
-    assert [entry.asked for entry in read_audit(state)] == [f"question {number}" for number in range(1, 451)]
+    assert state.audit.verify() == 450
+    assert [entry.asked for entry in state.audit.entries()] == [f"question {number}" for number in range(1, 451)]
 
 
 @pytest.mark.parametrize("statement", ["UPDATE audit SET entry = ''", "DELETE FROM audit"])
@@ -50,13 +50,13 @@ def test_the_log_is_append_only(state, statement):
 def test_an_edited_log_fails_verification_also_after_further_entries(state, edit, place):
     state.database.executescript(f"DROP TRIGGER audit_is_not_changed; DROP TRIGGER audit_is_not_deleted; {edit}")
     with pytest.raises(UserError, match=f"audit log, {place}"):
-        verify_audit(state)
+        state.audit.verify()
     try:
         state.audit.append(AuditEntry(asked="later"))
     except (UserError, state.database.IntegrityError):
         return  # a site that cannot log sends nothing
     with pytest.raises(UserError, match=f"audit log, {place}"):
-        verify_audit(state)
+        state.audit.verify()
 
 
 def test_a_line_of_the_log_cannot_steer_the_terminal():

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from fedwear_client.federation.audit import read_audit, verify_audit
 from fedwear_client.federation.refusal import RefusalError
 from fedwear_client.federation.replies import Replies
 from fedwear_client.federation.state import DATABASE, create_state, open_state
@@ -19,7 +18,7 @@ from tests.lab import NO_ARRAYS, RUN, Lab, looks_random, write_site
 def assert_refused(lab, answer, rule):
     assert answer.reply.rule == rule
     assert not answer.payload
-    last = list(read_audit(lab.states["a"]))[-1]
+    last = list(lab.states["a"].audit.entries())[-1]
     assert (last.outcome, last.rule) == ("refused", rule)
 
 
@@ -27,10 +26,10 @@ def test_a_contribution_is_noise_and_is_logged_as_it_left(tmp_path):
     lab = Lab(tmp_path)
     answer = lab.ask("a", lab.first_exchange(), NO_ARRAYS)
     assert looks_random(answer.payload)
-    entry = list(read_audit(lab.states["a"]))[-1]
+    entry = list(lab.states["a"].audit.entries())[-1]
     assert (entry.outcome, entry.masked, entry.epsilon, entry.shapes["counts"]) == ("sent", True, None, (2,))
     assert (entry.reply, entry.reply_bytes) == (wire.digest_of(answer.frame), len(answer.frame))
-    assert verify_audit(lab.states["a"]) == entry.number
+    assert lab.states["a"].audit.verify() == entry.number
 
 
 def test_the_same_request_gets_the_same_bytes_after_a_restart_and_new_data(tmp_path):
@@ -135,7 +134,7 @@ def test_the_text_of_an_exception_stays_at_the_site(tmp_path, monkeypatch, caplo
     assert_refused(lab, answer, "error")
     assert b"tool a0" not in answer.frame
     assert "tool a0 wore" in caplog.text
-    assert "tool a0 wore" in str(list(read_audit(lab.states["a"]))[-1])
+    assert "tool a0 wore" in str(list(lab.states["a"].audit.entries())[-1])
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])

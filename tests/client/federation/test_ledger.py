@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from opacus.accountants import RDPAccountant
 
-from fedwear_client.federation.audit import AuditLog, read_audit, verify_audit
+from fedwear_client.federation.audit import AuditLog
 from fedwear_client.federation.ledger import Ledger
 from fedwear_client.federation.policy import Policy
 from fedwear_client.federation.state import create_state, open_state
@@ -54,7 +54,7 @@ def test_epsilon_adds_up_over_runs_until_a_run_would_pass_the_budget(tmp_path):
     assert (status.phase, status.exchanges) == ("failed", 0)
     assert "past `budget_epsilon = 5`" in str(status.problems[0])
     assert spent(lab) == spent(lab, "b") == after_two
-    assert verify_audit(lab.states["a"])
+    assert lab.states["a"].audit.verify()
 
 
 def test_a_run_may_take_the_whole_budget(tmp_path):
@@ -79,7 +79,7 @@ def test_a_site_that_requires_noise_says_how_to_add_it(tmp_path):
 def test_under_noise_nothing_uncovered_is_sent(tmp_path, monkeypatch):
     lab = Lab(tmp_path)
     exchange = first_fit(lab, 3)
-    assert list(read_audit(lab.states["a"]))[-1].shapes == {"sites": (), "held": (0,), "unlisted": (0,)}
+    assert list(lab.states["a"].audit.entries())[-1].shapes == {"sites": (), "held": (0,), "unlisted": (0,)}
     monkeypatch.setattr(PrivateFeaturesTrainer, "release", lambda self, step: None)
     assert lab.ask("a", exchange, NO_ARRAYS).reply.rule == "require-noise"
 
@@ -88,7 +88,7 @@ def test_under_noise_nothing_uncovered_is_sent(tmp_path, monkeypatch):
 @pytest.mark.parametrize("committed", [False, True])
 def test_reply_charge_and_entry_survive_kill_9_together_or_not_at_all(tmp_path, committed):
     lab = Lab(tmp_path)
-    exchange, entries = first_fit(lab, 3), verify_audit(lab.states["a"])
+    exchange, entries = first_fit(lab, 3), lab.states["a"].audit.verify()
     if (child := os.fork()) == 0:
         try:
             if not committed:
@@ -98,7 +98,7 @@ def test_reply_charge_and_entry_survive_kill_9_together_or_not_at_all(tmp_path, 
         finally:
             os.kill(os.getpid(), signal.SIGKILL)
     os.waitpid(child, 0)
-    assert (spent(lab) > 0, verify_audit(lab.states["a"]) - entries) == (committed, committed)
+    assert (spent(lab) > 0, lab.states["a"].audit.verify() - entries) == (committed, committed)
 
     again = lab.ask("a", exchange, NO_ARRAYS)
     assert [release.steps for release in Ledger(lab.states["a"].database).releases()] == [1]

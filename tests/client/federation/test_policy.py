@@ -7,6 +7,7 @@ from fedwear.shop import TINY, write_shop
 from fedwear.simulation import federate
 from fedwear_client.federation.admission import holdings
 from fedwear_client.federation.policy import Policy, load_policy
+from fedwear_client.federation.state import delivered_models
 from fedwear_client.federation.status import site_status
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.errors import UserError
@@ -36,7 +37,7 @@ def test_the_defaults_give_the_model_of_a_simulation_to_every_site(tmp_path):
     run = lab.run()
     assert (run.status().phase, run.status().participants) == ("finished", ("a", "b", "c"))
     simulated = federate(lab.task, lab.sites("abc")).model
-    for folder in (run.model_folder, *(state.models()[0] for state in lab.states.values())):
+    for folder in (run.model_folder, *(delivered_models(state.folder)[0] for state in lab.states.values())):
         assert_same_model(load_model(folder), simulated)
 
 
@@ -51,7 +52,9 @@ def test_a_site_with_one_tool_does_not_count(tmp_path):
 def test_a_fourth_site_with_one_tool_adds_nothing_and_gets_the_model(tmp_path):
     lab = Lab(tmp_path, d={"tools": 1})
     lab.run()
-    assert_same_model(load_model(lab.states["d"].models()[0]), federate(lab.task, lab.sites("abc")).model)
+    assert_same_model(
+        load_model(delivered_models(lab.states["d"].folder)[0]), federate(lab.task, lab.sites("abc")).model
+    )
 
 
 @pytest.mark.parametrize(

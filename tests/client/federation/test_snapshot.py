@@ -6,7 +6,7 @@ from fedwear.shop import TINY, write_shop
 from fedwear_client.federation.policy import Policy
 from fedwear_client.federation.refusal import RefusalError
 from fedwear_client.federation.snapshot import Snapshots, release_snapshot
-from fedwear_client.federation.state import create_state
+from fedwear_client.federation.state import create_state, delivered_models
 from tests.lab import Lab, assert_same_model, write_site
 
 
@@ -17,7 +17,7 @@ def test_new_data_is_held_back_until_there_are_enough_new_tools(tmp_path):
     assert_same_model(lab.run().model(), first)
     write_site(lab.data["a"], tools=6)
     assert lab.run().model().card.tools == first.card.tools + 3
-    assert len(lab.states["b"].models()) == 3
+    assert len(delivered_models(lab.states["b"].folder)) == 3
 
 
 def test_the_owner_can_release_the_snapshot(tmp_path):

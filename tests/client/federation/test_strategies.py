@@ -3,6 +3,7 @@
 import pytest
 
 from fedwear_client.federation.adaptation import adapt_latest, current_model, current_reason
+from fedwear_client.federation.state import delivered_models
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import load_model
 from fedwear_common.task.task import Task, Training
@@ -37,5 +38,5 @@ def test_a_sites_correction_is_kept_beside_the_delivered_model(lab):
     choice = adapt_latest(state, *lab.sites("a"))
     assert current_reason(state) == choice.reason
     assert_same_model(load_model(current_model(state)), choice.model)
-    assert_same_model(load_model(state.models()[-1]), delivered)
+    assert_same_model(load_model(delivered_models(state.folder)[-1]), delivered)
     assert_same_model(lab.run().model(), delivered)

@@ -4,8 +4,8 @@ import hashlib
 import shutil
 from pathlib import Path
 
+from fedwear_client.federation.state import delivered_models
 from fedwear_client.life import model as life
-from fedwear_client.service.federation import delivered_models
 from fedwear_client.service.models.folder import Origin, TrainingOrder
 from fedwear_client.service.models.registry import Listed, ModelRegistry
 from fedwear_client.store.database import now
