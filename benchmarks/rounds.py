@@ -27,7 +27,7 @@ from fedwear import api
 from fedwear.partition import partition
 from fedwear.shop import TINY, write_shop
 from fedwear_client.node.folder import Node
-from fedwear_common.deployment.children import Child, flower_environment
+from fedwear_common.deployment.service import Child, flower_environment
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.task.task import Task, Training
 from fedwear_server.hosting.flower import MANIFEST, Control

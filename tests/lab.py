@@ -7,7 +7,7 @@ from scipy.stats import chisquare
 from fedwear.simulation.grid import InProcessGrid
 from fedwear_client.federation.app import app_behind
 from fedwear_client.federation.door import Door
-from fedwear_client.federation.snapshot import Snapshots
+from fedwear_client.federation.frozen_snapshot import Snapshots
 from fedwear_client.federation.state import POLICY, create_state, open_state
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.models.inputs import with_inputs

@@ -8,9 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedwear.shop import Design, write_shop
-from fedwear_client.service.background import PeriodicTask
 from fedwear_client.service.serving import Listening, Serving, open_service
-from fedwear_client.service.shopfloor import Shopfloor
+from fedwear_client.service.shopfloor import PeriodicTask, Shopfloor
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.folder.writing import write_site
 from fedwear_common.data.site import Cut, Tool

@@ -1,11 +1,25 @@
-"""How the sites' contributions become the one total that a trainer advances on."""
+"""How the sites' contributions become the one total that a trainer advances on.
 
-from collections.abc import Iterable
+The mean is a plain sum. The median and the trimmed mean (Yin et al., Byzantine-Robust Distributed Learning, 2018) need
+unmasked contributions. Each site then has one vote on each weight, whatever number of cuts it claims. The other arrays
+are histograms and sums of errors, of which a median would keep nothing sensible. They are added up, without the sites
+that stand out.
+"""
 
-from fedwear_common.arrays import Arrays
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from fedwear_common.arrays import UPDATE, Array, Arrays, Shapes, add_up
 from fedwear_common.protocol.fixed_point import Encoding, Words
 from fedwear_common.task.task import Strategy
-from fedwear_server.robust import robust_total
+
+CUTS = "cuts"
+FAR = 10.0
+"""A site that is this many times larger than the middle one, or as much further from the others, is not believed."""
+
+HEAVY = 3.0
+"""No site's statistics weigh more than this many times the middle one's."""
 
 
 def aggregate(strategy: Strategy, encoding: Encoding, contributions: Iterable[Words]) -> Arrays:
@@ -23,3 +37,48 @@ def aggregate(strategy: Strategy, encoding: Encoding, contributions: Iterable[Wo
     ordered = sorted(contributions, key=lambda words: words.tobytes())
     trim = strategy.trim if strategy.aggregation == "trimmed-mean" else 0.5
     return robust_total(encoding.shapes, [encoding.decode(words, 1) for words in ordered], trim)
+
+
+def robust_total(shapes: Shapes, contributions: Sequence[Arrays], trim: float) -> dict[str, Array]:
+    """A total that a trainer reads like a sum. `trim` is the share cut off at each end; 0.5 gives the median."""
+    updates = [name for name in shapes if name.startswith(UPDATE)]
+    statistics = {name: shape for name, shape in shapes.items() if name not in updates}
+    cuts = np.array([each[CUTS].item() if updates else 0.0 for each in contributions])
+    voters = np.flatnonzero(cuts > 0).tolist()
+
+    changes, distances = {}, np.zeros(len(contributions))
+    for name in updates if len(voters) else ():
+        votes = np.stack([contributions[site][name] / cuts[site] for site in voters])
+        changes[name] = _middle(votes, trim)
+        distances[voters] += np.abs(votes - changes[name]).reshape(len(voters), -1).sum(axis=1)
+
+    weights = np.where(_excess(distances) > FAR, 0.0, _weights(list(statistics), contributions))
+    weighted = (
+        {name: weight * each[name] for name in statistics} for weight, each in zip(weights, contributions, strict=True)
+    )
+    total = add_up(shapes, weighted)
+    if changes and not total[CUTS] > 0:
+        total[CUTS] = np.full(shapes[CUTS], np.median(cuts[voters]))
+    return total | {name: change * total[CUTS].item() for name, change in changes.items()}
+
+
+def _middle(votes: Array, trim: float) -> Array:
+    """At least one vote goes at each end if any is left then: a small federation is not left with the plain mean."""
+    cut = min(max(int(trim * len(votes)), 1), (len(votes) - 1) // 2)
+    return np.sort(votes, axis=0)[cut : len(votes) - cut].mean(axis=0)
+
+
+def _weights(names: Sequence[str], contributions: Sequence[Arrays]) -> Array:
+    """One for all of a site's statistics, so that their ratios stay as they are."""
+    excess = np.ones(len(contributions))
+    for name in names:
+        excess = np.maximum(excess, _excess(np.array([np.abs(each[name]).sum() for each in contributions])))
+        negative = np.array([(each[name] < 0).any() for each in contributions])
+        if negative.mean() < 0.5:  # so it is a count or an error
+            excess[negative] = np.inf
+    return np.where(excess > FAR, 0.0, np.minimum(HEAVY / excess, 1.0))
+
+
+def _excess(sizes: Array) -> Array:
+    """Each size over the middle one of those that are not zero."""
+    return sizes / np.quantile(sizes[sizes > 0], 0.5, method="lower") if sizes.any() else sizes

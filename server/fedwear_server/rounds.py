@@ -20,8 +20,7 @@ from fedwear_common.protocol.fixed_point import MOST_WORDS, WORD, Encoding, SumE
 from fedwear_common.protocol.roster import Member
 from fedwear_common.protocol.wire import Census, Exchange, Group, ModelDelivery, RunInvitation, SignedReply, WireError
 from fedwear_server.aggregation import aggregate
-from fedwear_server.runs import Run, RunPlan
-from fedwear_server.status import Phase
+from fedwear_server.runs import Phase, Run, RunPlan
 from fedwear_server.transport import Transport, unusable
 
 log = logging.getLogger("fedwear.coordinator")

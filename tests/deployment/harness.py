@@ -14,7 +14,7 @@ import numpy as np
 from fedwear_client.node import enrolment
 from fedwear_client.node.folder import Node
 from fedwear_common.data.folder.writing import write_site
-from fedwear_common.deployment.service import Service, wait_until
+from fedwear_common.deployment.service import Service
 from fedwear_common.models.estimate import estimate
 from fedwear_common.task.task_file import task_toml
 from fedwear_server.hosting.folder import create_coordinator
@@ -22,12 +22,7 @@ from fedwear_server.hosting.members import add_sites
 from fedwear_server.hosting.status import presence
 from fedwear_server.hosting.superlink import free_port
 from fedwear_server.runs import list_runs
-
-PATIENCE_S = 180
-
-
-def eventually(condition, limit_s=PATIENCE_S):
-    assert wait_until(condition, limit_s), f"still not so after {limit_s} s"
+from tests.waiting import PATIENCE_S, eventually
 
 
 def largest_difference_um(model, other, site):

@@ -12,8 +12,9 @@ from fedwear.partition import partition
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.task.task import Task, Training
 from fedwear_server.hosting.status import presence
-from tests.deployment.harness import Federation, eventually
+from tests.deployment.harness import Federation
 from tests.deployment.network import Network
+from tests.waiting import eventually
 
 pytestmark = [
     pytest.mark.slow,

@@ -32,7 +32,8 @@ from fedwear_server.hosting.certificates import Identity, issue, new_authority
 from fedwear_server.hosting.flower import MANIFEST
 from fedwear_server.hosting.status import presence
 from fedwear_server.hosting.superlink import free_port
-from tests.deployment.harness import Federation, eventually, is_alive, largest_difference_um, listening
+from tests.deployment.harness import Federation, is_alive, largest_difference_um, listening
+from tests.waiting import eventually
 
 LOOPBACK = "0100007F"
 

@@ -18,12 +18,12 @@ from flwr.supercore.inflatable.inflatable_object import get_object_tree
 from fedwear_client.node.enrolment import enrol
 from fedwear_client.node.folder import Node
 from fedwear_client.node.preflight import check_connection
-from fedwear_common.deployment.children import Child, flower_environment
+from fedwear_common.deployment.service import Child, flower_environment
 from fedwear_server.hosting import proxy
 from fedwear_server.hosting.flower import Control, SpoolingStore
 from fedwear_server.hosting.folder import create_coordinator
 from fedwear_server.hosting.superlink import free_port, spool_folder, start_superlink
-from tests.deployment.harness import PATIENCE_S, eventually
+from tests.waiting import PATIENCE_S, eventually
 
 RELIED_ON = {
     "flwr.supernode.start_client_internal": "d6342f743fdf",

@@ -18,8 +18,9 @@ from fedwear_common.task.task import Privacy, Task
 from fedwear_server.rounds import Driver
 from fedwear_server.runs import create_run
 from fedwear_server.transport import Transport
-from tests.deployment.harness import PATIENCE_S, largest_difference_um
+from tests.deployment.harness import largest_difference_um
 from tests.lab import NO_ARRAYS, looks_random
+from tests.waiting import PATIENCE_S
 
 
 @pytest.fixture(scope="module")

@@ -21,8 +21,8 @@ from fedwear_client.node.enrolment import approve, enrol, review
 from fedwear_client.node.folder import Node
 from fedwear_common.data.digest import digest
 from fedwear_common.data.folder.writing import write_site
-from fedwear_common.deployment.children import Child
 from fedwear_common.deployment.documents import Address, Invitation, JoinRequest
+from fedwear_common.deployment.service import Child
 from fedwear_common.errors import UserError
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.task.inputs import ChannelInput, Inputs
@@ -30,9 +30,10 @@ from fedwear_common.task.task import Task
 from fedwear_server.hosting import proxy
 from fedwear_server.hosting.folder import create_coordinator, open_coordinator, renew
 from fedwear_server.hosting.members import add_sites, remove_site
-from fedwear_server.hosting.offers import merge, with_offered_inputs
+from fedwear_server.hosting.training import merge, with_offered_inputs
 from fedwear_server.runs import create_run
-from tests.deployment.harness import eventually, is_alive, process_tree
+from tests.deployment.harness import is_alive, process_tree
+from tests.waiting import eventually
 
 REPOSITORY = Path(__file__).parents[2]
 

@@ -6,7 +6,8 @@ import signal
 
 from fedwear import api
 from fedwear_common.models.model import load_model
-from tests.deployment.harness import eventually, largest_difference_um
+from tests.deployment.harness import largest_difference_um
+from tests.waiting import eventually
 
 
 def test_real_sites_train_the_model_of_a_simulation(nasa_federation, data, tmp_path):

@@ -88,8 +88,8 @@ def start(
         act_as_service()
         supervise(coordinator, own_proxy=not no_proxy)
     else:
-        from fedwear_common.deployment.children import python
-        from fedwear_server.hosting.launch import launch
+        from fedwear_common.deployment.service import python
+        from fedwear_server.hosting.status import launch
 
         launch(coordinator, python("fedwear", "server", "start", "--foreground", "--state", coordinator.folder))
         console.print(f"Serving the sites at {coordinator.invitation().address}. The log is {coordinator.service.log}")
@@ -155,8 +155,7 @@ def status(
     state: State = FOLDER,
 ) -> None:
     """Show the roster, who is online, and the latest run."""
-    from fedwear_server.hosting.launch import is_serving
-    from fedwear_server.hosting.status import status_lines
+    from fedwear_server.hosting.status import is_serving, status_lines
 
     if check:
         raise typer.Exit(0 if is_serving(_open(state)) else 1)

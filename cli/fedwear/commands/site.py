@@ -68,8 +68,7 @@ def start(
 ) -> None:
     """Connect to the coordinator, and take part in its runs as the policy allows. Honours HTTPS_PROXY."""
     from fedwear_client.node.supervisor import launch, supervise
-    from fedwear_common.deployment.children import python
-    from fedwear_common.deployment.service import act_as_service
+    from fedwear_common.deployment.service import act_as_service, python
 
     node = _open(state)
     if foreground:
@@ -86,7 +85,7 @@ def status(
     state: State = DEFAULT_STATE,
 ) -> None:
     """Check the connection, and show the roster, privacy settings and models. Exits with 2 if something is wrong."""
-    from fedwear_client.node.status import is_connected
+    from fedwear_client.node.folder import is_connected
 
     node = _open(state)
     if check:
@@ -122,7 +121,7 @@ def audit(
 @app.command()
 def renew(state: State = DEFAULT_STATE) -> None:
     """Let the next run use the site folder as it is now, in place of the snapshot that earlier runs used."""
-    from fedwear_client.federation.snapshot import release_snapshot
+    from fedwear_client.federation.frozen_snapshot import release_snapshot
     from fedwear_client.federation.state import open_state
 
     release_snapshot(open_state(_open(state).folder))

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from fedwear_client.federation.snapshot import stored_snapshot
+from fedwear_client.federation.frozen_snapshot import stored_snapshot
 from fedwear_client.federation.state import SiteState, delivered_models
 from fedwear_client.learning.personalisation import Choice, personalise
 from fedwear_client.learning.selection import select

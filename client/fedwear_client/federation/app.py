@@ -9,7 +9,7 @@ from flwr.common.constant import ErrorCode
 
 from fedwear_client.federation.adaptation import after_delivery
 from fedwear_client.federation.door import Door
-from fedwear_client.federation.snapshot import Snapshots
+from fedwear_client.federation.frozen_snapshot import Snapshots
 from fedwear_client.federation.state import open_state
 
 

@@ -7,11 +7,10 @@ from typing import Protocol
 
 from fedwear_client.federation import admission
 from fedwear_client.federation.audit import AuditEntry, AuditLog
-from fedwear_client.federation.database import Database, transaction
+from fedwear_client.federation.database import Database, Replies, transaction
 from fedwear_client.federation.ledger import Ledger
 from fedwear_client.federation.policy import Policy
 from fedwear_client.federation.refusal import RefusalError
-from fedwear_client.federation.replies import Replies
 from fedwear_client.federation.state import own_member
 from fedwear_client.federation.work import Work
 from fedwear_client.learning.selection import select

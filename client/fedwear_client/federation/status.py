@@ -5,10 +5,10 @@ from pathlib import Path
 
 from fedwear_client.federation.adaptation import current_model, current_reason
 from fedwear_client.federation.audit import AuditEntry
+from fedwear_client.federation.frozen_snapshot import Snapshots, stored_snapshot
 from fedwear_client.federation.ledger import Ledger
 from fedwear_client.federation.policy import Policy, learned_tools
 from fedwear_client.federation.refusal import RefusalError
-from fedwear_client.federation.snapshot import Snapshots, stored_snapshot
 from fedwear_client.federation.state import POLICY, SiteState, delivered_models, open_state, own_member
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.protocol.roster import Roster

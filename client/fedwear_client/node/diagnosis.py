@@ -1,8 +1,7 @@
 """All that stands between a site and a run: its connection, its roster, its policy and its data."""
 
 from fedwear_client.federation.status import site_status
-from fedwear_client.node.folder import Node
-from fedwear_client.node.status import connection
+from fedwear_client.node.folder import Node, connection
 from fedwear_common.errors import Problem, UserError
 
 

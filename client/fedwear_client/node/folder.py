@@ -1,4 +1,4 @@
-"""A site's state folder, as far as its connection goes: the invitation, the node key, and where the data lies."""
+"""A site's state folder, as far as its connection goes: its enrolment, its node key, and how the connection stands."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,3 +60,30 @@ def open_node(folder: Path) -> Node:
         remedy = "Run `fedwear site enrol INVITATION SITE`, or name its folder with --state."
         raise UserError(Problem(str(folder), "not the state folder of a site", remedy))
     return node
+
+
+class Connection(Document):
+    """The result of the last preflight. The SuperNode runs while there is no `problem`."""
+
+    KIND = "a site's status"
+
+    supervisor_id: int
+    problem: Problem | None = None
+
+
+def connection_file(node: Node) -> Path:
+    return node.folder / "connection.json"
+
+
+def connection(node: Node) -> Connection | None:
+    """None while the site is stopped, or has not yet tried to connect."""
+    try:
+        seen = Connection.load(connection_file(node))
+    except FileNotFoundError:
+        return None
+    return seen if seen.supervisor_id == node.service.process_id else None
+
+
+def is_connected(node: Node) -> bool:
+    now = connection(node)
+    return now is not None and now.problem is None

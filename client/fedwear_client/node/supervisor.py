@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from fedwear_client.federation.state import open_state
-from fedwear_client.node.folder import Node
-from fedwear_client.node.status import Connection, connection, connection_file
-from fedwear_common.deployment.children import Child, flower_environment, python
+from fedwear_client.node.folder import Connection, Node, connection, connection_file
+from fedwear_common.deployment.service import Child, flower_environment, python
 from fedwear_common.errors import Problem, UserError
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from fedwear_client.federation.app import client_app
 from fedwear_client.node.flower import run_supernode
-from fedwear_client.node.folder import Node
+from fedwear_client.node.folder import Connection, Node, connection_file
 from fedwear_client.node.preflight import check_connection
-from fedwear_client.node.status import Connection, connection_file
 from fedwear_common.deployment.service import act_as_service
 from fedwear_common.errors import UserError
 

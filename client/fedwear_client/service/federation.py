@@ -9,8 +9,7 @@ from typing import Literal
 from fedwear_client.federation.audit import AuditEntry
 from fedwear_client.federation.policy import Policy
 from fedwear_client.federation.state import open_state, own_member
-from fedwear_client.node.folder import Node
-from fedwear_client.node.status import connection
+from fedwear_client.node.folder import Node, connection
 from fedwear_common.errors import Problem, UserError
 
 Link = Literal["connected", "connecting", "stopped"]

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from fedwear_client.sources.naming import Named, read_name
-from fedwear_client.store import files, photos
+from fedwear_client.store import files, recordings
 from fedwear_client.store.cuts import CutFacts, note_cut
 from fedwear_client.store.entries import ToolEntry
 from fedwear_client.store.logbook import Logbook
@@ -23,7 +23,7 @@ from fedwear_common.errors import Problem, UserError
 NOTE, NOTE_BYTES = ".json", 100_000
 _LIMITS = (
     dict.fromkeys(SUFFIXES, files.RECORDING_BYTES)
-    | dict.fromkeys(photos.SUFFIXES, files.PHOTO_BYTES)
+    | dict.fromkeys(recordings.PHOTO_SUFFIXES, files.PHOTO_BYTES)
     | {NOTE: NOTE_BYTES}
 )
 
@@ -39,8 +39,8 @@ def take_in(book: Logbook, inbox: Path, path: Path, stamp: str) -> Taken:
     with files.draft_of(book.folder, name) as draft:
         _copy(path, draft)
         limits.refuse_large_file(draft, _LIMITS[suffix])
-        if suffix in photos.SUFFIXES:
-            return photos.take_photo(book, named.tool if tool_log is None else tool_log.id, named.cut, draft)
+        if suffix in recordings.PHOTO_SUFFIXES:
+            return recordings.take_photo(book, named.tool if tool_log is None else tool_log.id, named.cut, draft)
         if suffix == NOTE:
             facts = _note(draft, named)
             tool_log = tool_log or _started(book, named)

@@ -1,5 +1,6 @@
-"""Taking in a recording. Its content decides whether it is a new cut, so however it arrives, it counts once."""
+"""Taking in recordings and photos. Content decides what is new, so however a file arrives, it counts once."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -7,13 +8,14 @@ from typing import Any, Literal
 import numpy as np
 
 from fedwear_client.store import files
-from fedwear_client.store.cuts import MOST_CUT, tell_cut, told_of
+from fedwear_client.store.cuts import MOST_CUT, existing_cut, tell_cut, told_of
 from fedwear_client.store.entries import StoredRecording
 from fedwear_client.store.logbook import Logbook
 from fedwear_client.store.refusals import ClashError
 from fedwear_client.store.tool_log import ToolLog
 from fedwear_client.store.waveform import active_part
 from fedwear_common.data.layout import describe
+from fedwear_common.data.photos import read_photo
 from fedwear_common.data.recordings import read_recording
 from fedwear_common.data.site import Cut, Source
 from fedwear_common.errors import Problem, UserError
@@ -23,6 +25,9 @@ from fedwear_common.signals.summary import Reader
 
 COMPARED_CUTS = 200
 WHOLE_SHARE = 0.8
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff")
+MOST_PIXELS = 80_000_000
+SHOWN_PIXELS = 1200
 
 
 @dataclass(frozen=True)
@@ -137,3 +142,27 @@ def _records_whole_cuts(book: Logbook) -> bool:
                 return False
             return bool(WHOLE_SHARE < np.median(durations_s) / 60 / tool_log.cut_min < 1 / WHOLE_SHARE)
     return False
+
+
+def take_photo(book: Logbook, tool: str, number: int | None, draft: Path) -> Taken:
+    """Without a `number`, it shows the edge after the latest cut."""
+    if draft.suffix not in PHOTO_SUFFIXES:
+        raise UserError(Problem(str(draft), "is in no known format", f"Save it as one of {', '.join(PHOTO_SUFFIXES)}."))
+    preview(draft)
+    digest = files.digest_of(draft)
+    with book.lock:
+        tool_log = book.tool_log(tool)
+        for cut in tool_log.tool.cuts:
+            if cut.photo and cut.photo.stem == digest and number in (None, cut.number):
+                return Taken(tool_log.name, cut.number, "duplicate")
+        cut = existing_cut(tool_log, max(tool_log.next_number - 1, 1) if number is None else number)
+        tell_cut(book, tool_log, cut.number, {"photo": files.keep(book.folder, draft, digest)})
+        return Taken(tool_log.name, cut.number, "replaced" if cut.photo else "added")
+
+
+def preview(path: Path) -> bytes:
+    """A JPEG for the page. The file itself is never served, whatever it holds."""
+    picture = read_photo(path, most_pixels=MOST_PIXELS)
+    picture.thumbnail((SHOWN_PIXELS, SHOWN_PIXELS))
+    picture.save(content := io.BytesIO(), "JPEG", quality=88)
+    return content.getvalue()

@@ -53,7 +53,9 @@ SPOOLED_BYTES = 2**20
 def run_superlink(spool: Path) -> None:
     """`flower-superlink`, with this process's arguments."""
     vars(object_store_factory).update(InMemoryObjectStore=functools.partial(SpoolingStore, spool))
-    entry_points(group="console_scripts")["flower-superlink"].load()()
+    superlink = entry_points(group="console_scripts")["flower-superlink"].load()
+    gc.freeze()  # so that the store's collections need not search all that was imported
+    superlink()
 
 
 class SpoolingStore(InMemoryObjectStore):
@@ -64,7 +66,6 @@ class SpoolingStore(InMemoryObjectStore):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(mode=0o700)
         self._folder = folder
-        gc.freeze()  # so that `put` need not search all that was imported
 
     def put(self, object_id: str, object_content: bytes) -> None:
         with self.lock_store:

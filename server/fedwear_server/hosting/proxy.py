@@ -12,8 +12,8 @@ from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
 
-from fedwear_common.deployment.children import Child
 from fedwear_common.deployment.documents import VERSION, Address
+from fedwear_common.deployment.service import Child
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.storage import write_atomically
 

@@ -1,8 +1,10 @@
-"""How a coordinator stands, as any other process can read it."""
+"""How a coordinator stands, as any other process can read it, and starting it in the background."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from fedwear_common.deployment.documents import Document
+from fedwear_server.hosting import proxy
 from fedwear_server.hosting.certificates import Identity
 from fedwear_server.hosting.folder import Coordinator
 from fedwear_server.runs import list_runs
@@ -50,3 +52,15 @@ def status_lines(coordinator: Coordinator) -> list[str]:
         else:
             lines.append(f"Run {run.id}: {status.phase}")
     return lines if runs else [*lines, "No run yet."]
+
+
+def is_serving(coordinator: Coordinator) -> bool:
+    return presence(coordinator) is not None and proxy.is_listening(coordinator.invitation().address)
+
+
+def launch(coordinator: Coordinator, command: Sequence[str]) -> None:
+    """Start `command`, which supervises the coordinator, and return once sites can connect."""
+    if not coordinator.service.running:
+        proxy.find_nginx()
+        proxy.check_port(coordinator.invitation().address)
+    coordinator.service.start(command, ready=lambda: is_serving(coordinator))

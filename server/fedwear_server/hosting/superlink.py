@@ -4,7 +4,7 @@ import socket
 import sys
 from pathlib import Path
 
-from fedwear_common.deployment.children import Child, flower_environment, python
+from fedwear_common.deployment.service import Child, flower_environment, python
 from fedwear_server.hosting.certificates import AUTHORITY_LIFE, Identity, issue
 from fedwear_server.hosting.flower import run_superlink
 from fedwear_server.hosting.folder import Coordinator

@@ -10,8 +10,8 @@ from datetime import UTC, datetime, timedelta
 
 import httpx
 
-from fedwear_common.deployment.children import Child, flower_environment, python
 from fedwear_common.deployment.documents import Address
+from fedwear_common.deployment.service import Child, flower_environment, python
 from fedwear_common.errors import Problem, UserError
 from fedwear_server.hosting import proxy
 from fedwear_server.hosting.certificates import Identity

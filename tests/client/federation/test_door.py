@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from fedwear_client.federation.database import Replies
 from fedwear_client.federation.refusal import RefusalError
-from fedwear_client.federation.replies import Replies
 from fedwear_client.federation.state import DATABASE, create_state, open_state
 from fedwear_common.errors import UserError
 from fedwear_common.models.features import FeaturesLearner

@@ -8,7 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.folder.writing import write_site
-from tests.client.service.harness import eventually, serve
+from tests.client.service.harness import serve
+from tests.waiting import eventually
 
 expect.set_options(timeout=60_000)
 

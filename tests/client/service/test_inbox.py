@@ -9,7 +9,8 @@ import pytest
 from fedwear_client.sources.naming import Named, read_name
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.errors import UserError
-from tests.client.service.harness import eventually, serve
+from tests.client.service.harness import serve
+from tests.waiting import eventually
 
 
 @pytest.fixture(scope="module")

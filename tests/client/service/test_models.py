@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 
 from fedwear_common.data.folder.loading import load_site
-from tests.client.service.harness import eventually, serve
+from tests.client.service.harness import serve
 from tests.lab import Lab
+from tests.waiting import eventually
 
 
 @pytest.fixture(scope="module")

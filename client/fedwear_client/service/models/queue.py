@@ -11,7 +11,7 @@ from fedwear_client.service.models.registry import Listed, ModelRegistry
 from fedwear_client.store.database import now
 from fedwear_client.store.logbook import Logbook
 from fedwear_client.store.refusals import ClashError
-from fedwear_common.deployment.children import Child, python
+from fedwear_common.deployment.service import Child, python
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.model import Model, load_model
 

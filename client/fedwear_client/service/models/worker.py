@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from fedwear_client.federation.snapshot import stored_snapshot
+from fedwear_client.federation.frozen_snapshot import stored_snapshot
 from fedwear_client.federation.state import open_state
 from fedwear_client.learning.personalisation import personalise
 from fedwear_client.life import model as life

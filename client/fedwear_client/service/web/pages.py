@@ -12,8 +12,7 @@ from fedwear_client.service import questions
 from fedwear_client.service.federation import read_federation
 from fedwear_client.service.web import charts
 from fedwear_client.service.web.api import cuts, models, site, tools
-from fedwear_client.service.web.history import history_of
-from fedwear_client.service.web.rendering import page
+from fedwear_client.service.web.rendering import history_of, page
 from fedwear_client.service.web.views import Floor, board, cut_states, tool_state
 from fedwear_client.store import typed
 from fedwear_client.store.cuts import usual_cut_min

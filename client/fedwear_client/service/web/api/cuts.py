@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Response
 
 from fedwear_client.service.web.views import CutState, Floor, ToolState, assessed, cut_states
-from fedwear_client.store import cuts, photos
+from fedwear_client.store import cuts
+from fedwear_client.store.recordings import preview
 from fedwear_client.store.refusals import NotFoundError
 from fedwear_client.store.waveform import Waveform, waveform_of
 from fedwear_common.errors import Problem
@@ -52,4 +53,4 @@ def read_photo(floor: Floor, tool: str, cut: Number) -> Response:
     """The photo, reduced for a screen."""
     if (path := cuts.existing_cut(floor.book.tool_log(tool), cut).photo) is None:
         raise NotFoundError(Problem(f"cut {cut}", "it has no photo"))
-    return Response(photos.preview(path), media_type="image/jpeg")
+    return Response(preview(path), media_type="image/jpeg")

@@ -14,8 +14,7 @@ from fedwear_client.service import questions
 from fedwear_client.service.web.views import Floor
 from fedwear_client.store import files
 from fedwear_client.store.cuts import MOST_CUT
-from fedwear_client.store.photos import take_photo
-from fedwear_client.store.recordings import Taken, check_recording, take_recording
+from fedwear_client.store.recordings import Taken, check_recording, take_photo, take_recording
 from fedwear_client.store.refusals import TooLargeError
 from fedwear_common.errors import Problem, UserError
 
