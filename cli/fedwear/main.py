@@ -11,10 +11,10 @@ from fedwear.terminal import errors
 from fedwear_common.errors import UserError
 
 COMMANDS = {
-    "First steps": ("demo", "init", "check"),
-    "At a site": ("serve", "train", "predict", "suggest", "life", "nc", "operations", "saliency"),
+    "First steps": ("demo", "onboarding"),
+    "At a site": ("serve", "wear", "suggest", "life", "machining", "saliency"),
     "In a federation": ("site", "server", "task", "compose"),
-    "Research": ("simulate", "benchmark", "reproduce", "datasets"),
+    "Research": ("research", "datasets"),
 }
 """The modules of `fedwear.commands`, as the help groups them."""
 
@@ -33,6 +33,7 @@ for panel, modules in COMMANDS.items():
 
 
 def main() -> None:
+    """Run the command. A user's mistake is printed without a traceback, and ends with exit code 2."""
     # The matrices are small, and threads that wait for each other take four times as long on a busy machine.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):

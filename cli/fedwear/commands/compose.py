@@ -28,7 +28,9 @@ def compose(
     from fedwear.api import choose_task
     from fedwear.containers.compose import write_compose
 
-    checkout = source if (source / "deploy" / "Dockerfile").is_file() else None
+    checkout = None
+    if (source / "deploy" / "Dockerfile").is_file():
+        checkout = source
     names = write_compose(dataset, out, choose_task(task, model), column=partition, count=sites, source=checkout)
     console.print("\n".join(f"Container {service} holds site {name}." for service, name in names.items()))
     if checkout is None:

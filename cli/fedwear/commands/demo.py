@@ -11,12 +11,12 @@ from fedwear.terminal import console, progress_bars
 
 app = typer.Typer()
 
+OUT = Path("fedwear-demo")
+
 
 @app.command()
 def demo(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder, or one of an earlier demo.")] = Path(
-        "fedwear-demo"
-    ),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder, or one of an earlier demo.")] = OUT,
     page: Annotated[
         bool | None,
         typer.Option("--page/--no-page", help="End with the operator's page.", show_default="asks, on a terminal"),
@@ -39,11 +39,11 @@ def demo(
     console.print(f"Model:     {done.model}")
     console.print(f"Estimates: {done.estimates}")
     console.print(f"Report:    {done.report}")
-    can_ask = console.is_terminal and sys.stdin is not None and sys.stdin.isatty()
-    if not page and (page is False or not can_ask):
+    will_ask = page is None and console.is_terminal and sys.stdin is not None and sys.stdin.isatty()
+    if not (page or will_ask):
         console.print("\nFor the operator's page, with cuts arriving, add --page.")
     console.print("\nTry next:", *done.next_commands(), sep="\n  ")
-    if page or (page is None and can_ask and _is_wanted()):
+    if page or (will_ask and _is_wanted()):
         _show_page(out, done.model, port)
     else:
         _open(done.report.resolve().as_uri())
@@ -73,5 +73,5 @@ def _open(address: str) -> None:
 
 
 def _has_display() -> bool:
-    """Without one, `webbrowser` would start a text browser and wait for it."""
+    """Whether a browser can be shown. Without a display, `webbrowser` would start a text browser and wait for it."""
     return sys.platform in ("win32", "darwin") or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))

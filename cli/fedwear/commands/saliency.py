@@ -33,7 +33,9 @@ def saliency(
         if each.photo and owner.name == tool and cut in (None, each.number)
     ]
     if not found:
-        cause = f"it lists no photo of tool {tool!r}" + ("" if cut is None else f" after cut {cut}")
+        cause = f"it lists no photo of tool {tool!r}"
+        if cut is not None:
+            cause += f" after cut {cut}"
         raise UserError(Problem(str(site), cause, "Check --tool and --cut against cuts.csv."))
     number, photo, crop = found[-1]
     write_atomically(out, Saliency(api.as_model(model)).png(photo, crop))

@@ -1,12 +1,12 @@
 """`fedwear site`: a factory's side of a real federation."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 from typer import Argument, Option
 
-from fedwear.terminal import console
+from fedwear.terminal import console, errors
 from fedwear_client.store.folder import DEFAULT_STATE, STATE_VARIABLE
 from fedwear_common.errors import UserError
 
@@ -32,13 +32,14 @@ def enrol(
     from fedwear_common.deployment.documents import Invitation
 
     invited = Invitation.load(invitation)
-    request = enrolment.enrol(
-        state, invited, site, name=name, role="receiver" if receive_only else "contributor", offer_inputs=inputs
-    )
+    role: Final = "receiver" if receive_only else "contributor"
+    request = enrolment.enrol(state, invited, site, name=name, role=role, offer_inputs=inputs)
     console.print(f"Enrolled {request.member.name} as a {request.member.role}, with the coordinator {invited.address}")
     console.print(f"The invitation's fingerprint: {invited.fingerprint()}")
-    offered = ", ".join(request.inputs.keys()) if request.inputs else ""
-    console.print(f"The join request holds public keys{offered and ', and names these inputs: '}{offered}")
+    contents = "public keys"
+    if request.inputs and request.inputs.keys():
+        contents += f", and names these inputs: {', '.join(request.inputs.keys())}"
+    console.print(f"The join request holds {contents}")
     console.print(f"Send the coordinator {_open(state).request_file}")
 
 
@@ -109,13 +110,13 @@ def audit(
     json: Annotated[bool, Option("--json", help="One JSON object per entry.")] = False, state: State = DEFAULT_STATE
 ) -> None:
     """Show what was asked of this site, what left it and what it refused; then verify that record."""
-    from fedwear.terminal import errors
     from fedwear_client.federation.state import open_state
 
     opened = open_state(_open(state).folder)
     for entry in opened.audit.entries():
         console.print(entry.model_dump_json() if json else str(entry))
-    (errors if json else console).print(f"Verified the chain and the signatures of {opened.audit.verify()} entries.")
+    remarks = errors if json else console  # with --json, the output holds nothing but entries
+    remarks.print(f"Verified the chain and the signatures of {opened.audit.verify()} entries.")
 
 
 @app.command()

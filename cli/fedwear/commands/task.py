@@ -27,7 +27,9 @@ def draft_task(
     from fedwear_common.task.task_file import task_toml
 
     chosen = choose_task(task, model)
-    drafted = with_inputs(chosen if epsilon is None else chosen.with_noise(epsilon), as_site(site))
+    if epsilon is not None:
+        chosen = chosen.with_noise(epsilon)
+    drafted = with_inputs(chosen, as_site(site))
     with out.open("x", encoding="utf-8") as file:
         file.write(task_toml(drafted))
     console.print(f"Wrote {out}. It names the site's channels, parameters and categories: read it before sharing it.")

@@ -1,11 +1,12 @@
-"""`fedwear train`."""
+"""`fedwear train` and `fedwear predict`: a wear model at one site."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from fedwear.commands.options import ModelName, ModelOut, SiteFolder, TaskFile
+from fedwear.commands.options import ModelFolder, ModelName, ModelOut, SiteFolder, TaskFile
 from fedwear.terminal import console, progress_bars
 from fedwear_common.errors import Problem, UserError
 
@@ -42,8 +43,9 @@ def train(
     from fedwear.commands import summaries
     from fedwear_client.learning.strategy import LocalStrategy
 
-    if source is None and (freeze or use):
-        raise UserError(Problem("--freeze" if freeze else "--use", "it needs a model to start from", "Add --from."))
+    for flag, is_given in {"--freeze": freeze, "--use": use}.items():
+        if is_given and source is None:
+            raise UserError(Problem(flag, "it needs a model to start from", "Add --from."))
     if source is not None and source.resolve() == out.resolve():
         raise UserError(Problem("--out", "it would replace the model to start from", "Name another folder."))
     data, local = api.as_site(site), LocalStrategy(strategy=strategy, share=share, rule=rule, freeze=freeze)
@@ -56,3 +58,22 @@ def train(
             trained, lines = choice.model, summaries.choice_summary(choice, data, out)
     trained.save(out)
     console.print(*lines, sep="\n")
+
+
+@app.command()
+def predict(
+    model: ModelFolder,
+    site: SiteFolder,
+    out: Annotated[Path, typer.Option(metavar="CSV", help="The file to write the estimates to.")],
+) -> None:
+    """Estimate the wear after every cut, with a 90% interval."""
+    from fedwear import api
+    from fedwear.commands import summaries
+
+    with progress_bars() as progress:
+        estimates = api.predict(model, site, progress=progress)
+    api.write_estimates(estimates, out)
+    for line in summaries.fault_summary(problem for each in estimates for problem in each.problems):
+        console.print(line)
+    statuses = ", ".join(f"{count} {status}" for status, count in Counter(e.status for e in estimates).most_common())
+    console.print(f"Wrote {len(estimates)} estimates to {out}: {statuses}.")

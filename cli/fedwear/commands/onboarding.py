@@ -1,10 +1,14 @@
-"""`fedwear init`."""
+"""`fedwear init` and `fedwear check`: making a site folder, and finding its mistakes."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from fedwear.terminal import console, progress_bars
+from fedwear_common.errors import UserError
 
 app = typer.Typer()
 
@@ -66,12 +70,28 @@ def init(
         columns={key: [heading for each, heading in columns if each == key] for key, _ in columns},
     )
     is_attended = not yes and sys.stdin.isatty()
-    set_up(
-        folder,
-        out or folder,
-        answers,
-        prompt=(lambda question, default: typer.prompt(question, default, prompt_suffix=" ")) if is_attended else None,
-        plot=plot,
-        dry_run=dry_run,
-        open_page=lambda page: is_attended and typer.launch(page.absolute().as_uri()),
-    )
+    prompt = partial(typer.prompt, prompt_suffix=" ") if is_attended else None
+
+    def open_page(page: Path) -> None:
+        if is_attended:
+            typer.launch(page.absolute().as_uri())
+
+    set_up(folder, out or folder, answers, prompt=prompt, plot=plot, dry_run=dry_run, open_page=open_page)
+
+
+@app.command()
+def check(site: Annotated[Path, typer.Argument(help="The site folder.")]) -> None:
+    """Say what a site folder holds, and everything that is wrong with it.
+
+    Mistakes end with exit code 2. Faulty recordings are only named, since training works around them.
+    """
+    from fedwear_client.onboarding.account import account, counted
+    from fedwear_client.onboarding.checkup import check_folder
+
+    with progress_bars() as progress:
+        checkup = check_folder(site, progress=progress)
+    console.print(f"{account(checkup, site)}\n")
+    if checkup.mistakes:
+        console.print(f"{counted(len(checkup.mistakes), 'mistake')} to mend before the folder can be used:")
+        raise UserError(*checkup.mistakes)
+    console.print("No mistakes: the folder can be used.")
