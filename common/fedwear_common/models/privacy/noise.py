@@ -1,16 +1,13 @@
 """The Gaussian mechanism. Each site adds the full noise, drawn from the operating system and never from a seed."""
 
 import os
-import warnings
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
 import numpy as np
 from scipy.special import ndtri
 
 from fedwear_common.arrays import Array, Arrays, Shapes, add_up
 from fedwear_common.models.trainer import Release
-from fedwear_common.task.task import Noise
 
 
 def standard_normal(shape: Sequence[int]) -> Array:
@@ -30,22 +27,3 @@ def noisy_sum(shapes: Shapes, units: Iterable[Arrays], *, bound: float, release:
     total = add_up(shapes, (clipped(unit, bound) for unit in units))
     deviation = bound * release.noise_multiplier
     return {name: values + deviation * standard_normal(values.shape) for name, values in total.items()}
-
-
-def calibrated(noise: Noise, plan: Sequence[Release]) -> tuple[Release, ...]:
-    """The releases of a whole run, their noise scaled alike until together they cost just under the task's epsilon."""
-    scale = _scale(noise.epsilon, noise.delta, tuple(plan))
-    return tuple(Release(each.noise_multiplier * scale, each.sample_rate, each.steps) for each in plan)
-
-
-@lru_cache(maxsize=64)
-def _scale(epsilon: float, delta: float, plan: tuple[Release, ...]) -> float:
-    from opacus.accountants import RDPAccountant
-
-    accountant, low, high = RDPAccountant(), 1e-2, 1e5
-    while high / low > 1.002:
-        middle = (low * high) ** 0.5
-        accountant.history = [(each.noise_multiplier * middle, each.sample_rate, each.steps) for each in plan]
-        with warnings.catch_warnings(action="ignore"):  # about the accountant's orders, far from the solution
-            low, high = (middle, high) if accountant.get_epsilon(delta) > epsilon else (low, middle)
-    return high

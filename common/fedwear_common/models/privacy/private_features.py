@@ -17,8 +17,9 @@ from fedwear_common.models.columns import columns, widths
 from fedwear_common.models.linear.committee import Regression
 from fedwear_common.models.model import Model
 from fedwear_common.models.privacy import noisy_scatter
+from fedwear_common.models.privacy.accounting import calibrated
 from fedwear_common.models.privacy.bounds import public_survey
-from fedwear_common.models.privacy.noise import calibrated, noisy_sum
+from fedwear_common.models.privacy.noise import noisy_sum
 from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.models.trainer import Learner, Predictor, Release, Request, State, Unit
 from fedwear_common.progress import Progress, silent

@@ -23,9 +23,9 @@ from fedwear_common.models.networks.network_learner import (
 )
 from fedwear_common.models.networks.network_trainer import NetworkTrainer
 from fedwear_common.models.privacy import noisy_scatter
+from fedwear_common.models.privacy.accounting import calibrated
 from fedwear_common.models.privacy.bounds import public_survey
 from fedwear_common.models.privacy.dp_sgd import Unit, fit_privately, private_optimiser
-from fedwear_common.models.privacy.noise import calibrated
 from fedwear_common.models.trainer import Learner, Release, Request, State
 from fedwear_common.progress import Progress, silent
 from fedwear_common.task.task import Task
