@@ -6,12 +6,19 @@ BIN := $(VENV)/bin
 
 install: $(VENV)/.installed
 
-$(VENV)/.installed: pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[dev]'
+
+# What a user needs, without torch.
+$(VENV)/.installed-plain: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-demo: install
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev,torch]'
+	touch $@ $(VENV)/.installed-plain
+
+demo: $(VENV)/.installed-plain
 	$(BIN)/fedwear demo
 
 lint: install

@@ -8,7 +8,7 @@
 # `fedwear compose DATASET` writes such a file for any dataset.
 
 x-container: &container
-  image: ${FEDWEAR_IMAGE:-fedwear}
+  image: ${FEDWEAR_IMAGE:-fedwear${FEDWEAR_EXTRA:+-$FEDWEAR_EXTRA}}
   pull_policy: never
   init: true
   read_only: true
@@ -53,6 +53,7 @@ services:
       args:
         BASE_IMAGE: ${FEDWEAR_BASE_IMAGE:-python:3.11-slim-bookworm}
         PACKAGE_SOURCE: ${FEDWEAR_PACKAGE_SOURCE:-}
+        EXTRA: ${FEDWEAR_EXTRA:-}
     command: [provision, /federation]
     network_mode: none
     volumes:

@@ -19,7 +19,7 @@ from fedwear.benchmark.methods import family
 from fedwear.partition import partition
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.site import Site
-from fedwear_common.models.catalogue import model_names
+from fedwear_common.task.known_models import model_names
 from fedwear_common.task.task import Task
 from fedwear_common.task.task_file import load_task
 

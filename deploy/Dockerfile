@@ -6,14 +6,19 @@ ARG BASE_IMAGE=python:3.11-slim-bookworm
 FROM ${BASE_IMAGE} AS dependencies
 # Options that tell pip where packages are, such as "--index-url URL" or "--no-index --find-links /wheels".
 ARG PACKAGE_SOURCE=""
+# Empty, or "torch" to add the extra that the neural networks need.
+ARG EXTRA=""
 ENV PATH=/opt/fedwear/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 COPY deploy/wheels /wheels
 # The CPU build of torch is a tenth of the size of the default one.
 RUN python3 -m venv /opt/fedwear \
- && pip install ${PACKAGE_SOURCE:---index-url https://download.pytorch.org/whl/cpu} torch torchvision
+ && if [ "$EXTRA" = torch ]; then \
+      pip install ${PACKAGE_SOURCE:---index-url https://download.pytorch.org/whl/cpu} torch torchvision; \
+    fi
 COPY pyproject.toml /source/
-RUN python3 -c "import tomllib; print(*tomllib.load(open('/source/pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
-    > /requirements.txt \
+RUN python3 -c "import sys, tomllib; project = tomllib.load(sys.stdin.buffer)['project']; \
+extra = project['optional-dependencies']['$EXTRA'] if '$EXTRA' else []; \
+print(*project['dependencies'], *extra, sep='\n')" < /source/pyproject.toml > /requirements.txt \
  && pip install ${PACKAGE_SOURCE} --requirement /requirements.txt
 
 FROM dependencies AS package

@@ -1,6 +1,9 @@
 """Federated CNC tool-wear models. docs/python-api.md describes the names below; each loads when first used."""
 
+import ast
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -27,37 +30,20 @@ if TYPE_CHECKING:
     from fedwear_common.task.task import Task as Task
     from fedwear_common.task.task_file import load_task as load_task
 
-_HOMES = {
-    "LocalStrategy": "fedwear_client.learning.strategy",
-    "Operation": "fedwear_client.life.plan",
-    "Plan": "fedwear_client.life.plan",
-    "Task": "fedwear_common.task.task",
-    "UserError": "fedwear_common.errors",
-    "adapt": "fedwear.api",
-    "evaluate_life": "fedwear.evaluation.run",
-    "explain_life": "fedwear.api.life",
-    "load_life_model": "fedwear_client.life.model",
-    "load_model": "fedwear_common.models.model",
-    "load_site": "fedwear_common.data.folder.loading",
-    "load_task": "fedwear_common.task.task_file",
-    "predict": "fedwear.api",
-    "predict_life": "fedwear.api.life",
-    "reproduce": "fedwear.papers",
-    "run_benchmark": "fedwear.benchmark",
-    "simulate": "fedwear.api",
-    "suggest": "fedwear.api",
-    "train": "fedwear.api",
-    "train_life": "fedwear.api.life",
-    "write_estimates": "fedwear.api",
-    "write_forecasts": "fedwear.api.life",
-}
+
+@cache
+def _modules() -> dict[str, str]:
+    """The module of each public name. They are read from the `name as name` imports above, which never run."""
+    nodes = ast.walk(ast.parse(Path(__file__).read_bytes()))
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+    return {name.asname: str(each.module) for each in imports for name in each.names if name.asname}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _modules():
         raise AttributeError(f"module 'fedwear' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_modules()[name]), name)
 
 
 def __dir__() -> list[str]:
-    return list(_HOMES)
+    return list(_modules())

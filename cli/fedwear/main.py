@@ -9,6 +9,7 @@ import typer
 
 from fedwear.terminal import errors
 from fedwear_common.errors import UserError
+from fedwear_common.extras import explaining_missing_extra
 
 COMMANDS = {
     "First steps": ("demo", "onboarding"),
@@ -39,7 +40,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # some consoles have no µ
     try:
-        app()
+        with explaining_missing_extra("this command"):
+            app()
     except UserError as error:
         errors.print(str(error))
         sys.exit(2)

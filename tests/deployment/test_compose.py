@@ -107,6 +107,7 @@ def test_a_fresh_clone_provisions_itself_and_trains(engine, clone, tmp_path):
         assert len(volumes) == len(set(volumes)) == 8
         tools = project["site-2"].exec_run("cut -d, -f1 /data/tools.csv").output.decode().split()[1:]
         assert tools == [tool.name for tool in shop.tools if tool.labels["site"] == "plant-2"]
+        assert b"ModuleNotFoundError" in project["site-2"].exec_run(["python3", "-c", "import torch"]).output
         assert project["site-2"].exec_run("touch /data/x").exit_code != 0
         assert json.loads(project["site-2"].exec_run("cat /state/enrolment.json").output)["name"] == "plant-2"
         assert project["proxy"].exec_run("grep -rl PRIVATE /state").output.split() == [b"/state/server.pem"]

@@ -230,7 +230,7 @@ def test_a_written_site_folder_holds_the_same_data(data, name, tmp_path):
 
 
 def test_the_repositorys_compose_file_is_the_one_that_would_be_written():
-    assert (REPOSITORY / "docker-compose.yml").read_text() == render(3, [], dataset=None, source=Path(), task=False)
+    assert (REPOSITORY / "docker-compose.yml").read_text() == render(3, [], dataset=None, source=Path(), task=None)
 
 
 def test_a_compose_file_for_n_sites_provisions_each_with_its_own_tools(shop, tmp_path):
@@ -244,6 +244,14 @@ def test_a_compose_file_for_n_sites_provisions_each_with_its_own_tools(shop, tmp
     assert provision(tmp_path, None) == list(open_coordinator(tmp_path / "coordinator").roster().names)
     shares = [[tool.name for tool in api.as_site(folder).tools] for folder in tmp_path.glob("site-*/data")]
     assert sorted(name for share in shares for name in share) == sorted(t.name for t in api.as_site(dataset).tools)
+
+
+@pytest.mark.parametrize(("model", "extra"), [("features", "${FEDWEAR_EXTRA:-}"), ("sensor-cnn", "torch")])
+def test_a_compose_file_builds_an_image_with_torch_for_a_network(shop, tmp_path, model, extra):
+    write_compose(shop.dataset, tmp_path, Task(model=model), source=REPOSITORY)
+    services = yaml.safe_load((tmp_path / "docker-compose.yml").read_text())["services"]
+    assert services["provision"]["build"]["args"]["EXTRA"] == extra
+    assert {"fedwear-torch" in service["image"] for service in services.values()} == {extra == "torch"}
 
 
 def test_a_compose_file_needs_three_sites(shop, tmp_path):

@@ -14,11 +14,11 @@ from fedwear_common.data.digest import digest
 from fedwear_common.data.export import write_csv
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.models.catalogue import model_names
 from fedwear_common.models.estimate import Estimate, estimate
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import Model, load_model
 from fedwear_common.progress import Progress, silent
+from fedwear_common.task.known_models import model_names, require_packages
 from fedwear_common.task.task import Task
 from fedwear_common.task.task_file import load_task
 
@@ -97,6 +97,13 @@ def write_estimates(estimates: Iterable[Estimate], path: Location) -> None:
 
 
 def choose_task(task: Task | Location | None, model: str | None = None) -> Task:
+    """The task that `--task` and `--model` name together, provided that it can be trained on this machine."""
+    chosen = named_task(task, model)
+    require_packages(chosen.model)
+    return chosen
+
+
+def named_task(task: Task | Location | None, model: str | None = None) -> Task:
     """The task that `--task` and `--model` name together."""
     chosen = Task() if task is None else task if isinstance(task, Task) else load_task(task)
     if model is None:
@@ -115,7 +122,9 @@ def as_site(site: Site | Location) -> Site:
 
 
 def as_model(model: Model | Location) -> Model:
-    return model if isinstance(model, Model) else load_model(model)
+    loaded = model if isinstance(model, Model) else load_model(model)
+    require_packages(loaded.task.model)
+    return loaded
 
 
 def _retuned(own: Task, given: Task) -> Task:

@@ -25,16 +25,21 @@ def compose(
     source: Annotated[Path, Option(help="The fedwear checkout to build the image from.")] = Path(),
 ) -> None:
     """Write a Docker Compose file that federates a dataset's sites, one container each."""
-    from fedwear.api import choose_task
+    from fedwear.api import named_task
     from fedwear.containers.compose import write_compose
+    from fedwear_common.task.known_models import is_built_in_network
 
     checkout = None
     if (source / "deploy" / "Dockerfile").is_file():
         checkout = source
-    names = write_compose(dataset, out, choose_task(task, model), column=partition, count=sites, source=checkout)
+    chosen = named_task(task, model)
+    names = write_compose(dataset, out, chosen, column=partition, count=sites, source=checkout)
     console.print("\n".join(f"Container {service} holds site {name}." for service, name in names.items()))
     if checkout is None:
-        console.print("No checkout was found (--source), so build the image first: `docker compose build` in one.")
+        build = (
+            "FEDWEAR_EXTRA=torch docker compose build" if is_built_in_network(chosen.model) else "docker compose build"
+        )
+        console.print(f"No checkout was found (--source), so build the image first: `{build}` in one.")
     console.print(f"Now run `docker compose up` in {out}")
 
 

@@ -8,6 +8,7 @@ import typer
 from fedwear.commands.options import ModelFolder, SiteFolder
 from fedwear.terminal import console
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.extras import require_torch
 
 app = typer.Typer()
 
@@ -21,6 +22,7 @@ def saliency(
     cut: Annotated[int | None, typer.Option(metavar="N", help="The cut. Without it, the last with a photo.")] = None,
 ) -> None:
     """Show where in a photo the model saw wear."""
+    require_torch("fedwear saliency")
     from fedwear import api
     from fedwear_common.models.networks.saliency import Saliency
     from fedwear_common.storage import write_atomically

@@ -22,11 +22,11 @@ def draft_task(
     ] = None,
 ) -> None:
     """Write a task with every setting, and a site's inputs, for you to edit."""
-    from fedwear.api import as_site, choose_task
+    from fedwear.api import as_site, named_task
     from fedwear_common.models.inputs import with_inputs
     from fedwear_common.task.task_file import task_toml
 
-    chosen = choose_task(task, model)
+    chosen = named_task(task, model)
     if epsilon is not None:
         chosen = chosen.with_noise(epsilon)
     drafted = with_inputs(chosen, as_site(site))

@@ -12,6 +12,7 @@ from fedwear_common.data.folder.writing import files_of
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.storage import write_atomically
+from fedwear_common.task.known_models import is_built_in_network
 from fedwear_common.task.task import Task
 from fedwear_common.task.task_file import task_toml
 
@@ -30,6 +31,11 @@ def split(dataset: Site, column: str, count: int | None) -> list[Site]:
 
 
 def services(count: int) -> list[str]:
+    """The names of the sites' containers.
+
+    >>> services(2)
+    ['site-1', 'site-2']
+    """
     return [f"site-{number}" for number in range(1, count + 1)]
 
 
@@ -49,18 +55,21 @@ def write_compose(
     if outside := [path for path in files_of(whole) if not path.resolve().is_relative_to(dataset)]:
         cause = "lies outside the dataset's folder, where no container can see it"
         raise UserError(Problem(str(outside[0]), cause, "Copy it into the folder."))
-    options = ["--dataset", "/dataset", *(["--sites", str(count)] if count else ["--partition", column])]
-    text = render(len(sites), options, dataset=dataset, source=source and source.resolve(), task=True)
+    how_to_split = ["--sites", str(count)] if count else ["--partition", column]
+    options = ["--dataset", "/dataset", *how_to_split]
+    text = render(len(sites), options, dataset=dataset, source=source and source.resolve(), task=task)
     write_atomically(out / "docker-compose.yml", text.encode())
     write_atomically(out / "task.toml", task_toml(task).encode())
     return dict(zip(services(len(sites)), (site.name for site in sites), strict=True))
 
 
-def render(count: int, options: list[str], *, dataset: Path | None, source: Path | None, task: bool) -> str:
+def render(count: int, options: list[str], *, dataset: Path | None, source: Path | None, task: Task | None) -> str:
+    """The text of a compose file. `options` are those of `fedwear provision`; a network's image has torch."""
+    torch = task is not None and is_built_in_network(task.model)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True, keep_trailing_newline=True
     )
     environment.filters["text"] = lambda value: json.dumps(str(value), ensure_ascii=False).replace("$", "$$")
     return environment.get_template("docker-compose.yml.j2").render(
-        sites=services(count), options=options, dataset=dataset, source=source, task=task, port=PORT
+        sites=services(count), options=options, dataset=dataset, source=source, task=task, torch=torch, port=PORT
     )

@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.extras import require_torch
 from fedwear_common.progress import Progress, silent
 
 PAPERS = {
@@ -14,6 +15,8 @@ PAPERS = {
     "tool-life": "fedwear.papers.tool_life",
 }
 """Each module has `reproduce(dataset, out, effort, *, progress)`, which returns the lines to print."""
+
+_WITH_NETWORKS = ("active-learning", "federated")
 
 
 @dataclass(frozen=True)
@@ -36,5 +39,7 @@ def reproduce(
     """Write report.html and results.json into `out`, and return a summary. Without a dataset, data is simulated."""
     if paper not in PAPERS:
         raise UserError(Problem("PAPER", f"there is no paper named {paper}", f"Choose from {', '.join(PAPERS)}."))
+    if paper in _WITH_NETWORKS:
+        require_torch(f"paper {paper}")
     folder = None if dataset is None else Path(dataset)
     return import_module(PAPERS[paper]).reproduce(folder, Path(out), effort or Effort(), progress=progress)

@@ -13,9 +13,10 @@ from fedwear_client.federation.refusal import RefusalError
 from fedwear_client.learning.strategy import PLAIN, LocalStrategy
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.models.catalogue import model_names
+from fedwear_common.extras import INSTALL_TORCH, has_torch
 from fedwear_common.protocol.roster import MOST_SITES, Roster
 from fedwear_common.settings import Identifier, Settings
+from fedwear_common.task.known_models import model_names, require_packages
 from fedwear_common.task.task import Task
 
 _Sites = Annotated[int, Field(ge=1, le=MOST_SITES)]
@@ -65,9 +66,15 @@ class Policy(Settings):
     def check_model(self, model: str) -> None:
         if model not in self.models:
             raise RefusalError("models", f"The model {model} is not among the `models` in its policy.toml.")
+        try:
+            require_packages(model)
+        except UserError as error:
+            raise RefusalError("install", f"It lacks a package for the {error}") from error
 
     def check_task(self, task: Task) -> None:
         self.check_model(task.model)
+        if self.learning.readings in ("uncertainty", "paper") and not has_torch():
+            raise RefusalError("install", f"The `learning.rule` in its policy.toml needs torch. {INSTALL_TORCH}")
         if not task.privacy.masked and not self.allow_unmasked:
             reason = "The task asks for unmasked contributions, which need `allow_unmasked = true` in its policy.toml."
             raise RefusalError("allow-unmasked", reason)

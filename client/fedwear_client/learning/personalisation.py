@@ -13,6 +13,7 @@ from fedwear_client.learning.pool import Pool
 from fedwear_client.learning.strategy import TRANSFER, LocalStrategy
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.extras import require_torch
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.estimate import Estimator
@@ -82,6 +83,7 @@ def adapt(
 
         return adapt_linear(shared, site, contributed, progress)
 
+    require_torch(f"model {shared.task.model}")
     from fedwear_client.learning.network_transfer import adapt_network
     from fedwear_common.models.networks.network_trainer import NetworkTrainer
 

@@ -11,6 +11,7 @@ from fedwear_client.learning.strategy import LocalStrategy
 from fedwear_client.learning.variance import by_variance
 from fedwear_common.arrays import Array
 from fedwear_common.data.site import Site
+from fedwear_common.extras import require_torch
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.model import Model
 from fedwear_common.progress import Progress, silent
@@ -54,6 +55,7 @@ def choose(
     if strategy.readings == "random":
         return pool.at_random(strategy.share, rng)
 
+    require_torch(f"rule {strategy.rule}")
     from fedwear_client.learning.uncertainty import by_threshold, by_uncertainty
 
     rule = by_threshold if strategy.readings == "paper" else by_uncertainty

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from fedwear_common.settings import Identifier, Label, Settings
 from fedwear_common.task.inputs import Inputs
+from fedwear_common.task.known_models import reads_of
 
 Backbone = Literal["resnet50", "resnet18", "small"]
 
@@ -138,12 +139,13 @@ class Task(Settings):
 
     @property
     def reads_photos(self) -> bool:
-        return self.given_inputs.photos and self.model in ("image", "fusion")
+        """Whether the inputs have photos, and the model reads them."""
+        return self.given_inputs.photos and reads_of(self.model).photos
 
     @property
     def reads_signals(self) -> bool:
-        """Recordings, or a site's own features of them."""
-        return bool(self.given_inputs.channels or self.given_inputs.features) and self.model != "image"
+        """Whether the inputs have recordings or a site's own features of them, and the model reads those."""
+        return bool(self.given_inputs.channels or self.given_inputs.features) and reads_of(self.model).signals
 
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
