@@ -14,10 +14,11 @@ from fedwear_client.onboarding.channel_proposal import (
 )
 from fedwear_client.onboarding.inventory import Inventory, inventory_folder
 from fedwear_client.onboarding.log_proposal import propose_log
-from fedwear_client.onboarding.naming import Key, place_files
+from fedwear_client.onboarding.naming import place_files
 from fedwear_client.onboarding.questions import Answers, Interview
 from fedwear_client.onboarding.site_toml import site_toml
 from fedwear_common.data.export import csv_bytes
+from fedwear_common.data.file_names import CutKey
 from fedwear_common.data.folder.books import CUTS_FILE
 from fedwear_common.data.folder.fields import STANDARD_NAMES
 from fedwear_common.data.folder.loading import Findings, read_with
@@ -146,9 +147,9 @@ def _list_of_cuts(
     """Rows below a header, for the files that the logs do not name themselves."""
     findings = read_with(out, settings)
     site = findings.site
-    logged = {(tool.name, cut.number) for tool, cut in site.cuts()}
+    logged = {CutKey(tool.name, cut.number) for tool, cut in site.cuts()}
     named = {os.path.abspath(cut.recording.path) for _, cut in site.cuts() if cut.recording}  # noqa: PTH100
-    columns: dict[str, dict[Key, Path]] = {}
+    columns: dict[str, dict[CutKey, Path]] = {}
     if named:
         left_out = [path for path in recordings if os.path.abspath(path) not in named]  # noqa: PTH100
     else:
@@ -164,7 +165,7 @@ def _list_of_cuts(
     if not any(cut.photo for _, cut in site.cuts()):
         columns["photo"] = {key: path for path, key in place_files(folder, photos, known).items() if key in known}
     columns = {name: paths for name, paths in columns.items() if paths}
-    listed = sorted({key for paths in columns.values() for key in paths}, key=lambda k: (natural_key(k[0]), k[1]))
+    listed = sorted({key for paths in columns.values() for key in paths}, key=lambda k: (natural_key(k.tool), k.cut))
     rows = [
         (*map(str, key), *(_from(out, paths[key]) if key in paths else "" for paths in columns.values()))
         for key in listed
@@ -173,7 +174,7 @@ def _list_of_cuts(
 
 
 def _mismatch(
-    keys: Mapping[Path, Key], logged: set[Key], logs: Sequence[WearLog], paths: Sequence[Path], *, is_told: bool
+    keys: Mapping[Path, CutKey], logged: set[CutKey], logs: Sequence[WearLog], paths: Sequence[Path], *, is_told: bool
 ) -> Problem | None:
     """A reading put beside the wrong recording would spoil a model without a sign. A pattern is taken at its word."""
     remedy = "Say how the names are built, like --pattern '{tool}_cut{cut}'. Without {cut}, files are counted from 1."
@@ -182,7 +183,7 @@ def _mismatch(
     recorded = set(keys.values())
     both = {tool for tool, _ in recorded} & {tool for tool, _ in logged}
     apart = both - {tool for tool, _ in recorded & logged}
-    if logged and not is_told and (stray := [path for path, key in keys.items() if key[0] in apart or not both]):
+    if logged and not is_told and (stray := [path for path, key in keys.items() if key.tool in apart or not both]):
         tool, cut = keys[stray[0]]
         tools = listing(sorted({name for name, _ in logged}, key=natural_key), 6)
         cause = f"looks like cut {cut} of tool {tool!r}, but the wear log (tools {tools}) has none of that tool's cuts"

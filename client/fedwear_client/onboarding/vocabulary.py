@@ -2,12 +2,12 @@
 
 import re
 
+from fedwear_common.data.file_names import CUT_WORDS
 from fedwear_common.data.names import name_key, split_suffix
 from fedwear_common.data.site import ChannelKind
 from fedwear_common.data.tables.table import Heading
 from fedwear_common.data.units import quantity_of
 
-CUT_WORDS = "cut|pass|run|cycle|part|schnitt|zyklus|durchgang|lauf|versuch|messung|bauteil|teil"
 TOOL_WORDS = "tool|cutter|insert|case|werkzeug|wkz|wz|fräser|fraeser|wsp"
 WEAR_WORDS = "(flank|tool|freiflächen|freiflaechen|werkzeug)?(wear|verschleiss)(land|width|marken?)?(breite)?"
 _NUMBER = "(nr|no|num|number|nummer|id|index|name)?"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from fedwear_client.sources.naming import Named, read_name
+from fedwear_client.sources.naming import Named, NameReader
 from fedwear_client.store import files, recordings
 from fedwear_client.store.cuts import CutFacts, note_cut
 from fedwear_client.store.entries import ToolEntry
@@ -16,9 +16,12 @@ from fedwear_client.store.refusals import NotFoundError, TooLargeError
 from fedwear_client.store.tool_log import ToolLog
 from fedwear_client.store.tools import NewTool, start_tool
 from fedwear_common.data import limits
+from fedwear_common.data.file_names import CutKey
 from fedwear_common.data.formats.catalogue import SUFFIXES
 from fedwear_common.data.names import shown
+from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.settings import first_cause
 
 NOTE, NOTE_BYTES = ".json", 100_000
 _LIMITS = (
@@ -28,13 +31,24 @@ _LIMITS = (
 )
 
 
-def take_in(book: Logbook, inbox: Path, path: Path, stamp: str) -> Taken:
+class SiteNames:
+    """The readers of delivered names for a site folder, whose photos may be named unlike its recordings."""
+
+    def __init__(self, site: Site) -> None:
+        cuts = [(cut, CutKey(tool.name, cut.number)) for tool, cut in site.cuts()]
+        self.recordings = NameReader({cut.recording.path: key for cut, key in cuts if cut.recording})
+        self.photos = NameReader({cut.photo: key for cut, key in cuts if cut.photo})
+
+
+def take_in(book: Logbook, names: SiteNames, inbox: Path, path: Path, stamp: str) -> Taken:
+    """Enter a file of the watched folder in the logbook, under the tool and cut that its name gives."""
     name, suffix = path.relative_to(inbox).as_posix(), path.suffix.lower()
     if suffix not in _LIMITS:
         raise UserError(Problem(name, "it is no recording, photo or note", f"Known are {', '.join(_LIMITS)}."))
     if (status := path.stat()).st_size > _LIMITS[suffix]:
         raise TooLargeError(name, _LIMITS[suffix])
-    named = read_name(Path(name), lambda tool: book.named(tool) is not None)
+    reader = names.photos if suffix in recordings.PHOTO_SUFFIXES else names.recordings
+    named = reader.read(Path(name), [each.name for each in book.tool_logs.values()], needs_cut=suffix == NOTE)
     tool_log = _tool_log(book, named, name, datetime.fromtimestamp(status.st_mtime, UTC))
     with files.draft_of(book.folder, name) as draft:
         _copy(path, draft)
@@ -97,5 +111,5 @@ def _note(draft: Path, named: Named) -> CutFacts:
     try:
         return CutFacts.model_validate_json(draft.read_text(encoding="utf-8-sig", errors="replace"))
     except ValidationError as error:
-        first, remedy = error.errors()[0], f"A note is a JSON object with any of {', '.join(CutFacts.model_fields)}."
-        raise UserError(Problem(", ".join(map(str, (draft, *first["loc"][:2]))), first["msg"], remedy)) from error
+        remedy = f"A note is a JSON object with any of {', '.join(CutFacts.model_fields)}."
+        raise UserError(Problem(str(draft), first_cause(error), remedy)) from error

@@ -15,7 +15,7 @@ import watchfiles
 from sqlalchemy import select
 from sqlalchemy.dialects.sqlite import insert
 
-from fedwear_client.sources.intake import NOTE, take_in
+from fedwear_client.sources.intake import NOTE, SiteNames, take_in
 from fedwear_client.store.database import DELIVERIES, now
 from fedwear_client.store.logbook import Logbook
 from fedwear_client.store.refusals import ClashError, NotFoundError
@@ -63,7 +63,11 @@ class Watcher:
         self._resting: dict[Path, tuple[str, float]] = {}
         self._retried: set[str] = set(self._troubled)
         self._next_scan_s, self._seen_entries = 0.0, book.entries
-        self._filed, self._listed = book.filed, set(files_of(book.filed))
+        self._note_site_folder()
+
+    def _note_site_folder(self) -> None:
+        self._filed = self._book.filed
+        self._listed, self._names = set(files_of(self._filed)), SiteNames(self._filed)
 
     def latest(self, count: int) -> list[Delivery]:
         return list(self._known.values())[-count:][::-1]
@@ -116,7 +120,7 @@ class Watcher:
     def _scan(self) -> None:
         began_s = time.monotonic()
         if self._filed is not self._book.filed:
-            self._filed, self._listed = self._book.filed, set(files_of(self._book.filed))
+            self._note_site_folder()
             self._retried |= set(self._troubled)
         if self._seen_entries != (entries := self._book.entries):
             self._seen_entries = entries
@@ -142,7 +146,7 @@ class Watcher:
         name = self._name(path)
         outcome: Outcome
         try:
-            taken = take_in(self._book, self.folder, path, stamp)
+            taken = take_in(self._book, self._names, self.folder, path, stamp)
             outcome = "duplicate" if taken.outcome == "duplicate" else "taken"
             message = f"{_SAID[taken.outcome]} cut {taken.cut} of {taken.tool}."
         except FileNotFoundError:

@@ -1,14 +1,13 @@
 """The watched folder."""
 
 import shutil
-from pathlib import PurePath
 
 import pandas as pd
 import pytest
 
-from fedwear_client.sources.naming import Named, read_name
+from fedwear_client.onboarding.proposal import inventory_for, propose
+from fedwear_client.onboarding.questions import Answers, Interview
 from fedwear_common.data.folder.loading import load_site
-from fedwear_common.errors import UserError
 from tests.client.service.harness import serve
 from tests.waiting import eventually
 
@@ -20,25 +19,6 @@ def recordings(shop):
 
 def outcome(service, name):
     return eventually(lambda: next((e for e in service.get("/inbox")["latest"] if e["path"] == name), None))
-
-
-@pytest.mark.parametrize(
-    ("name", "named"),
-    [
-        ("T12_5.csv", Named("T12", 5)),
-        ("T12/cut-005.csv", Named("T12", 5)),
-        ("T12_5 - Copy (2).csv", Named("T12", 5)),
-        ("T12 2030-01-31 1200.csv", Named("T12", None)),
-        ("T12_2_001.csv", Named("T12_2", 1)),
-    ],
-)
-def test_a_name_says_tool_and_cut(name, named):
-    assert read_name(PurePath(name), lambda tool: tool == "T12") == named
-
-
-def test_a_name_without_a_tool_is_refused():
-    with pytest.raises(UserError, match="that of no tool"):
-        read_name(PurePath("scan.csv"), lambda tool: tool == "T12")
 
 
 def test_a_file_counts_once_if_delivered_twice_or_seen_after_a_restart(shop, recordings, tmp_path):
@@ -82,3 +62,16 @@ def test_a_file_waits_for_its_tool(service, recordings):
     assert outcome(service, "late_7.parquet")["outcome"] == "waiting"
     service.call("POST", "/tools", {"name": "late"})
     assert eventually(lambda: service.cuts("late"))[0]["cut"] == 7
+
+
+def test_files_named_like_those_that_init_placed_join_their_tools(recordings, tmp_path):
+    (folder := tmp_path / "site").mkdir()
+    for name, recording in zip(("T1_001", "T1_002", "T2_001"), recordings, strict=False):
+        shutil.copy(recording, folder / f"force_{name}.parquet")
+    answers = Answers(sample_rate_hz="1000")
+    propose(folder, folder, inventory_for(folder, folder, answers), answers, Interview()).write()
+    with serve(folder, tmp_path / "state") as service:
+        for name, recording in (("force_T1_005.parquet", recordings[3]), ("force_T3_001.parquet", recordings[4])):
+            shutil.copy(recording, service.inbox / name)
+        assert outcome(service, "force_T1_005.parquet")["message"] == "Taken in as cut 5 of T1."
+        assert outcome(service, "force_T3_001.parquet")["message"] == "Taken in as cut 1 of T3."
