@@ -11,7 +11,7 @@ from fedwear_client.learning.suggestions import Suggestion
 from fedwear_client.learning.training import train_locally
 from fedwear_client.store.snapshot import load_snapshot
 from fedwear_common.data.digest import digest
-from fedwear_common.data.export import write_csv
+from fedwear_common.data.export import write_own_csv
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.estimate import Estimate, estimate
@@ -87,13 +87,9 @@ def predict(model: Model | Location, site: Site | Location, *, progress: Progres
 
 def write_estimates(estimates: Iterable[Estimate], path: Location) -> None:
     """Write the CSV file of `fedwear predict`. It replaces earlier estimates, but no other file."""
-    path, columns = Path(path), ("tool", "cut", "wear_um", "low_um", "high_um", "status")
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as file:
-            if b"low_um" not in file.readline(1000):
-                raise UserError(Problem(str(path), "exists, and does not hold estimates", "Choose another name."))
+    columns = ("tool", "cut", "wear_um", "low_um", "high_um", "status")
     rows = ((e.tool, e.cut, *(round(um, 2) for um in (e.wear_um, e.low_um, e.high_um)), e.status) for e in estimates)
-    write_csv(path, columns, rows)
+    write_own_csv(Path(path), columns, rows, holding="estimates")
 
 
 def choose_task(task: Task | Location | None, model: str | None = None) -> Task:

@@ -13,7 +13,7 @@ from fedwear_client.life.model import LifeModel, load_life_model
 from fedwear_client.life.plan import Plan, Values
 from fedwear_client.life.plan_file import read_plan
 from fedwear_common.data.digest import digest
-from fedwear_common.data.export import write_csv
+from fedwear_common.data.export import write_own_csv
 from fedwear_common.data.names import did_you_mean, listing, shown
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.errors import Problem, UserError
@@ -77,12 +77,7 @@ def explain_life(model: LifeModel | Location, site: Site | Location, tool: str, 
 
 def write_forecasts(forecasts: Iterable[Forecast], path: Location) -> None:
     """Write the CSV file of `fedwear life predict`. It replaces earlier forecasts, but no other file."""
-    path = Path(path)
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as file:
-            if b"remaining_min" not in file.readline(1000):
-                raise UserError(Problem(str(path), "exists, and does not hold forecasts", "Choose another name."))
-    write_csv(path, COLUMNS, map(_row, forecasts))
+    write_own_csv(Path(path), COLUMNS, map(_row, forecasts), holding="forecasts")
 
 
 def as_life_model(model: LifeModel | Location) -> LifeModel:

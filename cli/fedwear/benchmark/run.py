@@ -32,7 +32,6 @@ from fedwear_common.web.folder import PREDICTIONS, make_room, write_report
 
 COLUMNS = ["method", "seed", "tool", "cut", "measured_um", "wear_um", "low_um", "high_um"]
 MORE_COLUMNS = ["task", "site", "wear_type", "status"]
-MARK = "comparisons"
 LIBRARIES = ("fedwear", "flwr", "numpy", "scipy", "pywavelets", "torch")
 
 Attempts = Mapping[Entrant, Sequence[tuple[int, Attempt]]]
@@ -55,7 +54,7 @@ class Benchmark:
     def save(self, folder: Location) -> None:
         """Write results.json, predictions.csv and report.html."""
         folder = Path(folder)
-        make_room(folder, MARK)
+        make_room(folder, BenchmarkResults)
         write_report(folder, self.results, report_html(self.dataset, self.results, self.estimates))
         write_csv(folder / PREDICTIONS, COLUMNS + MORE_COLUMNS, self.predictions.itertuples(index=False))
 
@@ -83,7 +82,7 @@ def run_benchmark(
     plan = make_plan(dataset, chosen, methods=methods, column=partition, readings_every=readings_every, seeds=seeds)
     asked = choose_studies(studies)
     if out is not None:
-        make_room(Path(out), MARK)
+        make_room(Path(out), BenchmarkResults)
     journal = Journal(None if out is None else Path(out), digest(dataset), partition, readings_every)
     with threadpool_limits(1, "blas"):  # the matrices are small, and on a busy machine more threads only wait
         attempts = _attempt_all(plan, journal, progress)

@@ -49,6 +49,7 @@ class Evaluation:
         rows, unit = self.forecasts.round(4), self.results.unit
         ages = {each: {f"{name}_{each}": rows[own] for own, name in _AGES.items()} for each in ("min", "cuts")}
         table = rows[["method", "tool", "cut"]].assign(**dict.fromkeys(ages["min"]) | ages[unit], seed=rows["seed"])
+        make_room(Path(folder), LifeResults)
         write_report(Path(folder), self.results, report_html(self.results, self.forecasts))
         write_csv(Path(folder, PREDICTIONS), list(table.columns), table.itertuples(index=False))
 
@@ -68,7 +69,7 @@ def evaluate_life(
     site, chosen, given = as_site(site), choose_task(task), None if source is None else as_model(source)
     folds, budget_s = folds_of(site), Budget(budget_s).seconds
     if out is not None:
-        make_room(Path(out), "alpha_lambda")
+        make_room(Path(out), LifeResults)
     (evaluation,) = evaluations(
         site, folds, [readings_every], budget_s=budget_s, seeds=seeds, task=chosen, source=given, progress=progress
     )

@@ -1,5 +1,6 @@
 """A report's folder. An earlier report of the same kind may be replaced, but no other file."""
 
+import json
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -10,10 +11,13 @@ from fedwear_common.storage import write_atomically
 RESULTS, PREDICTIONS, REPORT = "results.json", "predictions.csv", "report.html"
 
 
-def make_room(folder: Path, mark: str) -> None:
-    """Call it before the work: a wrong path should not cost hours. `mark` is a name or value in such results only."""
+def make_room(folder: Path, kind: type[BaseModel]) -> None:
+    """Make the folder for a report with results of this `kind`, or refuse one in which other files would be replaced.
+
+    Call it before the work: a wrong path should not cost hours.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    if (folder / RESULTS).is_file() and f'"{mark}"'.encode() in (folder / RESULTS).read_bytes():
+    if _holds(folder / RESULTS, kind):
         return
     if taken := [name for name in (RESULTS, PREDICTIONS, REPORT) if (folder / name).exists()]:
         cause = f"it holds {', '.join(taken)}, but no earlier report of this kind"
@@ -21,5 +25,16 @@ def make_room(folder: Path, mark: str) -> None:
 
 
 def write_report(folder: Path, results: BaseModel, html: str) -> None:
+    """Write the results as JSON, and the page beside them."""
     write_atomically(folder / RESULTS, results.model_dump_json(indent=2).encode())
     write_atomically(folder / REPORT, html.encode())
+
+
+def _holds(path: Path, kind: type[BaseModel]) -> bool:
+    """Whether a file is a JSON object with every key that `kind` needs, and with none that it does not know."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return False
+    needed = {name for name, field in kind.model_fields.items() if field.is_required()}
+    return isinstance(content, dict) and needed <= content.keys() <= kind.model_fields.keys()

@@ -25,7 +25,7 @@ def reproduce(dataset: Path | None, out: Path, effort: Effort, *, progress: Prog
     """`dataset` is company B. Company A is generated anew for each seed, and its first is left in `out`."""
     site_b = load_site(dataset) if dataset else None
     rows_b = LabelledForces.of(site_b, REPEATS) if site_b else None
-    make_room(out, "active-learning")
+    make_room(out, ActiveLearningResults)
     training, seeds = load_task("paper-force").training, effort.seeds or SEEDS
     training = training.model_copy(update={"rounds": effort.epochs or training.rounds})
     results = ActiveLearningResults(

@@ -35,7 +35,7 @@ TITLES = {
 
 
 def reproduce(dataset: Path | None, out: Path, effort: Effort, *, progress: Progress) -> list[str]:
-    make_room(out, "federated-tool-wear")
+    make_room(out, FederatedPaperResults)
     if dataset:
         return _reproduce(load_site(dataset), out, effort, progress)
     with tempfile.TemporaryDirectory() as scratch:

@@ -25,7 +25,7 @@ def reproduce(dataset: Path | None, out: Path, effort: Effort, *, progress: Prog
     """Without a dataset, the simulated die shop is written into `out` and left there."""
     if effort.epochs:
         raise UserError(Problem("--epochs", "this paper's training is bounded by time", "Use --budget."))
-    make_room(out, "tool-life")
+    make_room(out, ToolLifePaperResults)
     if dataset is None and not (out / SHOP / "site.toml").is_file():
         write_pocket_shop(out / SHOP, progress=progress)
     site, budget_s = load_site(dataset or out / SHOP), effort.budget_s or DEFAULT_S
