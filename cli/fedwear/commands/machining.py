@@ -60,8 +60,8 @@ def nc(
     block_delete: Annotated[bool, typer.Option("--block-delete", help="Skip blocks that start with /.")] = False,
 ) -> None:
     """Cutting time, path, parameters and removed volume for each tool of an NC program."""
-    from fedwear_client.machining.nc.options import setup_from_options
     from fedwear_client.machining.nc.program import read_program
+    from fedwear_client.machining.nc.setup import setup_from_options
     from fedwear_client.machining.nc.summary import summarise
 
     setup = setup_from_options(

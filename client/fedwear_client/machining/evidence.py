@@ -15,8 +15,9 @@ from fedwear_client.machining.nc.summary import ToolUse, summarise, tool_name
 from fedwear_client.machining.stock.shapes import Cutter, ShapeError, Stock
 from fedwear_client.machining.vibration.analysis import Analysis, analyse, vibration_of
 from fedwear_client.machining.vibration.edges import Detection
-from fedwear_client.machining.vibration.stft import HIGHEST_HZ, Array, Stft
+from fedwear_client.machining.vibration.stft import HIGHEST_HZ, Stft
 from fedwear_client.machining.vibration.volume import volumes_from_positions
+from fedwear_common.arrays import Array
 from fedwear_common.cache import cache_key, cached
 from fedwear_common.data.site import Cut, Site, Source, Tool
 from fedwear_common.data.units import factor
@@ -31,8 +32,9 @@ _BANDS = 24
 
 @dataclass(frozen=True)
 class Evidence:
-    """Each value is None where the site lacks the means. `problems` says why a file that is there gave nothing.
+    """What one cut's NC program and vibration say about it.
 
+    Each value is None where the site lacks the means. `problems` says why a file that is there gave nothing.
     `spectra` holds each sound vibration channel's mean power density per band while the tool cuts: in (m/s²)²/Hz, or
     the square of its own unit, and NaN above its Nyquist frequency.
     `recorded_min` is the cutting time within the recording, which may be only an excerpt of the cut.
@@ -59,7 +61,7 @@ def band_edges_for(site: Site) -> tuple[float, ...]:
 def gather_evidence(
     site: Site, band_edges_hz: Sequence[float] | None = None, *, progress: Progress = silent
 ) -> dict[tuple[str, int], Evidence]:
-    """For every cut, by the name of its tool and its number. To apply a model, give the bands that it learned from."""
+    """The evidence of every cut, by tool name and cut number. To apply a model, give the bands that it learned from."""
     edges_hz = band_edges_for(site) if band_edges_hz is None else tuple(band_edges_hz)
     cuts, gathered = list(site.cuts()), {}
     for done, (tool, cut) in enumerate(cuts, start=1):
@@ -74,15 +76,16 @@ def programmed_use(program: Path, tool: Tool) -> ToolUse:
     In a program of several tools it is the T number in its `tool_number` column, or else the one that is its name.
     """
     facts = ToolData(tool.diameter_mm, tool.teeth, tool.corner_radius_mm)
-    number = tool.labels.get("tool_number", tool.name).strip().upper().removeprefix("T")
+    digits = tool.labels.get("tool_number", tool.name).strip().upper().removeprefix("T")
+    number = int(digits) if digits.isdecimal() else None
     is_stated = "tool_number" in tool.labels
 
     def compute() -> Array:
-        use = _use_in(read_program(program), facts, int(number) if number.isdecimal() else None, is_stated=is_stated)
+        use = _use_in(read_program(program), facts, number, is_stated=is_stated)
         return np.frombuffer(json.dumps(asdict(use)).encode(), dtype=np.uint8)
 
     try:
-        key = cache_key(program, "tool use", VERSION, astuple(facts), number if number.isdecimal() else None, is_stated)
+        key = cache_key(program, "tool use", VERSION, astuple(facts), number, is_stated)
         return ToolUse(**json.loads(cached(key, compute).tobytes()))
     except OSError as error:
         raise UserError(Problem(str(program), f"cannot be read: {error.strerror}", "Check the path.")) from error
@@ -94,9 +97,8 @@ def _use_in(program: Program, facts: ToolData, number: int | None, *, is_stated:
     if tools == [None] or (len(tools) == 1 and not is_stated):
         number = tools[0]
     elif number is None or number not in tools:
-        cause = (
-            f"the program cuts with {', '.join(map(tool_name, tools)) or 'no tool'}, and none is known to be this one"
-        )
+        names = ", ".join(map(tool_name, tools)) or "no tool"
+        cause = f"the program cuts with {names}, and none is known to be this one"
         raise UserError(Problem(str(program.path), cause, "Give its T number in a `tool_number` column of cuts.csv."))
     stock = program.setup.stock
     # A program that names no stock, and mills only below Z0, follows the custom of setting Z0 on the top.
@@ -114,13 +116,14 @@ def _evidence(tool: Tool, cut: Cut, edges_hz: tuple[float, ...]) -> Evidence:
     if cut.program:
         try:
             use = programmed_use(cut.program, tool)
-            volume_mm3 = use.removed_volume_mm3 or None
-            found = Evidence(programmed=use, volume_mm3=volume_mm3, volume_from="program" if volume_mm3 else None)
+            found = Evidence(programmed=use)
+            if use.removed_volume_mm3:
+                found = replace(found, volume_mm3=use.removed_volume_mm3, volume_from="program")
         except UserError as error:
             problems += error.problems
     if cut.recording and vibration_of(cut.recording.channels):
         try:
-            found = _with_vibration(found, cut.recording, _cutter(tool) if found.volume_mm3 is None else None, edges_hz)
+            found = _with_vibration(found, cut.recording, tool, edges_hz)
         except UserError as error:
             problems += error.problems
     return replace(found, problems=tuple(problems))
@@ -133,7 +136,10 @@ def _cutter(tool: Tool) -> Cutter | None:
         return None
 
 
-def _with_vibration(found: Evidence, source: Source, cutter: Cutter | None, edges_hz: tuple[float, ...]) -> Evidence:
+def _with_vibration(found: Evidence, source: Source, tool: Tool, edges_hz: tuple[float, ...]) -> Evidence:
+    """Add the spectra, and the volume along the spindle's path unless the program gave one."""
+    cutter = _cutter(tool) if found.volume_mm3 is None else None
+
     def compute() -> Array:
         analysis = analyse(source, Detection(is_one_cut=True), with_positions=cutter is not None)
         volumes = volumes_from_positions(analysis, cutter) if cutter else None
@@ -148,7 +154,9 @@ def _with_vibration(found: Evidence, source: Source, cutter: Cutter | None, edge
     }
     if spectra:
         found = replace(found, spectra=spectra, recorded_min=recorded_min)
-    return replace(found, volume_mm3=volume_mm3, volume_from="positions") if volume_mm3 > 0 else found
+    if volume_mm3 > 0:
+        found = replace(found, volume_mm3=volume_mm3, volume_from="positions")
+    return found
 
 
 def _bands(analysis: Analysis, edges_hz: tuple[float, ...]) -> Array:
@@ -158,9 +166,7 @@ def _bands(analysis: Analysis, edges_hz: tuple[float, ...]) -> Array:
     density = np.ma.filled(np.ma.average(densities, axis=0, weights=weights), np.nan)
     centres_hz, edges = analysis.frequencies_hz, np.array(edges_hz)
     half_bin_hz = centres_hz[1] / 2
-    tops, bottoms = (
-        np.minimum(edges[1:, None], centres_hz + half_bin_hz),
-        np.maximum(edges[:-1, None], centres_hz - half_bin_hz),
-    )
+    tops = np.minimum(edges[1:, None], centres_hz + half_bin_hz)
+    bottoms = np.maximum(edges[:-1, None], centres_hz - half_bin_hz)
     shares = np.maximum(tops - bottoms, 0) / np.diff(edges)[:, None]  # of each band, that each bin covers
     return np.where(edges[1:] <= centres_hz[-1] + 2 * half_bin_hz, density @ shares.T, np.nan)

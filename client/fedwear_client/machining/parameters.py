@@ -10,7 +10,10 @@ from fedwear_common.data.names import name_key
 
 @dataclass(frozen=True)
 class Role:
-    """`exponent` is what Taylor's extended equation usually gives carbide: wear's pace goes with this power."""
+    """What a parameter is to Taylor's extended equation, in which the pace of wear goes with speedᵃ · feedᵇ · depthᶜ.
+
+    `exponent` is the role's usual power for carbide, and `prior_sd` the standard deviation of the prior around it.
+    """
 
     name: str
     exponent: float
@@ -45,6 +48,11 @@ _ROLES = (
 
 
 def role_of(parameter: str) -> Role | None:
+    """The role that a parameter's name tells, if any.
+
+    >>> role_of("Feed (in/rev)").name, role_of("coolant")
+    ('feed', None)
+    """
     return next((role for pattern, role in _ROLES if re.fullmatch(pattern, name_key(parameter))), None)
 
 

@@ -1,22 +1,24 @@
-"""A block whose variables have been replaced by their values."""
+"""Blocks with their variables resolved, and which of their G and M codes are understood, ignored or refused."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from fedwear_client.machining.nc.expressions import Lookup
-from fedwear_client.machining.nc.faults import MAX_WORD_VALUE, BlockError
+from fedwear_client.machining.nc.faults import MAX_WORD_VALUE, POST_WITHOUT, BlockError, Notes
 from fedwear_client.machining.nc.syntax import Words
 
 
 @dataclass(frozen=True, slots=True)
 class Block:
+    """One block as the control gets it: its G and M codes, and its other words by their letter."""
+
     line: int
     g: tuple[float, ...]
     m: tuple[float, ...]
     words: Mapping[str, float]
 
     def whole(self, letter: str, default: int | None = None) -> int:
-        """A word that counts or names something."""
+        """The value of a word that counts or names something, such as P, L or T."""
         value = self.words.get(letter, default)
         if value is None:
             raise BlockError(f"the block lacks its {letter} word")
@@ -26,6 +28,7 @@ class Block:
 
 
 def resolve(line: int, statement: Words, lookup: Lookup) -> Block:
+    """The block that a statement gives with the variables' present values. A word with a vacant value is dropped."""
     g: list[float] = []
     m: list[float] = []
     words: dict[str, float] = {}
@@ -37,10 +40,69 @@ def resolve(line: int, statement: Words, lookup: Lookup) -> Block:
             raise BlockError(f"the value of {letter} has more than eight digits")
         if letter == "G":
             g.append(round(value, 3))
-        elif letter == "M" and 65 not in g:  # in a macro call, M is an argument
+        elif letter == "M" and MACRO_CALL not in g:  # in a macro call, M is an argument
             m.append(value)
         elif letter in words:
             raise BlockError(f"the block has two {letter} words", "Put each block on its own line.")
         else:
             words[letter] = value
     return Block(line, tuple(g), tuple(m), words)
+
+
+MACRO_CALL = 65
+MOTIONS = frozenset({0, 1, 2, 3})
+CYCLES = frozenset({73, 74, 76, 81, 82, 83, 84, 84.2, 84.3, 85, 86, 89})
+WORK_OFFSETS = frozenset({54, 54.1, 55, 56, 57, 58, 59, 154})
+ONE_SHOT = frozenset({4, 10, 28, 30, 52, 53, 92})
+"""Codes that take the block's coordinates for themselves."""
+
+SMOOTHING = frozenset({5, 5.1, 8, 61.1, 64, 103, 187})
+"""Look-ahead and tolerance settings, whose P, Q, R and E words say nothing about the path."""
+
+_MODES = {17, 18, 19, 20, 21, 40, 41, 42, 80, 90, 90.1, 91, 91.1, 93, 94, 95, 98, 99}
+# Tool length offsets put the tip on the programmed point. The rest are exact stops, and cancel what is never on.
+_WITHOUT_EFFECT = {9, 11, 15, 23, 43, 44, 49, 50, 50.1, 61, 62, 63, 67, 69, 97}
+_KNOWN_G = MOTIONS | CYCLES | WORK_OFFSETS | ONE_SHOT | SMOOTHING | _MODES | _WITHOUT_EFFECT
+_KNOWN_M = {*range(12), 13, 14, 19, 29, 30, 48, 49, 88, 89, 97, 98, 99}
+_EXTERNAL_CALL = 198
+_NAMES = {
+    6.2: "NURBS",
+    7.1: "cylindrical interpolation",
+    12: "circular pocket",
+    12.1: "polar interpolation",
+    13: "circular pocket",
+    16: "polar coordinates",
+    31: "probing",
+    32: "thread cutting",
+    33: "thread cutting",
+    43.4: "tool centre point control",
+    43.5: "tool centre point control",
+    47: "engraving",
+    51: "scaling",
+    51.1: "mirroring",
+    66: "modal macro call",
+    68: "coordinate rotation",
+    68.2: "tilted working plane",
+    70: "a turning cycle, a bolt circle or inches, depending on the control",
+    71: "a turning cycle, a bolt arc or millimetres, depending on the control",
+    87: "back boring",
+    88: "boring with manual return",
+    96: "constant surface speed, for turning",
+    150: "pocket cycle",
+}
+
+
+def unsupported(blocks: Iterable[Block], notes: Notes) -> list[BlockError]:
+    """Every code that would change the result, each with the first line that runs it."""
+    found: dict[str, int] = {}
+    for block in blocks:
+        for code in block.g:
+            if code not in _KNOWN_G:
+                meaning = f" ({_NAMES[code]})" if code in _NAMES else ""
+                found.setdefault(f"G{code:g}{meaning}", block.line)
+        for code in block.m:
+            if code == _EXTERNAL_CALL:
+                found.setdefault("M198 (call of an external subprogram)", block.line)
+            elif code not in _KNOWN_M:
+                notes.add(block.line, f"M{code:g} is the machine builder's own, and is taken to move nothing")
+    return [BlockError(f"{name} is not supported", POST_WITHOUT, line) for name, line in found.items()]

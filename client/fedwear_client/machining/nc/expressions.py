@@ -1,4 +1,4 @@
-"""The expressions of Fanuc's custom macros, compiled to functions of the variables."""
+"""The expressions of Fanuc's custom macros, compiled to functions, and the variables that they read."""
 
 import math
 import operator
@@ -18,7 +18,11 @@ NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
 
 
 def nearest(value: float) -> int:
-    """Halves go away from zero, as on the control, where Python's `round` takes the even neighbour."""
+    """The nearest whole number. Halves go away from zero, as on the control, and unlike Python's `round`.
+
+    >>> nearest(2.5), nearest(-2.5)
+    (3, -3)
+    """
     return int(math.copysign(math.floor(abs(value) + 0.5), value))
 
 
@@ -37,6 +41,7 @@ FUNCTIONS: Mapping[str, Callable[[float], float]] = {
     "FIX": math.trunc,
     "FUP": lambda value: math.copysign(math.ceil(abs(value)), value),
 }
+_MOST_ARGUMENTS = {"ATAN": 2}
 PRODUCTS: Operations = {
     "*": operator.mul,
     "/": operator.truediv,
@@ -72,21 +77,31 @@ def _calculate(function: Callable[..., float], *operands: Value) -> float:
     return result
 
 
+def _negated(value: Value) -> Value:
+    return None if value is None else -value
+
+
 def _bearing(rise: float, run: float) -> float:
     return math.degrees(math.atan2(rise, run)) % 360
 
 
 class Cursor:
-    """Reads through one block, which is in upper case and holds no spaces or comments."""
+    """A recursive-descent parser over one block, which is in upper case and holds no spaces or comments.
+
+    >>> Cursor("#1*[2+SQRT[9]]").expression()({1: 4.0}.get)
+    20.0
+    """
 
     def __init__(self, text: str) -> None:
         self._text, self._at, self._depth = text, 0, 0
 
     @property
     def rest(self) -> str:
+        """The text that has not been read yet."""
         return self._text[self._at :]
 
     def take(self, *choices: str) -> str | None:
+        """Read the first of these texts that comes next, if any does."""
         for choice in choices:
             if self._text.startswith(choice, self._at):
                 self._at += len(choice)
@@ -94,21 +109,32 @@ class Cursor:
         return None
 
     def match(self, pattern: re.Pattern[str]) -> str | None:
+        """Read what the pattern matches next, if it does."""
         found = pattern.match(self._text, self._at)
         if found is None:
             return None
         self._at = found.end()
         return found[0]
 
+    def require(self, pattern: re.Pattern[str], wanted: str) -> str:
+        """Read what the pattern must match next."""
+        found = self.match(pattern)
+        if found is None:
+            raise self.unexpected(wanted)
+        return found
+
     def expect(self, text: str) -> None:
+        """Read a text that must come next."""
         if not self.take(text):
             raise self.unexpected(text)
 
     def unexpected(self, wanted: str) -> BlockError:
+        """The error for finding something other than `wanted` here."""
         found = ascii(self.rest[:20]) if self.rest else "the end of the block"
         return BlockError(f"expected {wanted}, found {found}")
 
     def expression(self) -> Expression:
+        """Read a sum, or a comparison of two sums, which gives 1 or 0."""
         left = self._sum()
         name = self.take(*COMPARISONS)
         if name is None:
@@ -117,18 +143,23 @@ class Cursor:
         return lambda lookup: float(compare(left(lookup), right(lookup)))
 
     def operand(self) -> Expression:
-        """A number, a variable, a function or a bracket, with its sign: all that may follow an address."""
+        """Read a number, a variable, a function or a bracket, with its sign: all that may follow an address."""
         sign = self.take("+", "-")
         unsigned = self._unsigned()
         if sign != "-":
             return unsigned
-        return lambda lookup: None if (value := unsigned(lookup)) is None else -value
+        return lambda lookup: _negated(unsigned(lookup))
 
-    def variable_number(self) -> Expression:
-        """What follows a `#`."""
-        return self.bracket() if self.rest.startswith("[") else self._number()
+    def number_or_bracket(self) -> Expression:
+        """Read a plain number or a bracket, which is all that may follow a `#`."""
+        if self.rest.startswith("["):
+            return self.bracket()
+        digits = self.require(_NUMBER, "a number")
+        value = _calculate(float, float(digits))
+        return lambda _: value
 
     def bracket(self) -> Expression:
+        """Read an expression in square brackets."""
         (inside,) = self._arguments(most=1)
         return inside
 
@@ -162,23 +193,66 @@ class Cursor:
 
     def _unsigned(self) -> Expression:
         if self.take("#"):
-            number = self.variable_number()
+            number = self.number_or_bracket()
             return lambda lookup: lookup(nearest(number(lookup) or 0))
-        if name := self.take(*FUNCTIONS):
-            return self._function(name)
-        return self.bracket() if self.rest.startswith("[") else self._number()
+        name = self.take(*FUNCTIONS)
+        return self._function(name) if name else self.number_or_bracket()
 
     def _function(self, name: str) -> Expression:
-        arguments = self._arguments(most=2 if name == "ATAN" else 1)
+        arguments = self._arguments(most=_MOST_ARGUMENTS.get(name, 1))
         if name == "ATAN" and len(arguments) == 1 and self.rest.startswith("/["):
             self.expect("/")
             arguments.append(self.bracket())
         function: Callable[..., float] = _bearing if len(arguments) == 2 else FUNCTIONS[name]
         return lambda lookup: _calculate(function, *(argument(lookup) for argument in arguments))
 
-    def _number(self) -> Expression:
-        digits = self.match(_NUMBER)
-        if digits is None:
-            raise self.unexpected("a number")
-        value = _calculate(float, float(digits))
-        return lambda _: value
+
+LOCALS = range(1, 34)
+ARGUMENTS = dict(zip("ABCIJKDEFHMQRSTUVWXYZ", [*range(1, 10), 11, 13, *range(17, 27)], strict=True))
+"""The local variable that each address of a G65 call fills."""
+
+_FIRST_OF_THE_SYSTEM = 1000
+_ALARM = 3000
+_WITHOUT_EFFECT = {3001, 3002, 3003, 3004, 3006, 3901, 3902}  # timers, single block, feed hold, message, part counts
+
+
+class Variables:
+    """The `#` variables: the common ones, and a set of local ones for each macro call under way.
+
+    A variable that nothing has set holds whatever the control remembers, so reading it is refused.
+    """
+
+    def __init__(self, given: Mapping[int, float]) -> None:
+        self._common: dict[int, Value] = {0: None} | {n: value for n, value in given.items() if n not in LOCALS}
+        self._locals: list[dict[int, Value]] = [{n: value for n, value in given.items() if n in LOCALS}]
+
+    def read(self, number: int) -> Value:
+        """The value of a variable that the program or the user has set."""
+        store = self._store(number)
+        if number not in store:
+            reason = "is a system variable" if number >= _FIRST_OF_THE_SYSTEM else "is read before it is set"
+            raise BlockError(
+                f"#{number} {reason}, so only the control knows its value",
+                f"Set it in the program, or give it with --variable {number}=VALUE.",
+            )
+        return store[number]
+
+    def write(self, number: int, value: Value) -> None:
+        """Set a variable. Of the system's own, only those that cannot change the path may be set."""
+        if number == _ALARM:
+            raise BlockError("the program raises an alarm (#3000)", "Check the values that lead to this block.")
+        if number < 1 or (number >= _FIRST_OF_THE_SYSTEM and number not in _WITHOUT_EFFECT):
+            raise BlockError(f"setting #{number} is not supported", "Set offsets with G10.")
+        self._store(number)[number] = value
+
+    def enter_macro(self, arguments: Mapping[str, float]) -> None:
+        """Start new local variables, filled from the words of a G65 call."""
+        given = {ARGUMENTS[letter]: value for letter, value in arguments.items() if letter in ARGUMENTS}
+        self._locals.append({number: given.get(number) for number in LOCALS})
+
+    def leave_macro(self) -> None:
+        """Return to the caller's local variables."""
+        self._locals.pop()
+
+    def _store(self, number: int) -> dict[int, Value]:
+        return self._locals[-1] if number in LOCALS else self._common

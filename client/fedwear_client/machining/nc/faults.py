@@ -1,4 +1,4 @@
-"""What is wrong with a block, told before its file is known."""
+"""What is wrong with a program, what had to be assumed about it, and the limits on its size."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,16 +16,18 @@ class BlockError(Exception):
         self.cause, self.remedy, self.line = cause, remedy, line
 
     def at(self, line: int) -> "BlockError":
+        """The same error on this line, unless it has one already."""
         return BlockError(self.cause, self.remedy, self.line or line)
 
 
 def place(path: Path, line: int | None) -> str:
+    """A file and line as a message names them."""
     return f"{path}, line {line}" if line else str(path)
 
 
 def refusal(path: Path, faults: Sequence[BlockError]) -> UserError:
-    problems = (Problem(place(path, fault.line), fault.cause, fault.remedy) for fault in faults[:MAX_PROBLEMS])
-    return UserError(*problems)
+    """The error that tells the user of a program's first few faults."""
+    return UserError(*(Problem(place(path, each.line), each.cause, each.remedy) for each in faults[:MAX_PROBLEMS]))
 
 
 class Notes:
@@ -35,17 +37,17 @@ class Notes:
         self._path = path
         self._remarks: dict[str, Problem] = {}
 
-    def add(self, line: int | None, cause: str, remedy: str = "", *, topic: str | None = None) -> None:
-        if (topic or cause) not in self._remarks:
-            self._remarks[topic or cause] = Problem(place(self._path, line), cause, remedy)
+    def add(self, line: int | None, cause: str, remedy: str = "") -> None:
+        """Keep a remark, unless it was made before."""
+        if cause not in self._remarks:
+            self._remarks[cause] = Problem(place(self._path, line), cause, remedy)
 
     def all(self) -> tuple[Problem, ...]:
+        """The remarks, in the order in which they were first made."""
         return tuple(self._remarks.values())
 
 
 MAX_BYTES = 20_000_000
-MAX_LINES = 1_000_000
-MAX_LINE_CHARACTERS = 2_000
 MAX_BRACKET_DEPTH = 20
 MAX_LOOP_DEPTH = 10
 MAX_CALL_DEPTH = 15

@@ -1,15 +1,71 @@
 """Following jumps, loops and calls, to give the blocks in the order that the machine gets them."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fedwear_client.machining.nc.blocks import Block, resolve
-from fedwear_client.machining.nc.expressions import Expression, nearest
-from fedwear_client.machining.nc.faults import MAX_CALL_DEPTH, MAX_REPEATED_BLOCKS, BlockError, Notes
-from fedwear_client.machining.nc.routines import Routine, split_routines
+from fedwear_client.machining.nc.blocks import MACRO_CALL, Block, resolve
+from fedwear_client.machining.nc.expressions import Expression, Variables, nearest
+from fedwear_client.machining.nc.faults import MAX_CALL_DEPTH, MAX_LOOP_DEPTH, MAX_REPEATED_BLOCKS, BlockError, Notes
 from fedwear_client.machining.nc.setup import ProgramSetup
-from fedwear_client.machining.nc.syntax import Assignment, Jump, Loop, LoopEnd, ProgramLine, Words
-from fedwear_client.machining.nc.variables import Variables
+from fedwear_client.machining.nc.syntax import Assignment, Jump, Loop, LoopEnd, ProgramHeading, ProgramLine, Words
+
+
+class Routine:
+    """A main program or a subprogram. `partner` leads from the index of a DO to that of its END, and back."""
+
+    def __init__(self, number: int | None, lines: Sequence[ProgramLine]) -> None:
+        self.number, self.lines = number, lines
+        self.partner = _pair_loops(lines)
+        self._labels: dict[int, list[int]] = {}
+        for index, line in enumerate(lines):
+            if line.label is not None:
+                self._labels.setdefault(line.label, []).append(index)
+
+    def find(self, label: int, after: int) -> int:
+        """The index of the block with this N number. Numbers may repeat: a control looks onwards, then from the top."""
+        indices = self._labels.get(label)
+        if not indices:
+            raise BlockError(f"the program has no block N{label}")
+        return indices[bisect_right(indices, after) % len(indices)]
+
+
+def split_routines(lines: Sequence[ProgramLine]) -> list[Routine]:
+    """The programs of a file, the main one first."""
+    sections: list[tuple[int | None, list[ProgramLine]]] = [(None, [])]
+    numbers: set[int | None] = set()
+    for line in lines:
+        if not isinstance(line.statement, ProgramHeading):
+            sections[-1][1].append(line)
+            continue
+        number = line.statement.number
+        if number is not None and number in numbers:
+            raise BlockError(f"the file holds two programs O{number}", "Remove one.", line.number)
+        numbers.add(number)
+        sections.append((number, []))
+    if len(sections) > 1 and not sections[0][1]:
+        del sections[0]
+    return [Routine(number, section) for number, section in sections]
+
+
+def _pair_loops(lines: Sequence[ProgramLine]) -> dict[int, int]:
+    partner: dict[int, int] = {}
+    opened: list[tuple[int, int]] = []
+    for index, line in enumerate(lines):
+        if isinstance(line.statement, Loop):
+            opened.append((line.statement.number, index))
+            if len(opened) > MAX_LOOP_DEPTH:
+                raise BlockError(f"loops are nested more than {MAX_LOOP_DEPTH} deep", line=line.number)
+        elif isinstance(line.statement, LoopEnd):
+            if not opened or opened[-1][0] != line.statement.number:
+                raise BlockError(f"END{line.statement.number} does not close the innermost DO", line=line.number)
+            _, start = opened.pop()
+            partner[start], partner[index] = index, start
+    if opened:
+        number, index = opened[-1]
+        raise BlockError(f"DO{number} has no END{number}", line=lines[index].number)
+    return partner
+
 
 _CHARACTERS_PER_BLOCK = 40  # a long block counts as several, since it takes as long
 _CALLS_AND_RETURNS = {97, 98, 99}
@@ -17,6 +73,8 @@ _CALLS_AND_RETURNS = {97, 98, 99}
 
 @dataclass
 class _Call:
+    """A routine that is being run: `index` is its next line, and each of its `repeats` begins at `start`."""
+
     routine: Routine
     start: int = 0
     repeats: int = 1
@@ -25,6 +83,7 @@ class _Call:
 
 
 def unroll(lines: Sequence[ProgramLine], setup: ProgramSetup, notes: Notes) -> list[Block]:
+    """The blocks in the order in which they run, with their variables replaced by values."""
     return _Flow(lines, setup, notes).run()
 
 
@@ -42,6 +101,7 @@ class _Flow:
         self._repeated = 0
 
     def run(self) -> list[Block]:
+        """Run the main program to its end, and return the blocks that it gave the machine."""
         while self._calls:
             call = self._calls[-1]
             if call.index == len(call.routine.lines):
@@ -71,9 +131,8 @@ class _Flow:
             self._repeated += 1 + len(line.code) // _CHARACTERS_PER_BLOCK
         self._visited.add(line.number)
         if self._repeated > MAX_REPEATED_BLOCKS:
-            raise BlockError(
-                f"loops and calls repeat more than {MAX_REPEATED_BLOCKS:,} blocks", "Check that every loop ends."
-            )
+            cause = f"loops and calls repeat more than {MAX_REPEATED_BLOCKS:,} blocks"
+            raise BlockError(cause, "Check that every loop ends.")
 
     def _is_run(self, line: ProgramLine) -> bool:
         if line.optional and not self._skips_optional:
@@ -98,8 +157,8 @@ class _Flow:
         return condition is None or bool(condition(self._variables.read))
 
     def _block(self, call: _Call, block: Block) -> None:
-        if 65 in block.g:
-            self._blocks.append(Block(block.line, tuple(code for code in block.g if code != 65), (), {}))
+        if MACRO_CALL in block.g:
+            self._blocks.append(Block(block.line, tuple(code for code in block.g if code != MACRO_CALL), (), {}))
             if self._enter(_Call(self._routine(block.whole("P")), repeats=block.whole("L", 1), is_macro=True)):
                 self._variables.enter_macro(block.words)
         elif _CALLS_AND_RETURNS.intersection(block.m):
@@ -116,8 +175,9 @@ class _Flow:
 
     def _subprogram(self, caller: _Call, block: Block) -> _Call:
         number, repeats = block.whole("P"), block.whole("L", 1)
-        if other := next((letter for letter in "HKQ" if letter in block.words), None):
-            raise BlockError(f"a call with {other} differs between controls", "Call with P, and repeat with L.")
+        for letter in "HKQ":
+            if letter in block.words:
+                raise BlockError(f"a call with {letter} differs between controls", "Call with P, and repeat with L.")
         if 97 in block.m:
             start = caller.routine.find(number, caller.index - 1)
             return _Call(caller.routine, start, repeats, index=start)
@@ -133,9 +193,8 @@ class _Flow:
 
     def _enter(self, call: _Call) -> bool:
         if len(self._calls) > MAX_CALL_DEPTH:
-            raise BlockError(
-                f"calls are nested more than {MAX_CALL_DEPTH} deep", "Check for a program that calls itself."
-            )
+            cause = f"calls are nested more than {MAX_CALL_DEPTH} deep"
+            raise BlockError(cause, "Check for a program that calls itself.")
         if call.repeats:
             self._calls.append(call)
         return call.repeats > 0

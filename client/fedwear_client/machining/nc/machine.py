@@ -3,20 +3,22 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from fedwear_client.machining.nc.blocks import Block
-from fedwear_client.machining.nc.codes import ONE_SHOT, SMOOTHING, WORK_OFFSETS
+from fedwear_client.machining.nc.blocks import ONE_SHOT, SMOOTHING, WORK_OFFSETS, Block
 from fedwear_client.machining.nc.coordinates import Axes, Coordinates
-from fedwear_client.machining.nc.cycles import TAPPING, Cycle
 from fedwear_client.machining.nc.faults import MAX_HOLES, POST_WITHOUT, BlockError, Notes
-from fedwear_client.machining.nc.modes import Modes
+from fedwear_client.machining.nc.modes import TAPPING, Cycle, Modes
 from fedwear_client.machining.nc.moves import SAME_MM, XY, Arc, Move, Point, arc_around, arc_of_radius, in_plane
 from fedwear_client.machining.nc.setup import ProgramSetup
 
 _EVERYWHERE = frozenset("DFHNSTXYZABC")
+_ONE_SHOT_WORDS: dict[float, str] = {4: "PU", 10: "LPR", 30: "P"}
+_CYCLE_WORDS: dict[float, str] = {76: "IJKLPQR", **dict.fromkeys(TAPPING, "JKLPQR")}
 _REGISTER_GEOMETRY, _REGISTER_WEAR = 12, 13  # the L of G10
 
 
 class Interpreter:
+    """Turns blocks into `moves` along the programmed contour. Cutter compensation is noted on them, not applied."""
+
     def __init__(self, setup: ProgramSetup, notes: Notes) -> None:
         self.moves: list[Move] = []
         self.modes = Modes()
@@ -27,6 +29,7 @@ class Interpreter:
         self._holes = 0
 
     def run(self, blocks: Iterable[Block]) -> None:
+        """Run the blocks in order. A BlockError carries the line of the block that raised it."""
         for block in blocks:
             try:
                 self._run(block)
@@ -42,7 +45,8 @@ class Interpreter:
             is_extended = code in (54.1, 154) or (code == 54 and "P" in block.words and modes.cycle is None)
             self._where.select(f"G54.1 P{block.whole('P')}" if is_extended else f"G{code:g}")
         axes = {axis: block.words[name] * modes.mm_per_unit for axis, name in enumerate("XYZ") if name in block.words}
-        if one_shot := ONE_SHOT.intersection(block.g):
+        one_shot = ONE_SHOT.intersection(block.g)
+        if one_shot:
             self._run_one_shot(min(one_shot), block, axes)
         elif not axes and SMOOTHING.intersection(block.g):
             return
@@ -52,7 +56,7 @@ class Interpreter:
             self._travel(block, axes)
 
     def _run_one_shot(self, code: float, block: Block, axes: Axes) -> None:
-        _allow(block, {4: "PU", 10: "LPR", 30: "P"}.get(int(code), ""))
+        _allow(block, _ONE_SHOT_WORDS.get(code, ""))
         if code == 10:
             self._set_data(block, axes)
         elif code == 52:
@@ -66,9 +70,10 @@ class Interpreter:
 
     def _set_data(self, block: Block, axes: Axes) -> None:
         table, incremental = block.whole("L"), self.modes.incremental
-        if table == 20 or (table == 2 and 1 <= block.whole("P") <= 6):
-            name = f"G54.1 P{block.whole('P')}" if table == 20 else f"G{53 + block.whole('P')}"
-            self._where.set_origin(name, axes, incremental=incremental)
+        if table == 20:
+            self._where.set_origin(f"G54.1 P{block.whole('P')}", axes, incremental=incremental)
+        elif table == 2 and 1 <= block.whole("P") <= 6:
+            self._where.set_origin(f"G{53 + block.whole('P')}", axes, incremental=incremental)
         elif table in (_REGISTER_GEOMETRY, _REGISTER_WEAR) and "R" in block.words:
             key = (table, block.whole("P"))
             before = self._registers.get(key, 0.0) if incremental else 0.0
@@ -86,7 +91,8 @@ class Interpreter:
         if motion != 0:
             self._note_lost(block, where.lost)
         start, end = where.position, where.go(axes, incremental=self.modes.incremental)
-        self._add(block, start, end, self._arc(block, start, end) if is_arc else None, at_feed=motion != 0)
+        arc = self._arc(block, start, end) if is_arc else None
+        self._add(block, start, end, arc, at_feed=motion != 0)
 
     def _arc(self, block: Block, start: Point, end: Point) -> Arc:
         modes, words = self.modes, block.words
@@ -106,7 +112,7 @@ class Interpreter:
 
     def _drill(self, code: float, block: Block, axes: Axes) -> None:
         modes, where = self.modes, self._where
-        _allow(block, "IJKLPQR" if code == 76 else "JKLPQR" if code in TAPPING else "KLPQR")
+        _allow(block, _CYCLE_WORDS.get(code, "KLPQR"))
         if modes.plane != XY or modes.feed_mode == 93:
             raise BlockError(f"G{code:g} is supported in G17 only, and not in G93", POST_WITHOUT)
         is_indexed = self._index(block, at_feed=False)
@@ -124,9 +130,10 @@ class Interpreter:
         if self._holes > MAX_HOLES:
             raise BlockError(f"the program makes more than {MAX_HOLES:,} holes", "Check K and L.")
         sideways = {axis: value for axis, value in axes.items() if axis != 2}
+        set_by_cycle = set() if modes.incremental else {2}  # in G90, R and Z say where the tool is in Z
         for _ in range(repeats):
             self._add(block, where.position, where.go(sideways, incremental=modes.incremental), at_feed=False)
-            self._note_lost(block, where.lost if modes.incremental else where.lost - {2})
+            self._note_lost(block, where.lost - set_by_cycle)
             for height_mm, at_feed in strokes:
                 self._add(block, where.position, where.go_to_height(height_mm), at_feed=at_feed)
 
@@ -181,7 +188,7 @@ class Interpreter:
 
 
 def _allow(block: Block, letters: str) -> None:
-    """A word that nothing here uses means something on some control, so it is not passed over."""
+    """Refuse all but the common words and these. A word that nothing here uses means something on some control."""
     for letter in sorted(block.words.keys() - _EVERYWHERE):
         if letter in letters or (letter == "P" and WORK_OFFSETS.intersection(block.g)):
             continue

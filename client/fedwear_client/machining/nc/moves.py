@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fedwear_client.machining.nc.faults import BlockError
+from fedwear_common.arrays import Array
 
 Point = tuple[float, float, float]
 Plane = tuple[int, int, int]
@@ -20,7 +20,7 @@ _RADIUS_TOLERANCE_MM = 0.05  # controls raise an alarm from 0.02 to 0.1 mm
 
 @dataclass(frozen=True, slots=True)
 class Arc:
-    """Points in the plane are complex numbers. A positive turn is anticlockwise."""
+    """The circle that a move follows. Points in its plane are complex numbers, and a positive turn is anticlockwise."""
 
     plane: Plane
     centre: complex
@@ -29,9 +29,10 @@ class Arc:
 
 @dataclass(frozen=True, slots=True)
 class Move:
-    """A rapid has no feed. `fixture` names the work offset that the coordinates belong to.
+    """One straight, circular or helical move of the tool's tip. A rapid has no feed.
 
-    `offset_mm` is the cutter compensation still to be applied, positive to the left of the path.
+    `fixture` names the work offset that the coordinates belong to. `offset_mm` is the cutter compensation still to be
+    applied, positive to the left of the path.
     """
 
     line: int
@@ -46,6 +47,7 @@ class Move:
 
     @property
     def length_mm(self) -> float:
+        """The length of the path; for a helix, √((radius · turn)² + rise²)."""
         if self.arc is None:
             return math.dist(self.start, self.end)
         rise = self.arc.plane[2]
@@ -53,14 +55,15 @@ class Move:
 
     @property
     def time_min(self) -> float:
-        """At the programmed feed; nothing for a rapid, whose speed the program does not give."""
+        """The time at the programmed feed, or 0 for a rapid, whose speed the program does not give."""
         return self.length_mm / self.feed_mm_min if self.feed_mm_min else 0.0
 
     @property
     def is_sideways(self) -> bool:
+        """Whether this is more than a straight move along Z."""
         return self.arc is not None or abs(in_plane(self.end) - in_plane(self.start)) > SAME_MM
 
-    def points(self, step_rad: float = math.radians(5)) -> NDArray[np.float64]:
+    def points(self, step_rad: float = math.radians(5)) -> Array:
         """The move as a line through points, shape (points, 3). Chords of 5° stray by a thousandth of the radius."""
         if self.arc is None:
             return np.array([self.start, self.end])
@@ -76,17 +79,22 @@ class Move:
 
 
 def in_plane(point: Point, plane: Plane = XY) -> complex:
+    """A point's two coordinates in a plane, as a complex number."""
     return complex(point[plane[0]], point[plane[1]])
 
 
 def angle_between(first: complex, second: complex) -> float:
-    """From -π to π, anticlockwise."""
+    """The anticlockwise angle from one direction to another, from -π to π.
+
+    >>> math.degrees(angle_between(1j, 1))
+    -90.0
+    """
     relative = second * first.conjugate()
     return math.atan2(relative.imag, relative.real)
 
 
 def arc_around(centre: complex, start: complex, end: complex, plane: Plane, *, clockwise: bool) -> Arc:
-    """An arc that ends where it starts is a full circle."""
+    """The arc with a given centre (I, J, K). One that ends where it starts is a full circle."""
     from_mm, to_mm = abs(start - centre), abs(end - centre)
     if from_mm < SAME_MM:
         raise BlockError("the arc's centre is its start point", "Give I, J and K from the start to the centre.")
@@ -97,11 +105,17 @@ def arc_around(centre: complex, start: complex, end: complex, plane: Plane, *, c
         )
     sense = -1 if clockwise else 1
     turn = (sense * angle_between(start - centre, end - centre)) % math.tau
-    return Arc(plane, centre, sense * (math.tau if turn * from_mm < SAME_MM else turn))
+    if turn * from_mm < SAME_MM:
+        turn = math.tau
+    return Arc(plane, centre, sense * turn)
 
 
 def arc_of_radius(radius_mm: float, start: complex, end: complex, plane: Plane, *, clockwise: bool) -> Arc:
-    """A negative radius asks for the longer of the two arcs."""
+    """The arc with a given radius (R). A negative radius asks for the longer of the two arcs.
+
+    >>> [round(math.degrees(arc_of_radius(r, 0, 1 + 1j, XY, clockwise=False).turn_rad)) for r in (1, -1)]
+    [90, 270]
+    """
     half_chord = abs(end - start) / 2
     if half_chord < SAME_MM / 2:
         raise BlockError("an arc given by R ends where it starts", "Give a full circle with I, J or K.")

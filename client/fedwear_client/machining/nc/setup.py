@@ -1,11 +1,14 @@
-"""What a program cannot tell: the tools, the stock and what the control remembers."""
+"""The tools, the stock and what the control remembers, as a program's comments or a user's options give them."""
 
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from fedwear_client.machining.nc.expressions import NUMBER
-from fedwear_client.machining.stock.shapes import Cutter, Stock
+from fedwear_client.machining.nc.syntax import optional_int
+from fedwear_client.machining.stock.shapes import Cutter, ShapeError, Stock
+from fedwear_common.errors import Problem, UserError
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class ToolData:
         return replace(other, **{name: value for name, value in vars(self).items() if value is not None})
 
     def cutter(self) -> Cutter | None:
+        """The tool's shape, if its diameter is known."""
         if self.diameter_mm is None:
             return None
         return Cutter(self.diameter_mm, self.corner_radius_mm or 0.0, self.point_angle_deg)
@@ -29,7 +33,10 @@ class ToolData:
 
 @dataclass(frozen=True)
 class ProgramSetup:
-    """`every_tool` fills in what `tools` leaves open. `radius_offsets_mm` holds the control's D registers."""
+    """What a program leaves to the machine: its tools, its stock, and the control's D registers and variables.
+
+    `every_tool` fills in what `tools` leaves open.
+    """
 
     tools: Mapping[int, ToolData] = field(default_factory=dict)
     every_tool: ToolData = field(default_factory=ToolData)
@@ -39,9 +46,10 @@ class ProgramSetup:
     block_delete: bool = False
 
     def tool(self, number: int | None) -> ToolData:
-        return (
-            self.every_tool if number is None or number not in self.tools else self.tools[number].over(self.every_tool)
-        )
+        """All that is known of the tool with this T number."""
+        if number is None or number not in self.tools:
+            return self.every_tool
+        return self.tools[number].over(self.every_tool)
 
 
 _SIZE = rf"(?>{NUMBER})"
@@ -60,8 +68,9 @@ def with_comments(setup: ProgramSetup, comments: Iterable[str], mm_per_unit: flo
     """
     tools, stock = dict(setup.tools), setup.stock
     for comment in map(str.upper, comments):
-        if found := _TOOL.match(comment):
-            number, diameter, corner, taper, teeth = found.groups()
+        tool_line, stock_line = _TOOL.match(comment), _STOCK.match(comment)
+        if tool_line:
+            number, diameter, corner, taper, teeth = tool_line.groups()
             described = ToolData(
                 diameter_mm=float(diameter) * mm_per_unit or None,
                 teeth=int(teeth or 0) or None,
@@ -69,6 +78,86 @@ def with_comments(setup: ProgramSetup, comments: Iterable[str], mm_per_unit: flo
                 point_angle_deg=float(taper) if taper and "DRILL" in comment else None,
             )
             tools[int(number)] = setup.tool(int(number)).over(described)
-        elif stock is None and (found := _STOCK.match(comment)):
-            stock = Stock.between([float(value) * mm_per_unit for value in found.groups()])
+        elif stock_line and stock is None:
+            stock = Stock.between([float(value) * mm_per_unit for value in stock_line.groups()])
     return replace(setup, tools=tools, stock=stock)
+
+
+_ENTRY = re.compile(r"\s*(?:[TD#]?([0-9]{1,8})\s*=)?(.*)", re.IGNORECASE | re.DOTALL)
+_LARGEST = 1e8
+
+
+def setup_from_options(
+    *,
+    diameters: Sequence[str] = (),
+    teeth: Sequence[str] = (),
+    corner_radii: Sequence[str] = (),
+    point_angles: Sequence[str] = (),
+    stock: str | None = None,
+    radius_offsets: Sequence[str] = (),
+    variables: Sequence[str] = (),
+    block_delete: bool = False,
+) -> ProgramSetup:
+    """The setup that a user typed. Each entry is `NUMBER=VALUE`; for a tool, a bare value stands for every tool.
+
+    >>> setup_from_options(diameters=["10", "T3=6"], teeth=["4"]).tool(3)
+    ToolData(diameter_mm=6.0, teeth=4, corner_radius_mm=None, point_angle_deg=None)
+    """
+    diameter = _entries("--diameter", diameters, least=0.01)
+    count = _entries("--teeth", teeth, least=1)
+    corner = _entries("--corner-radius", corner_radii, least=0)
+    angle = _entries("--point-angle", point_angles, least=1)
+    if any(value % 1 for value in count.values()):
+        raise UserError(Problem("--teeth", "the number of teeth is not whole", "Write it as in --teeth T3=4."))
+
+    def tool(number: int | None) -> ToolData:
+        return ToolData(diameter.get(number), int(count.get(number, 0)) or None, corner.get(number), angle.get(number))
+
+    return ProgramSetup(
+        tools={number: tool(number) for number in {*diameter, *count, *corner, *angle} if number is not None},
+        every_tool=tool(None),
+        stock=_stock(stock),
+        radius_offsets_mm=_numbered("--radius-offset", radius_offsets),
+        variables=_numbered("--variable", variables),
+        block_delete=block_delete,
+    )
+
+
+def _entries(option: str, texts: Sequence[str], least: float = -_LARGEST) -> dict[int | None, float]:
+    entries: dict[int | None, float] = {}
+    for text in texts:
+        found = _ENTRY.fullmatch(text)
+        assert found is not None  # the pattern takes any text as a value
+        value = _number(found[2].replace(",", "."))
+        if not least <= value <= _LARGEST:
+            cause = f"{text!r} gives no number from {least:g} to {_LARGEST:g}"
+            raise UserError(Problem(option, cause, f"Write it as in {option} 3=6, and repeat the option for others."))
+        entries[optional_int(found[1])] = value
+    return entries
+
+
+def _numbered(option: str, texts: Sequence[str]) -> dict[int, float]:
+    entries = _entries(option, texts)
+    if None in entries:
+        raise UserError(Problem(option, "the value does not say which one it is for", f"Write it as in {option} 3=6."))
+    return {number: value for number, value in entries.items() if number is not None}
+
+
+def _stock(text: str | None) -> Stock | None:
+    if text is None:
+        return None
+    remedy = "Give two opposite corners as in --stock=0,0,-20,100,80,0, or the height of the top alone."
+    values = [_number(part) for part in text.split(",")]
+    if len(values) not in (1, 6) or not all(abs(value) <= _LARGEST for value in values):
+        raise UserError(Problem("--stock", f"{text!r} is neither one number nor six", remedy))
+    try:
+        return Stock.below(values[0]) if len(values) == 1 else Stock.between(values)
+    except ShapeError as error:
+        raise UserError(Problem("--stock", str(error), remedy)) from None
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

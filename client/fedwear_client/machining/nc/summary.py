@@ -1,18 +1,21 @@
 """What each tool of a program does: its path, time, cutting parameters and removed volume."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from itertools import groupby, pairwise
+from typing import TypeVar
 
 import numpy as np
 
 from fedwear_client.machining.nc.moves import SAME_MM, Move
 from fedwear_client.machining.nc.program import Program
 from fedwear_client.machining.nc.setup import ToolData
-from fedwear_client.machining.stock.shapes import ShapeError, Stock
-from fedwear_client.machining.stock.sweep import Pass, Removal, sweep
+from fedwear_client.machining.stock.shapes import ShapeError
+from fedwear_client.machining.stock.sweep import Pass, Removal, sweep, weighted_median
 from fedwear_common.errors import Problem, UserError
+
+_Key = TypeVar("_Key")
 
 JSON_FORMAT = 1
 _LAYERED_SHARE = 1 / 3  # two equal layers put half of the path, less the plunges, into the lower one
@@ -42,26 +45,23 @@ class ToolUse:
 
 @dataclass(frozen=True)
 class Summary:
-    """`tools` are those that make a feed move, in the order of their first."""
+    """What each tool of a program does. `tools` are those that make a feed move, in the order of their first."""
 
     tools: tuple[ToolUse, ...]
     notes: tuple[Problem, ...]
 
     def as_json(self) -> dict[str, object]:
-        return {
-            "format": JSON_FORMAT,
-            "tools": [asdict(use) for use in self.tools],
-            "notes": list(map(str, self.notes)),
-        }
+        """The summary as `fedwear nc --json` prints it."""
+        tools, notes = [asdict(use) for use in self.tools], [str(note) for note in self.notes]
+        return {"format": JSON_FORMAT, "tools": tools, "notes": notes}
 
 
 def summarise(program: Program) -> Summary:
+    """Add up a program's feed moves by tool, and sweep them through its stock if it has one."""
     feeds = [move for move in program.moves if move.feed_mm_min]
-    by_tool: dict[int | None, list[Move]] = {}
-    for move in feeds:
-        by_tool.setdefault(move.tool, []).append(move)
+    by_tool = _grouped(feeds, lambda move: move.tool)
     try:
-        removals, notes = _removals(program, feeds, program.setup.stock) if program.setup.stock else ({}, [])
+        removals, notes = _removals(program, feeds)
     except ShapeError as error:
         raise UserError(Problem(str(program.path), str(error), "Check the sizes of the tools and the stock.")) from None
     uses = (_use(tool, moves, program.setup.tool(tool), removals.get(tool)) for tool, moves in by_tool.items())
@@ -70,8 +70,14 @@ def summarise(program: Program) -> Summary:
 
 def _use(tool: int | None, moves: Sequence[Move], data: ToolData, removal: Removal | None) -> ToolUse:
     turning = [move for move in moves if move.rpm]
-    rpm = _typical([move.rpm or 0.0 for move in turning], turning) if turning else None
-    per_turn = _typical([(move.feed_mm_min or 0) / (move.rpm or 1) for move in turning], turning) if turning else None
+    rpm = per_turn = per_tooth = speed_m_min = None
+    if turning:
+        rpm = _typical([move.rpm or 0.0 for move in turning], turning)
+        per_turn = _typical([(move.feed_mm_min or 0) / (move.rpm or 1) for move in turning], turning)
+        if data.teeth:
+            per_tooth = per_turn / data.teeth
+        if data.diameter_mm:
+            speed_m_min = math.pi * data.diameter_mm * rpm / 1000
     return ToolUse(
         tool=tool,
         feed_length_mm=math.fsum(move.length_mm for move in moves),
@@ -79,8 +85,8 @@ def _use(tool: int | None, moves: Sequence[Move], data: ToolData, removal: Remov
         feed_mm_min=_typical([move.feed_mm_min or 0.0 for move in moves], moves),
         spindle_rpm=rpm,
         feed_per_revolution_mm=per_turn,
-        feed_per_tooth_mm=per_turn / data.teeth if per_turn and data.teeth else None,
-        cutting_speed_m_min=math.pi * data.diameter_mm * rpm / 1000 if rpm and data.diameter_mm else None,
+        feed_per_tooth_mm=per_tooth,
+        cutting_speed_m_min=speed_m_min,
         depth_of_cut_mm=removal.depth_mm if removal else _step_down(moves),
         lowest_z_mm=min(map(_lowest_z, moves)),
         removed_volume_mm3=removal.volume_mm3 if removal else None,
@@ -90,7 +96,14 @@ def _use(tool: int | None, moves: Sequence[Move], data: ToolData, removal: Remov
 
 
 def _typical(values: Sequence[float], moves: Sequence[Move]) -> float:
-    return float(np.quantile(values, 0.5, weights=[move.time_min for move in moves], method="inverted_cdf"))
+    return weighted_median(values, [move.time_min for move in moves])
+
+
+def _grouped(moves: Sequence[Move], key: Callable[[Move], _Key]) -> dict[_Key, list[Move]]:
+    groups: dict[_Key, list[Move]] = {}
+    for move in moves:
+        groups.setdefault(key(move), []).append(move)
+    return groups
 
 
 def _lowest_z(move: Move) -> float:
@@ -105,12 +118,13 @@ def _step_down(moves: Sequence[Move]) -> float | None:
     layers = [list(run) for _, run in groupby(level, key=lambda move: move.end[2])]
     steps, lengths_mm = [], []
     for upper, lower in pairwise(layers):
-        if (step_mm := upper[0].end[2] - lower[0].end[2]) > SAME_MM and _cover_one_area(upper, lower):
+        step_mm = upper[0].end[2] - lower[0].end[2]
+        if step_mm > SAME_MM and _cover_one_area(upper, lower):
             steps.append(step_mm)
             lengths_mm.append(sum(move.length_mm for move in lower))
     if sum(lengths_mm) <= _LAYERED_SHARE * sum(move.length_mm for move in moves):
         return None
-    return round(float(np.quantile(steps, 0.5, weights=lengths_mm, method="inverted_cdf")), 6)
+    return round(weighted_median(steps, lengths_mm), 6)
 
 
 def _cover_one_area(*layers: Sequence[Move]) -> bool:
@@ -120,33 +134,36 @@ def _cover_one_area(*layers: Sequence[Move]) -> bool:
     return bool(np.all(shared >= spanned / 2 - SAME_MM))
 
 
-def _removals(program: Program, feeds: Sequence[Move], stock: Stock) -> tuple[dict[int | None, Removal], list[Problem]]:
-    """Each fixture holds its own piece of stock, which each tool finds as the tools before it left it."""
+def _removals(program: Program, feeds: Sequence[Move]) -> tuple[dict[int | None, Removal], list[Problem]]:
+    """What each tool removes. Each fixture holds its own stock, which a tool finds as the tools before it left it."""
+    if program.setup.stock is None:
+        return {}, []
     cutters = {tool: program.setup.tool(tool).cutter() for tool in {move.tool for move in feeds}}
-    shaped = next((index for index, move in enumerate(feeds) if cutters[move.tool] is None), len(feeds))
-    unknown = {move.tool for move in feeds[shaped:]}
-    by_fixture: dict[str, list[Move]] = {}
-    for move in feeds[:shaped]:
-        by_fixture.setdefault(move.fixture, []).append(move)
-    runs = [[(tool, list(run)) for tool, run in groupby(moves, lambda m: m.tool)] for moves in by_fixture.values()]
-    pieces = [[Pass(cutter, _paths(run)) for tool, run in piece if (cutter := cutters[tool])] for piece in runs]
+    first_unknown = next((index for index, move in enumerate(feeds) if cutters[move.tool] is None), len(feeds))
+    unknown = {move.tool for move in feeds[first_unknown:]}
+    pieces: list[list[Pass]] = []
+    tool_of_pass = []
+    for moves in _grouped(feeds[:first_unknown], lambda move: move.fixture).values():
+        pieces.append([])
+        for tool, run in groupby(moves, lambda move: move.tool):
+            cutter = cutters[tool]
+            assert cutter is not None  # these moves come before the first tool without a shape
+            pieces[-1].append(Pass(cutter, (move.points() for move in list(run))))
+            tool_of_pass.append(tool)
     parts: dict[int | None, list[Removal]] = {}
-    for (tool, _), removal in zip((run for piece in runs for run in piece), sweep(stock, pieces), strict=True):
+    for tool, removal in zip(tool_of_pass, sweep(program.setup.stock, pieces), strict=True):
         parts.setdefault(tool, []).append(removal)
 
     notes = []
     if unknown:
-        first = feeds[shaped].tool
+        first = feeds[first_unknown].tool
         cause = f"the diameter of {tool_name(first)} is unknown, and so is the volume that it and later tools remove"
         notes.append(Problem(str(program.path), cause, "Give it with --diameter."))
-    if len(by_fixture) > 1:
-        notes.append(Problem(str(program.path), f"each of {len(by_fixture)} fixtures is taken to hold its own stock"))
+    if len(pieces) > 1:
+        notes.append(Problem(str(program.path), f"each of {len(pieces)} fixtures is taken to hold its own stock"))
     return {tool: Removal.total(removals) for tool, removals in parts.items() if tool not in unknown}, notes
 
 
-def _paths(moves: Sequence[Move]) -> Iterator[np.ndarray]:
-    return (move.points() for move in moves)
-
-
 def tool_name(number: int | None) -> str:
+    """What messages call a tool. A program without a T word uses whichever is in the spindle."""
     return "the tool in the spindle" if number is None else f"T{number}"

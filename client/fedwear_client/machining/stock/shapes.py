@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+
+from fedwear_common.arrays import Array
 
 _DIAMETERS_MM = (0.01, 2000)
 
@@ -37,8 +38,12 @@ class Cutter:
     def radius_mm(self) -> float:
         return self.diameter_mm / 2
 
-    def height_mm(self, from_axis_mm: NDArray[np.float64]) -> NDArray[np.float64]:
-        """How far the underside lies above the tip, at distances from the axis up to the radius."""
+    def height_mm(self, from_axis_mm: Array) -> Array:
+        """How far the underside lies above the tip, at distances from the axis up to the radius.
+
+        >>> Cutter(diameter_mm=10, corner_radius_mm=5).height_mm(np.array([0, 3, 5]))
+        array([0., 1., 5.])
+        """
         if self.point_angle_deg is not None:
             return from_axis_mm / math.tan(math.radians(self.point_angle_deg / 2))
         corner_mm = min(self.corner_radius_mm, self.radius_mm)
@@ -59,7 +64,7 @@ class Stock:
 
     @classmethod
     def between(cls, corners_mm: Sequence[float]) -> "Stock":
-        """From X, Y and Z of one corner, then of the opposite one."""
+        """The block with X, Y and Z of one corner, then of the opposite one."""
         x, y, z = (sorted(pair) for pair in zip(corners_mm[:3], corners_mm[3:], strict=True))
         return cls((x[0], y[0], z[0]), (x[1], y[1], z[1]))
 

@@ -6,8 +6,102 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedwear_client.machining.stock.heights import Array, Heights
 from fedwear_client.machining.stock.shapes import Cutter, ShapeError, Stock
+from fedwear_common.arrays import Array
+
+
+@dataclass(frozen=True)
+class Removal:
+    """Removed material. `depth_mm` is the axial depth of cut, or None if nothing is cut."""
+
+    volume_mm3: float
+    depth_mm: float | None
+
+    @classmethod
+    def total(cls, parts: Sequence["Removal"]) -> "Removal":
+        """The sum of the volumes, with the depth at which the median cubic millimetre is cut."""
+        cutting = [part for part in parts if part.depth_mm is not None and part.volume_mm3 > 0]
+        if not cutting:
+            return _NOTHING
+        depths, volumes = [part.depth_mm or 0.0 for part in cutting], [part.volume_mm3 for part in cutting]
+        return cls(math.fsum(volumes), round(weighted_median(depths, volumes), 6))
+
+
+def weighted_median(values: Sequence[float], weights: Sequence[float]) -> float:
+    """The smallest of the values up to which half of the weight lies.
+
+    >>> weighted_median([1, 2, 9], weights=[1, 1, 3])
+    9.0
+    """
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+
+
+_NOTHING = Removal(0.0, None)
+_GOLDEN = (math.sqrt(5) - 1) / 2
+_RAMP_SHARES = np.linspace(0, 1, 6)[1:].tolist()
+
+
+class Heights:
+    """The top of the stock as heights over a grid, which a tool on a vertical spindle can only lower.
+
+    Each cell is sampled at its own offset. At their centres, a wall along an axis would err alike in every cell.
+    """
+
+    def __init__(self, low_mm: Array, high_mm: Array, cell_mm: float) -> None:
+        """The corners have shape (3,)."""
+        columns, rows = (max(1, math.ceil(size / cell_mm)) for size in (high_mm - low_mm)[:2])
+        self._low = low_mm
+        self._cell = (high_mm - low_mm)[:2] / (columns, rows)
+        column, row = np.arange(columns)[:, None], np.arange(rows)[None, :]
+        self._x = low_mm[0] + (column + (0.5 + row * _GOLDEN) % 1) * self._cell[0]
+        self._y = low_mm[1] + (row + (0.5 + column * math.sqrt(2)) % 1) * self._cell[1]
+        self._z = np.full((columns, rows), high_mm[2])
+
+    def cut(self, cutter: Cutter, start: Array, end: Array) -> Removal:
+        """Move the tip along a straight line. The depth of what it removes is its greatest thickness."""
+        window = self._window(start, end, cutter.radius_mm)
+        heights = self._z[window]
+        if end[2] > start[2]:
+            start, end = end, start
+        standing = heights > max(end[2], self._low[2])  # most of what lies under a tool has been cut before
+        if not standing.any():
+            return _NOTHING
+        x, y, before = self._x[window][standing] - start[0], self._y[window][standing] - start[1], heights[standing]
+        after = np.clip(start[2] + _underside(cutter, x, y, end - start), self._low[2], before)
+        heights[standing], removed = after, before - after
+        return Removal(float(removed.sum() * self._cell[0] * self._cell[1]), float(removed.max()))
+
+    def _window(self, start: Array, end: Array, radius_mm: float) -> tuple[slice, slice]:
+        def span(axis: int) -> slice:
+            first = (min(start[axis], end[axis]) - radius_mm - self._low[axis]) / self._cell[axis]
+            last = (max(start[axis], end[axis]) + radius_mm - self._low[axis]) / self._cell[axis]
+            return slice(max(math.floor(first), 0), max(math.ceil(last), 0))
+
+        return span(0), span(1)
+
+
+def _underside(cutter: Cutter, x: Array, y: Array, travel: Array) -> Array:
+    """The lowest that the tool gets over each point, on a level or falling line from the origin; inf beyond reach."""
+    length_mm, radius_mm = math.hypot(travel[0], travel[1]), cutter.radius_mm
+    if length_mm < 1e-9:
+        distance = np.hypot(x, y)
+        return np.where(distance <= radius_mm, travel[2] + cutter.height_mm(distance), np.inf)
+    along = (x * travel[0] + y * travel[1]) / length_mm
+    aside_squared = ((y * travel[0] - x * travel[1]) / length_mm) ** 2
+    nearest = np.clip(along, 0, length_mm)
+    distance = np.sqrt(aside_squared + (along - nearest) ** 2)
+    slope = travel[2] / length_mm
+    lowest = slope * nearest + cutter.height_mm(distance)
+    if slope:
+        # On a ramp the tool is lowest somewhere between its closest approach and the last place that covers the point.
+        last = np.clip(along + np.sqrt(np.maximum(radius_mm**2 - aside_squared, 0)), 0, length_mm)
+        is_flat = cutter.corner_radius_mm == 0 and cutter.point_angle_deg is None
+        shares = [1.0] if is_flat else _RAMP_SHARES
+        for share in shares:
+            tip = nearest + share * (last - nearest)
+            lowest = np.minimum(lowest, slope * tip + cutter.height_mm(np.sqrt(aside_squared + (along - tip) ** 2)))
+    return np.where(distance <= radius_mm, lowest, np.inf)
+
 
 MAX_CELLS = 2_000_000
 MAX_LINES = 2_000_000
@@ -27,24 +121,6 @@ class Pass:
 
 
 @dataclass(frozen=True)
-class Removal:
-    """`depth_mm` is the axial depth at which the median cubic millimetre is cut; None if nothing is."""
-
-    volume_mm3: float
-    depth_mm: float | None
-
-    @classmethod
-    def total(cls, parts: Sequence["Removal"]) -> "Removal":
-        cutting = [part for part in parts if part.depth_mm is not None and part.volume_mm3 > 0]
-        if not cutting:
-            return cls(0.0, None)
-        depths, volumes = [part.depth_mm or 0.0 for part in cutting], [part.volume_mm3 for part in cutting]
-        return cls(
-            math.fsum(volumes), round(float(np.quantile(depths, 0.5, weights=volumes, method="inverted_cdf")), 6)
-        )
-
-
-@dataclass(frozen=True)
 class _Job:
     """The passes over one piece of stock as straight lines, shape (lines, 2, 3), and the grid that they need."""
 
@@ -55,6 +131,7 @@ class _Job:
 
     @property
     def cell_visits(self) -> float:
+        """About how many cells the sweep has to look at, which bounds its time."""
         cells = float(np.prod((self.high_mm - self.low_mm)[:2])) / self.cell_mm**2
         visits = cells
         for cutter, lines in self.passes:
@@ -72,11 +149,11 @@ def sweep(stock: Stock, pieces: Sequence[Sequence[Pass]]) -> list[Removal]:
     removals = []
     for passes, job in zip(pieces, jobs, strict=True):
         if job is None:
-            removals += [Removal(0.0, None)] * len(passes)
+            removals += [_NOTHING] * len(passes)
             continue
         heights = Heights(job.low_mm, job.high_mm, job.cell_mm)
         for cutter, lines in job.passes:
-            removals.append(Removal.total([Removal(*heights.cut(cutter, start, end)) for start, end in lines]))
+            removals.append(Removal.total([heights.cut(cutter, start, end) for start, end in lines]))
     return removals
 
 
@@ -87,6 +164,7 @@ class _Allowance:
         self._left = MAX_LINES
 
     def lines(self, one: Pass, stock: Stock) -> Array:
+        """The pass as lines below the top of the stock, shape (lines, 2, 3). Long diagonals are split."""
         parts = [np.empty((0, 2, 3))]
         for path in one.paths:
             self._spend(len(path) - 1)
@@ -109,7 +187,7 @@ class _Allowance:
 
 
 def _plan(stock: Stock, passes: list[tuple[Cutter, Array]]) -> _Job | None:
-    """None if no tool reaches the stock."""
+    """The grid for some passes, or None if no tool reaches the stock."""
     reaching = [(cutter, lines) for cutter, lines in passes if len(lines)]
     if not reaching:
         return None
@@ -123,7 +201,6 @@ def _plan(stock: Stock, passes: list[tuple[Cutter, Array]]) -> _Job | None:
     wanted_mm = min(smallest_mm / _CELLS_ACROSS_TOOL, math.sqrt(width_mm * length_mm / _LEAST_CELLS))
     cell_mm = max(wanted_mm, math.sqrt(width_mm * length_mm / MAX_CELLS), max(width_mm, length_mm) / MAX_CELLS)
     if cell_mm > smallest_mm / _FEWEST_CELLS_ACROSS_TOOL:
-        raise ShapeError(
-            f"a tool of {smallest_mm:g} mm is too small to sweep over {width_mm:.0f} by {length_mm:.0f} mm"
-        )
+        area = f"{width_mm:.0f} by {length_mm:.0f} mm"
+        raise ShapeError(f"a tool of {smallest_mm:g} mm is too small to sweep over {area}")
     return _Job(passes, low, high, cell_mm)

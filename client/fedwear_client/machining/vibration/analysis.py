@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from fedwear_client.machining.vibration.edges import Detection, Edges, coarse_bands, find_cutting
-from fedwear_client.machining.vibration.frames import FrameStore
 from fedwear_client.machining.vibration.positions import LOWEST_RATE_HZ, Drives, Positions
-from fedwear_client.machining.vibration.stft import Array, Spectrogram, Stft
+from fedwear_client.machining.vibration.stft import FrameStore, Spectrogram, Stft
+from fedwear_common.arrays import Array
 from fedwear_common.data.recordings import read_blocks
 from fedwear_common.data.site import Channel, Source
 from fedwear_common.data.units import factor
@@ -23,7 +23,7 @@ _USUAL = Detection()
 
 @dataclass(frozen=True)
 class Engagement:
-    """Times count from the start of the file.
+    """One stretch of time in which the tool cuts. Times count from the start of the file.
 
     `density` is Welch's power spectral density, shape (channels, bins), in the square of each channel's unit per hertz.
     A channel that is faulty for most of the operation is NaN.
@@ -40,7 +40,10 @@ class Engagement:
 
 @dataclass(frozen=True)
 class Analysis:
-    """Where no air cut stands out, `has_edges` is false and the whole recording is the one operation."""
+    """The cutting operations of a recording, and the path of the spindle if it was asked for and could be found.
+
+    Where no air cut stands out, `has_edges` is false and the whole recording is the one operation.
+    """
 
     channels: tuple[Channel, ...]
     frequencies_hz: Array
@@ -51,10 +54,12 @@ class Analysis:
 
     @property
     def cutting_time_min(self) -> float:
+        """The duration of all operations together."""
         return sum(operation.duration_s for operation in self.operations) / 60
 
 
 def vibration_of(channels: Sequence[Channel]) -> tuple[Channel, ...]:
+    """The channels of the kind `vibration`."""
     return tuple(channel for channel in channels if channel.kind == "vibration")
 
 
@@ -68,15 +73,15 @@ def axis_rows(channels: Sequence[Channel]) -> list[int] | None:
 
 
 def analyse(source: Source, detection: Detection = _USUAL, *, with_positions: bool = False) -> Analysis:
-    """Uses the vibration channels of `source`. Raises UserError if it has none, or cannot be read."""
+    """Find the operations in the vibration channels of `source`. Raises UserError if it has none, or is unreadable."""
     channels = vibration_of(source.channels)
     if not channels:
-        raise UserError(
-            Problem(str(source.path), "no channel is of the kind vibration", "Check [channels] in site.toml.")
-        )
+        cause = "no channel is of the kind vibration"
+        raise UserError(Problem(str(source.path), cause, "Check [channels] in site.toml."))
     stft, start_s = Stft(source.sample_rate_hz), source.start_s or 0.0
-    axes = axis_rows(channels) if with_positions and source.sample_rate_hz >= LOWEST_RATE_HZ else None
-    drives = Drives(source.sample_rate_hz) if axes else None
+    axes, drives = axis_rows(channels), None
+    if axes and with_positions and source.sample_rate_hz >= LOWEST_RATE_HZ:
+        drives = Drives(source.sample_rate_hz, start_s)
 
     spectrogram, bands, length = Spectrogram(stft, len(channels)), [], 0
     with FrameStore(len(channels), len(stft.frequencies_hz)) as store:
@@ -97,7 +102,8 @@ def analyse(source: Source, detection: Detection = _USUAL, *, with_positions: bo
         densities = [store.mean(*_within(span, frames)) for span in spans]
 
     def time_s(frame: float) -> float:
-        samples = 0 if frame == 0 else length if frame == frames else (frame + 0.5) * stft.hop
+        ends: dict[float, int] = {0: 0, frames: length}  # the outer edges are the recording's own
+        samples = ends.get(frame, (frame + 0.5) * stft.hop)
         return start_s + samples / source.sample_rate_hz
 
     operations = (
@@ -105,8 +111,6 @@ def analyse(source: Source, detection: Detection = _USUAL, *, with_positions: bo
         for (first, last), density in zip(spans, densities, strict=True)
     )
     positions = drives.positions() if drives else None
-    if positions:
-        positions = replace(positions, time_s=positions.time_s + start_s)
     return Analysis(channels, stft.frequencies_hz, stft.hop_s, tuple(operations), bool(found), positions)
 
 
@@ -121,14 +125,18 @@ def _blocks(source: Source) -> Iterator[Array]:
 
 
 def _is_faulty(signal: Array) -> bool:
-    """Judged from a sample of the block and its extremes, which takes a fraction of the time."""
-    sample = np.append(signal[:: len(signal) // _FAULT_SAMPLES | 1], [np.fmin.reduce(signal), np.fmax.reduce(signal)])
+    """Whether a block is faulty, judged from a sample and the extremes, which takes a fraction of the time."""
+    odd_step = len(signal) // _FAULT_SAMPLES | 1
+    sample = np.append(signal[::odd_step], [np.fmin.reduce(signal), np.fmax.reduce(signal)])
     return find_fault(sample) in (Fault.ABSURD, Fault.FLAT, Fault.CLIPPED)
 
 
 def _within(span: Edges, frames: int) -> tuple[int, int]:
-    """Without the frames on the edges, which are partly air."""
+    """The whole frames of a span, less those on its edges, which are partly air."""
     first, last = round(span[0]), round(span[1])
-    if last - first <= 2:
-        return first, last
-    return first + (first > 0), last - (last < frames)
+    has_room = last - first > 2
+    if has_room and first > 0:
+        first += 1
+    if has_room and last < frames:
+        last -= 1
+    return first, last

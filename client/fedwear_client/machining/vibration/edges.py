@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
-from fedwear_client.machining.vibration.stft import Array, Stft
+from fedwear_client.machining.vibration.stft import Stft
+from fedwear_common.arrays import Array
 
 Span = tuple[int, int]
 """The first frame of a run, and the one after its last."""
@@ -26,8 +26,9 @@ _CLEAR_RISE = 100.0
 
 @dataclass(frozen=True)
 class Detection:
-    """Cutting is a rise in power of `rise_db` over air, lasting `shortest_s`, through pauses under `pause_s`.
+    """The settings by which cutting is told from air.
 
+    Cutting is a rise in power of `rise_db` over air, lasting `shortest_s`, through pauses under `pause_s`.
     A recording that `is_one_cut` may hold no air at all, and then a brief and modest rise is only a rougher stretch.
     """
 
@@ -37,7 +38,7 @@ class Detection:
     is_one_cut: bool = False
 
 
-def coarse_bands(stft: Stft, density: Array) -> NDArray[np.float32]:
+def coarse_bands(stft: Stft, density: Array) -> Array:
     """What is kept of (channels, frames, bins) for finding edges: the power in a few bands, shape (frames, bands)."""
     frequencies = stft.frequencies_hz
     lowest = int(np.searchsorted(frequencies, min(_DRIVES_BELOW_HZ, frequencies[-1] / 8)))
@@ -45,8 +46,8 @@ def coarse_bands(stft: Stft, density: Array) -> NDArray[np.float32]:
     return np.add.reduceat(np.nansum(density, axis=0), starts, axis=1).astype(np.float32)
 
 
-def find_cutting(bands: NDArray[np.float32], hop_s: float, detection: Detection) -> list[Edges]:
-    """Nothing where the level never changes: such a recording may be all air, or all cutting."""
+def find_cutting(bands: Array, hop_s: float, detection: Detection) -> list[Edges]:
+    """The spans in which the tool cuts. There are none if the level never changes: it may be all air, or no air."""
     if len(bands) == 0 or bands.max() == 0:
         return []
     rise, steady, least = 10 ** (detection.rise_db / 10), _frames(_STEADY_S, hop_s), float(bands.max()) * _RANGE
@@ -70,6 +71,7 @@ def find_cutting(bands: NDArray[np.float32], hop_s: float, detection: Detection)
 
 
 def _frames(duration_s: float, hop_s: float) -> int:
+    """An odd number of frames, at least three, that lasts about this long."""
     return max(round(duration_s / hop_s), 3) | 1
 
 
@@ -86,6 +88,11 @@ def _loud_runs(power: Array, threshold: float, hop_s: float, detection: Detectio
 
 
 def _joined(runs: list[Span], gap: float) -> list[Span]:
+    """The runs, with those that are less than `gap` frames apart made one.
+
+    >>> _joined([(0, 4), (5, 9), (20, 30)], gap=3)
+    [(0, 9), (20, 30)]
+    """
     joined = runs[:1]
     for first, last in runs[1:]:
         if first - joined[-1][1] < gap:
@@ -112,7 +119,8 @@ def _inside_idling(
         return []
     idling = _air_level(inner)
     runs = _loud_runs(power[first:last], rise * idling, hop_s, detection)
-    if not _stand_out(power[first:last], runs, idling, share=1 / 2 if detection.is_one_cut else 1 / 4):
+    least_share = 1 / 2 if detection.is_one_cut else 1 / 4
+    if not _stand_out(power[first:last], runs, idling, least_share):
         return []
     if (first > 0 and runs[0][0] < steady) or (last < len(power) and runs[-1][1] > last - first - steady):
         return []
@@ -124,8 +132,11 @@ def _sharpened(power: Array, span: Span) -> Edges:
     first, last = span
     if last - first < _PLATEAU_FRAMES:
         return span
-    late = _delay(power[first - 2 : first + _PLATEAU_FRAMES]) if first >= 2 else 0.0
-    early = _delay(power[last - _PLATEAU_FRAMES : last + 2][::-1]) if last + 2 <= len(power) else 0.0
+    late = early = 0.0
+    if first >= 2:
+        late = _delay(power[first - 2 : first + _PLATEAU_FRAMES])
+    if last + 2 <= len(power):
+        early = _delay(power[last - _PLATEAU_FRAMES : last + 2][::-1])
     return first + late, last - early
 
 

@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage, signal
 from scipy.integrate import cumulative_trapezoid
 
-from fedwear_client.machining.vibration.stft import Array
+from fedwear_common.arrays import Array
 
 LOWEST_RATE_HZ = 200.0
 _RATE_HZ = 250.0
@@ -29,7 +28,7 @@ _SLOWEST_FEED_MM_S = 8.0  # once the velocity is less certain than this, a feed 
 
 @dataclass(frozen=True)
 class Positions:
-    """`mm` has the shape (3, samples), and counts from where the recording starts, which must be a standstill.
+    """The path of the spindle, shape (3, samples), from where the recording starts, which must be a standstill.
 
     `drift_mm` is the standard deviation to expect of each axis at the end; infinite if its standstills were lost.
     """
@@ -42,8 +41,8 @@ class Positions:
 class Drives:
     """Low-passes and resamples the three accelerations, block by block, and keeps only that."""
 
-    def __init__(self, sample_rate_hz: float) -> None:
-        self._sample_rate_hz = sample_rate_hz
+    def __init__(self, sample_rate_hz: float, start_s: float = 0.0) -> None:
+        self._sample_rate_hz, self._start_s = sample_rate_hz, start_s
         self._step = max(int(sample_rate_hz / _RATE_HZ), 1)
         self._filter = signal.butter(_ORDER, _CUTOFF_HZ, fs=sample_rate_hz, output="sos")
         self._state: Array | None = None
@@ -51,7 +50,7 @@ class Drives:
         self._kept: list[Array] = []
 
     def push(self, accelerations_mm_s2: Array) -> None:
-        """Shape (3, samples)."""
+        """Take the next block of accelerations, shape (3, samples)."""
         if self._state is None:  # start settled on gravity and the sensors' offsets
             offsets = accelerations_mm_s2[:, : round(_SETTLING_S * self._sample_rate_hz)].mean(axis=1)
             self._state = signal.sosfilt_zi(self._filter)[:, None, :] * offsets[None, :, None]
@@ -60,7 +59,7 @@ class Drives:
         self._seen += slow.shape[1]
 
     def positions(self) -> Positions | None:
-        """None if the recording has gaps, or lasts under a second."""
+        """The path so far, or None if the recording has gaps or lasts under a second."""
         if self._seen < self._sample_rate_hz:
             return None
         step_s = self._step / self._sample_rate_hz
@@ -74,24 +73,25 @@ class Drives:
         x, y, z = (_Axis.of(axis, step_s) for axis in accelerations)
         # One of X and Y alone may move at any small speed, along a slanting edge; together they are at feed or at rest.
         axes = [*_integrate([x, y], step_s), *_integrate([z], step_s)]
-        time_s = (settled + np.arange(accelerations.shape[1])) * step_s - delay_s
+        time_s = (settled + np.arange(accelerations.shape[1])) * step_s - delay_s + self._start_s
         return Positions(time_s, np.array([mm for mm, _ in axes]), np.array([drift for _, drift in axes]))
 
 
 @dataclass(frozen=True)
 class _Axis:
-    """Noise makes the velocity a random walk, which spreads by `walk_mm_s` in a second.
+    """The integrated acceleration of one axis. Noise makes it a random walk, which spreads by `walk_mm_s` in a second.
 
     An axis is `calm` where it does not accelerate for long enough that it might be at rest.
     """
 
     velocity_mm_s: Array
-    calm: NDArray[np.bool_]
+    calm: Array
     walk_mm_s: float
     quiet_s: float
 
     @classmethod
     def of(cls, smooth: Array, step_s: float) -> "_Axis":
+        """Integrate a smoothed acceleration, less its offset."""
         offset, quiet, noise = _offset(np.arange(len(smooth), dtype=np.float64) * step_s, smooth)
         return cls(
             velocity_mm_s=cumulative_trapezoid(smooth - offset, dx=step_s, initial=0),
@@ -100,8 +100,11 @@ class _Axis:
             quiet_s=max(int(quiet.sum()) * step_s, _REST_S),
         )
 
-    def doubt_mm_s(self, since_s: float) -> float:
-        """How far the velocity may have strayed since the last rest, by the walk and by the error of the offset."""
+    def tolerance_mm_s(self, since_s: float) -> float:
+        """How far the velocity may have strayed since the last rest, by the walk and by the error of the offset.
+
+        After the time t, its variance is walk² · (t + t² / quiet_s).
+        """
         return _SIGMAS * self.walk_mm_s * math.sqrt(since_s + since_s**2 / self.quiet_s)
 
 
@@ -120,7 +123,7 @@ def _integrate(axes: Sequence[_Axis], step_s: float) -> list[tuple[Array, float]
     return results
 
 
-def _offset(time_s: Array, smooth: Array) -> tuple[Array, NDArray[np.bool_], float]:
+def _offset(time_s: Array, smooth: Array) -> tuple[Array, Array, float]:
     """Gravity and the sensor's slowly changing offset; where nothing else accelerates the axis; and the noise there."""
     length, margin = round(_REST_S / time_s[1]), round(2 * _SMOOTHING_S / time_s[1])
     swing = ndimage.maximum_filter1d(smooth, 2 * length) - ndimage.minimum_filter1d(smooth, 2 * length)
@@ -145,12 +148,12 @@ def _rests(axes: Sequence[_Axis], step_s: float) -> tuple[list[int], bool]:
     stride = round(_REST_S / step_s / 2)
     rests = [0]
     for sample in range(stride, len(axes[0].calm), stride):
-        doubts_mm_s = [axis.doubt_mm_s((sample - rests[-1]) * step_s) for axis in axes]
-        if max(doubts_mm_s) > _SLOWEST_FEED_MM_S:
+        tolerances_mm_s = [axis.tolerance_mm_s((sample - rests[-1]) * step_s) for axis in axes]
+        if max(tolerances_mm_s) > _SLOWEST_FEED_MM_S:
             return rests, False
         if all(
-            axis.calm[sample] and abs(axis.velocity_mm_s[sample] - axis.velocity_mm_s[rests[-1]]) < doubt_mm_s
-            for axis, doubt_mm_s in zip(axes, doubts_mm_s, strict=True)
+            axis.calm[sample] and abs(axis.velocity_mm_s[sample] - axis.velocity_mm_s[rests[-1]]) < tolerance_mm_s
+            for axis, tolerance_mm_s in zip(axes, tolerances_mm_s, strict=True)
         ):
             rests.append(sample)
     return rests, all(axis.calm[stride] for axis in axes)

@@ -15,7 +15,7 @@ from fedwear_common.errors import Problem, UserError
 
 @dataclass(frozen=True)
 class SplitCut:
-    """`cutting_time_min` is the tool's total after the cut."""
+    """One operation as a row of cuts.csv. `cutting_time_min` is the tool's total after the cut."""
 
     cut: int
     cutting_time_min: float
@@ -29,13 +29,13 @@ def source_in(folder: Path, recording: Path, machine_name: str | None) -> Source
     settings, problems = read_site_file(place)
     if machine_name not in settings.machines and (machine_name is not None or not settings.channels):
         cause = f"has no machine {machine_name!r}" if machine_name else "names no channels outside [machines]"
-        problems.append(
-            Problem(str(place), cause, "List the channels there, or name one of its machines with --machine.")
-        )
+        remedy = "List the channels there, or name one of its machines with --machine."
+        problems.append(Problem(str(place), cause, remedy))
     if problems:
         raise UserError(*problems)
     machine = settings.machines[machine_name] if machine_name else Machine()
-    channels, path = settings.channels_of(machine), recording if recording.exists() else folder / recording
+    channels = settings.channels_of(machine)
+    path = recording if recording.exists() else folder / recording
     rate_hz = machine.sample_rate_hz or settings.sample_rate_hz or describe(path, channels)[1]
     if not rate_hz:
         raise UserError(Problem(str(place), "gives no sample_rate_hz, nor does the recording", "Add it."))
@@ -45,6 +45,7 @@ def source_in(folder: Path, recording: Path, machine_name: str | None) -> Source
 def split_recording(
     source: Source, detection: Detection, *, first_cut: int = 1, prior_min: float = 0.0
 ) -> list[SplitCut]:
+    """A row for each operation, for a tool that had cut `prior_min` before. Raises UserError if none stands out."""
     analysis = analyse(source, detection)
     if not analysis.has_edges:
         cause = f"the vibration never rises {detection.rise_db:g} dB above its quietest stretch"
@@ -59,7 +60,7 @@ def split_recording(
 def write_rows(
     out: Path, rows: list[SplitCut], *, tool: str, folder: Path, source: Source, machine: str | None
 ) -> None:
-    """The recording is named from the site folder, and `wear_um` is left for the readings."""
+    """Write the rows as CSV. The recording is named from the site folder, and `wear_um` is left for the readings."""
     recording = Path(os.path.relpath(source.path, folder))
     columns = ["tool", "cut", "cutting_time_min", "wear_um", "recording", "start_s", "end_s"]
     cells = [[tool, row.cut, row.cutting_time_min, None, recording, row.start_s, row.end_s] for row in rows]

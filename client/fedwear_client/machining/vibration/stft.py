@@ -1,13 +1,14 @@
-"""The short-time Fourier transform of a signal that arrives in blocks."""
+"""The short-time Fourier transform of a signal that arrives in blocks, and a store for its frames."""
 
+import tempfile
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from fedwear_common.arrays import Array
 
 HIGHEST_HZ = 6000.0  # the range of the paper's spectra (its table 1)
 _HOP_S = 0.02
@@ -16,12 +17,20 @@ _SHORTEST_HOP = 32
 
 @dataclass(frozen=True)
 class Stft:
-    """Hann windows that overlap by half. They last 40 ms, so that the bins are 25 Hz apart, or 64 samples if longer."""
+    """The layout of a short-time Fourier transform: Hann windows that overlap by half.
+
+    They last 40 ms, so that the bins are 25 Hz apart, or 64 samples if that is longer.
+
+    >>> stft = Stft(sample_rate_hz=10_000)
+    >>> stft.hop, stft.frequencies_hz[:3]
+    (200, array([ 0., 25., 50.]))
+    """
 
     sample_rate_hz: float
 
     @property
     def hop(self) -> int:
+        """The samples from one frame to the next, which is half a window."""
         return max(round(_HOP_S * self.sample_rate_hz), _SHORTEST_HOP)
 
     @property
@@ -30,12 +39,16 @@ class Stft:
 
     @property
     def frequencies_hz(self) -> Array:
+        """The centres of the bins, up to 6 kHz or the Nyquist frequency."""
         frequencies = np.arange(self.hop + 1) * self.sample_rate_hz / (2 * self.hop)
         return frequencies[frequencies <= HIGHEST_HZ]
 
 
 class Spectrogram:
-    """Frame `k` covers the time from `k` to `k + 2` hops. The mean of frames is Welch's estimate."""
+    """Turns blocks of samples into frames of power density, whose mean is Welch's estimate.
+
+    Frame `k` covers the time from `k` to `k + 2` hops.
+    """
 
     def __init__(self, stft: Stft, channels: int) -> None:
         self._hop, self._bins = stft.hop, len(stft.frequencies_hz)
@@ -58,3 +71,38 @@ class Spectrogram:
         centred *= self._window
         spectra = scipy.fft.rfft(centred, overwrite_x=True)[:, :, : self._bins].astype(np.complex128)
         return (spectra.real**2 + spectra.imag**2) * self._scale[: self._bins]
+
+
+_IN_MEMORY_BYTES = 2**24
+_FRAMES_PER_READ = 1024
+_LEAST_SOUND_SHARE = 0.5
+
+
+class FrameStore:
+    """Frames that wait, on disk if they are many, until the operations that they are averaged over are known."""
+
+    def __init__(self, channels: int, bins: int) -> None:
+        self._shape = (channels, bins)
+        self._frame_bytes = channels * bins * np.dtype(np.float32).itemsize
+
+    def __enter__(self) -> Self:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._file.close()
+
+    def append(self, density: Array) -> None:
+        """Add frames of shape (channels, frames, bins), NaN where a channel is faulty."""
+        self._file.write(density.swapaxes(0, 1).astype(np.float32).tobytes())
+
+    def mean(self, first: int, last: int) -> Array:
+        """The mean of frames, shape (channels, bins). A channel that is faulty in most of them is NaN."""
+        sums, counts = np.zeros(self._shape), np.zeros(self._shape)
+        self._file.seek(first * self._frame_bytes)
+        for start in range(first, last, _FRAMES_PER_READ):
+            content = self._file.read(min(_FRAMES_PER_READ, last - start) * self._frame_bytes)
+            frames = np.frombuffer(content, np.float32).reshape(-1, *self._shape)
+            sums += np.nansum(frames, axis=0, dtype=np.float64)
+            counts += np.isfinite(frames).sum(axis=0)
+        return np.where(counts > _LEAST_SOUND_SHARE * (last - first), sums / np.maximum(counts, 1), np.nan)

@@ -6,7 +6,7 @@ from fedwear_client.machining.stock.shapes import Cutter, ShapeError, Stock
 from fedwear_client.machining.stock.sweep import Pass, sweep
 from fedwear_client.machining.vibration.analysis import Analysis, Engagement
 from fedwear_client.machining.vibration.positions import Positions
-from fedwear_client.machining.vibration.stft import Array
+from fedwear_common.arrays import Array
 
 _MOST_DRIFT = np.array([0.25, 0.25, 0.05])  # of the tool's diameter sideways, and of the depth in Z
 _ENTRY_S = 0.1

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from fedwear_client.machining.nc import faults
-from fedwear_client.machining.nc.options import setup_from_options
 from fedwear_client.machining.nc.program import read_program
+from fedwear_client.machining.nc.setup import setup_from_options
 from fedwear_client.machining.nc.summary import summarise
 from fedwear_common.errors import UserError
 
