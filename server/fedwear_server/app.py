@@ -31,6 +31,7 @@ def app_driving(
     pace: Pace | None = None,
     progress: Progress = silent,
 ) -> ServerApp:
+    """The app that drives `runs` one after another, and gives sites that connect later the models that they missed."""
     app, stopping = ServerApp(), stop or threading.Event()
 
     @app.main()
@@ -45,7 +46,8 @@ def app_driving(
                     served = set()
                     continue
                 online = set(transport.online())
-                _catch_up(drivers, online - served)
+                if online - served:
+                    _catch_up(drivers, online - served)
                 served = online
                 if not forever:
                     return
@@ -63,7 +65,7 @@ def _drive(driver: Driver) -> None:
 
 def _catch_up(drivers: Sequence[Driver], arrived: set[str]) -> None:
     """Give sites that have just connected the models that they missed."""
-    for driver in drivers if arrived else ():
+    for driver in drivers:
         status = driver.run.status()
         if status.phase == "finished" and arrived.intersection(status.undelivered) and (model := driver.run.model()):
             driver.deliver(model)

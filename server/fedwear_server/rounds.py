@@ -35,6 +35,8 @@ class StoppedError(Exception):
 
 @dataclass
 class Driver:
+    """Takes one run through its phases. It saves each step, so that another driver can go on from there."""
+
     run: Run
     transport: Transport
     stop: threading.Event = field(default_factory=threading.Event)
@@ -76,7 +78,8 @@ class Driver:
 
     def _preflight(self) -> RunPlan:
         self._report("preflight")
-        if (plan := self.run.plan()) is None:
+        plan = self.run.plan()
+        if plan is None:
             plan = self._invite()
             self.run.save_plan(plan)
         if plan.census is None:
@@ -108,7 +111,8 @@ class Driver:
             raise UserError(*refusals)
         self.run.update(problems=tuple(refusals))
         group = Group(terms=order.terms, participants=tuple(name for name in contributors if name in ready))
-        return RunPlan(group=group, census=None if any(each.reply.needs_census for each in ready.values()) else ())
+        needs_census = any(each.reply.needs_census for each in ready.values())
+        return RunPlan(group=group, census=None if needs_census else ())
 
     def _train(self, plan: RunPlan) -> Model:
         with self._fails_the_run():
@@ -141,9 +145,8 @@ class Driver:
         if encoding.size > MOST_WORDS:
             cause = f"a contribution would take more than {wire.MOST_PAYLOAD_BYTES >> 20} MiB"
             raise UserError(Problem("task", cause, "Use fewer inputs."))
-        exchange = Exchange(
-            group=plan.group, census=plan.census or (), number=number, step=request.step, round=request.round
-        )
+        census = plan.census or ()
+        exchange = Exchange(group=plan.group, census=census, number=number, step=request.step, round=request.round)
         frame = wire.pack(exchange, wire.pack_arrays(request.arrays))
 
         def contributions() -> Iterator[Words]:
@@ -174,10 +177,11 @@ class Driver:
     def _wait(self, pending: Collection[str], waited_s: float) -> bool:
         self._check_wanted()
         late = waited_s > self.run.order.deadline_s
-        waiting = ("paused" if late else self._phase, tuple(pending))
-        if (late or waited_s > _NAMING_S) and waiting != self._waiting:
-            self._waiting = waiting
-            self.run.update(phase=waiting[0], waiting_for=waiting[1])
+        phase: Phase = "paused" if late else self._phase
+        awaited = tuple(pending)
+        if (late or waited_s > _NAMING_S) and (phase, awaited) != self._waiting:
+            self._waiting = phase, awaited
+            self.run.update(phase=phase, waiting_for=awaited)
             if late:
                 log.warning("Run %s is paused until it hears from %s.", self.run.id, ", ".join(pending))
         return True

@@ -24,7 +24,10 @@ Phase = Literal["queued", "preflight", "training", "paused", "delivering", "fini
 
 
 class Status(Settings):
-    """`problems` say why a run failed or, in one that did not, which sites refused it or its model."""
+    """Where a run stands.
+
+    `problems` say why a run failed or, in one that did not, which sites refused it or its model.
+    """
 
     format: Literal[1] = 1
     phase: Phase = "queued"
@@ -41,17 +44,20 @@ class Status(Settings):
 
     @property
     def is_over(self) -> bool:
+        """Whether the run has finished or failed."""
         return self.phase in ("finished", "failed")
 
     def but(self, **changes: object) -> "Status":
+        """A copy with some fields changed."""
         return self.model_copy(update=changes)
 
     def lines(self) -> list[str]:
-        noise = self.privacy.noise
+        """The status in words, as `fedwear server status` prints it."""
+        masking, noise = "on" if self.privacy.masked else "off", self.privacy.noise
+        noise_text = f"on (epsilon {noise.epsilon:g}, delta {noise.delta:g})" if noise else "off"
         lines = [
             f"{self.phase.capitalize()}: {self.exchanges} of at most {self.most_exchanges} exchanges done",
-            f"Masking is {'on' if self.privacy.masked else 'off'}; noise is "
-            + (f"on (epsilon {noise.epsilon:g}, delta {noise.delta:g})" if noise else "off"),
+            f"Masking is {masking}; noise is {noise_text}",
         ]
         named = {
             "Participants": self.participants,
@@ -92,6 +98,8 @@ class _Position(wire.Header):
 
 
 class Files(Protocol):
+    """A run's files by name, as a dictionary holds them."""
+
     def get(self, name: str, /) -> bytes | None: ...
     def __setitem__(self, name: str, content: bytes, /) -> None: ...
 
@@ -124,20 +132,25 @@ class Run:
         self.id = self.order.terms.run
 
     def status(self) -> Status:
+        """The stored status. A run that was cancelled counts as failed at once."""
         status = Status.model_validate_json(self._files.get(_STATUS) or b"{}")
-        if (reason := self.cancelled()) and not status.is_over:
+        reason = self.cancelled()
+        if reason and not status.is_over:
             return status.but(phase="failed", waiting_for=(), problems=(Problem(f"run {self.id}", reason),))
         return status
 
     def update(self, **changes: object) -> None:
+        """Change some fields of the stored status."""
         status = Status.model_validate_json(self._files.get(_STATUS) or b"{}")
         self._files[_STATUS] = status.but(**changes).model_dump_json(indent=2).encode()
 
     def cancel(self, reason: str = "cancelled") -> None:
+        """Ask the run's driver to end it. Any process may do so."""
         # In a file of its own, which the ServerApp never writes.
         self._files[_CANCELLED] = (reason or "cancelled").encode()
 
     def cancelled(self) -> str:
+        """Why the run was cancelled; empty if it was not."""
         return (self._files.get(_CANCELLED) or b"").decode()
 
     def resume(self) -> None:
@@ -147,6 +160,7 @@ class Run:
             self.update(phase="queued", problems=())
 
     def plan(self) -> RunPlan | None:
+        """The plan, once preflight has chosen the participants."""
         content = self._files.get(_PLAN)
         return RunPlan.model_validate_json(content) if content else None
 
@@ -155,7 +169,8 @@ class Run:
 
     def checkpoint(self) -> tuple[int, State] | None:
         """How many exchanges are done, and the state after them."""
-        if (content := self._files.get(_CHECKPOINT)) is None:
+        content = self._files.get(_CHECKPOINT)
+        if content is None:
             return None
         length = int.from_bytes(content[:4])
         position = _Position.model_validate_json(content[4 : 4 + length])
@@ -164,18 +179,21 @@ class Run:
         return position.exchanges, State(request, under("kept/", arrays))
 
     def save_checkpoint(self, exchanges: int, state: State) -> None:
+        """Store the state after so many exchanges."""
         request = state.request or Request("")
         position = _Position(exchanges=exchanges, step=request.step or None, round=request.round)
         arrays = prefixed("request/", request.arrays) | prefixed("kept/", state.kept)
         self._files[_CHECKPOINT] = wire.pack(position, wire.pack_arrays(arrays))
 
     def model(self) -> Model | None:
+        """The final model, once training has ended."""
         card, weights = self._files.get(f"{_MODEL}/{CARD}"), self._files.get(f"{_MODEL}/{WEIGHTS}")
         return Model.from_bytes(card, weights, place=str(self.model_folder)) if card and weights else None
 
     def save_model(self, model: Model) -> None:
-        card, self._files[f"{_MODEL}/{WEIGHTS}"] = model.to_bytes()
-        self._files[f"{_MODEL}/{CARD}"] = card
+        card, weights = model.to_bytes()
+        self._files[f"{_MODEL}/{WEIGHTS}"] = weights
+        self._files[f"{_MODEL}/{CARD}"] = card  # last: it marks the model as complete
 
 
 def create_run(
@@ -212,12 +230,13 @@ def create_run(
 
 
 def list_runs(folder: Path) -> list[Run]:
-    """Oldest first."""
+    """All runs in a coordinator's folder, oldest first."""
     runs = (Run(_Folder(order.parent), order.parent) for order in (folder / "runs").glob(f"*/{_ORDER}"))
     return sorted(runs, key=lambda run: run.id)
 
 
 def open_run(folder: Path, run_id: str) -> Run:
+    """The run with that id. Raises UserError if there is none."""
     for run in list_runs(folder):
         if run.id == run_id:
             return run

@@ -36,7 +36,7 @@ Patience = Callable[[Collection[str], float], bool]
 
 
 @dataclass
-class _Errand:
+class _Schedule:
     """When to ask one site next."""
 
     site: Member
@@ -57,7 +57,7 @@ class _Errand:
 
 
 class Transport:
-    """A site gives the same reply to the same frame, so asking twice is always safe."""
+    """Asks sites until they answer. A site gives the same reply to the same frame, so asking twice is always safe."""
 
     def __init__(self, grid: Grid, pace: Pace | None = None) -> None:
         self._grid = grid
@@ -81,17 +81,17 @@ class Transport:
     ) -> Iterator[tuple[str, SignedReply | Problem]]:
         """Each site's answer as it arrives, or why there will be none."""
         request, began = digest_of(frame), time.monotonic()
-        pending = {member.name: _Errand(member, due=began) for member in sites}
-        flights: dict[str, str] = {}
+        pending = {member.name: _Schedule(member, due=began) for member in sites}
+        in_flight: dict[str, str] = {}
         self._discard_stale()
         try:
             while pending:
                 now = time.monotonic()
                 for name, message_id in self._push(frame, [name for name in pending if pending[name].due <= now]):
-                    flights[message_id] = name
+                    in_flight[message_id] = name
                     pending[name].sent(self.pace, expected_s=self._usual_s)
-                for message in self._pull(list(flights), reply_bytes):
-                    name = flights.pop(message.metadata.reply_to_message_id, "")
+                for message in self._pull(list(in_flight), reply_bytes):
+                    name = in_flight.pop(message.metadata.reply_to_message_id, "")
                     result = self._read(message, pending[name], request) if name in pending else None
                     if result:
                         del pending[name]
@@ -103,11 +103,12 @@ class Transport:
                     time.sleep(self.pace.poll_s)
             self._usual_s = min(time.monotonic() - began, 2 * max(self._usual_s, self.pace.resend_s))
         finally:
-            self._stale += flights
+            self._stale += in_flight
 
     def _push(self, frame: bytes, names: list[str]) -> list[tuple[str, str]]:
         nodes = self.online() if names else {}
-        if not (reachable := [name for name in names if name in nodes]):
+        reachable = [name for name in names if name in nodes]
+        if not reachable:
             return []
         content = RecordDict({"fedwear": ArrayRecord({"frame": Array("uint8", (len(frame),), "bytes", frame)})})
         ids = self._grid.push_messages([Message(content, nodes[name], "train") for name in reachable])
@@ -120,24 +121,24 @@ class Transport:
         for start in range(0, len(ids), batch):
             yield from self._grid.pull_messages(ids[start : start + batch])
 
-    def _read(self, message: Message, errand: _Errand, request: str) -> SignedReply | Problem | None:
+    def _read(self, message: Message, schedule: _Schedule, request: str) -> SignedReply | Problem | None:
         """None where the site is to be asked again."""
-        name = errand.site.name
+        name = schedule.site.name
         if not message.has_error():
             record = message.content.array_records.get("fedwear", ArrayRecord())
             frame = record["frame"].data if "frame" in record else b""
             self._bytes_in += len(frame)
             try:
-                answer = read_answer(frame, errand.site, request)
+                answer = read_answer(frame, schedule.site, request)
             except WireError as error:
                 return unusable(name, error)
             if answer.reply.rule is None:
                 return answer
-            errand.failures += 1
-            if answer.reply.rule != "error" or errand.failures == _ATTEMPTS:
+            schedule.failures += 1
+            if answer.reply.rule != "error" or schedule.failures == _ATTEMPTS:
                 return Problem(f"site {name}", f"refused ({answer.reply.rule})", answer.reply.reason)
         log.warning("Site %s did not answer; it will be asked again.", name)
-        errand.bounced(self.pace)
+        schedule.bounced(self.pace)
         return None
 
     def _discard_stale(self) -> None:
@@ -147,5 +148,6 @@ class Transport:
 
 
 def unusable(site: str, error: WireError) -> Problem:
+    """The problem to report when a site's reply is malformed or wrongly signed."""
     remedy = "Check that it runs the coordinator's fedwear, unchanged, with the keys that it enrolled with."
     return Problem(f"site {site}", f"its reply is refused, as {error}", remedy)

@@ -22,7 +22,7 @@ from fedwear_common.deployment.service import Child, flower_environment
 from fedwear_server.hosting import proxy
 from fedwear_server.hosting.flower import Control, SpoolingStore
 from fedwear_server.hosting.folder import create_coordinator
-from fedwear_server.hosting.superlink import free_port, spool_folder, start_superlink
+from fedwear_server.hosting.superlink import free_port, start_superlink
 from tests.waiting import PATIENCE_S, eventually
 
 RELIED_ON = {
@@ -70,7 +70,7 @@ def link(tmp_path_factory):
         eventually(lambda: control.answers() and proxy.is_listening(coordinator.invitation().address))
         control.admit_only({member.name: member.node_key.encode()})
         grid, _ = stack.enter_context(control.open_run())
-        yield SimpleNamespace(grid=grid, node=start_node(), start_node=start_node, spool=spool_folder(coordinator))
+        yield SimpleNamespace(grid=grid, node=start_node(), start_node=start_node, spool=coordinator.spool_folder)
 
 
 def send(grid, content):

@@ -86,11 +86,11 @@ def status(
     state: State = DEFAULT_STATE,
 ) -> None:
     """Check the connection, and show the roster, privacy settings and models. Exits with 2 if something is wrong."""
-    from fedwear_client.node.folder import is_connected
+    from fedwear_client.node.folder import link
 
     node = _open(state)
     if check:
-        raise typer.Exit(0 if is_connected(node) else 1)
+        raise typer.Exit(0 if link(node) == "connected" else 1)
     from fedwear_client.node.diagnosis import diagnose
 
     lines, problems = diagnose(node)

@@ -11,8 +11,7 @@ from fedwear.simulation.grid import InProcessGrid
 from fedwear_client.federation.app import app_behind
 from fedwear_client.federation.database import Database, Replies
 from fedwear_client.federation.door import Door
-from fedwear_client.federation.policy import Policy
-from fedwear_client.federation.refusal import RefusalError
+from fedwear_client.federation.policy import Policy, RefusalError
 from fedwear_client.federation.state import new_database
 from fedwear_client.learning.selection import select
 from fedwear_client.learning.strategy import PLAIN, LocalStrategy

@@ -1,15 +1,23 @@
-"""What a site checks before it computes anything: the roster, the task, the group, and the census."""
+"""What a site checks before it computes anything: the roster, the task, the group, the census, and each step."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 
 import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
 
-from fedwear_client.federation.policy import Policy, learned_tools
-from fedwear_client.federation.refusal import RefusalError
+from fedwear_client.federation.policy import Policy, RefusalError, learned_tools
 from fedwear_common.arrays import Arrays
 from fedwear_common.data.site import Site
 from fedwear_common.history.history import conditions, spelled_as, training_histories
 from fedwear_common.models.catalogue import trainer_for
-from fedwear_common.models.inputs import held_inputs, obstacles
+from fedwear_common.models.inputs import held_inputs, settings_in_the_way
+from fedwear_common.models.trainer import Learner, Release, Request, Trainer
+from fedwear_common.progress import Progress
 from fedwear_common.protocol.census import Count, count, counted_inputs
+from fedwear_common.protocol.fixed_point import MOST_WORDS, Encoding
 from fedwear_common.protocol.roster import Member, Roster
 from fedwear_common.protocol.wire import VERSION, Exchange, Group, Terms, WireError
 from fedwear_common.signals.crops import has_sound_photo
@@ -19,6 +27,7 @@ from fedwear_common.task.task import Task
 
 
 def check_terms(terms: Terms, roster: Roster, member: Member, policy: Policy) -> None:
+    """Refuse a run with another version or roster than the site's, or with a task that its policy forbids."""
     if terms.version != VERSION:
         raise RefusalError("version", f"It runs fedwear {VERSION}. Install the same version everywhere.")
     if terms.roster != roster.fingerprint():
@@ -35,6 +44,7 @@ def check_terms(terms: Terms, roster: Roster, member: Member, policy: Policy) ->
 
 
 def check_group(group: Group, roster: Roster, member: Member, policy: Policy) -> None:
+    """Check the terms, and refuse participants among whom the site may not contribute."""
     check_terms(group.terms, roster, member, policy)
     named = set(group.participants)
     if member.name not in named or group.participants != tuple(n for n in roster.contributors if n in named):
@@ -43,18 +53,20 @@ def check_group(group: Group, roster: Roster, member: Member, policy: Policy) ->
 
 
 def check_data(task: Task, site: Site) -> None:
-    """The problems name tools and files, so they stay here. The coordinator learns which of its own words they cite."""
-    if problems := obstacles(task, site):
-        inputs, text = task.given_inputs, " ".join(f"{problem.cause} {problem.remedy}" for problem in problems)
-        words = ("sample_rate_hz", "age_unit", *(f"channel {channel.name} " for channel in inputs.channels))
-        cited = ", ".join(word.strip() for word in words if word in text)[:1000] or "inputs"
+    """Refuse a task that the site's data does not fit.
+
+    The problems name tools and files, so they stay here. The coordinator learns which of its own settings they concern.
+    """
+    if problems := settings_in_the_way(task, site):
+        settings = ("sample_rate_hz", "age_unit", *(f"channel {each.name}" for each in task.given_inputs.channels))
+        cited = ", ".join(setting for setting in settings if setting in problems.values())[:1000]
         reason = f"Its data does not fit the task's {cited}. `fedwear site status` there says more."
         detail = " ".join(map(str, problems)) + " After a change to frozen data, run `fedwear site renew`."
         raise RefusalError("data", reason, detail)
 
 
 def check_strategy(task: Task, policy: Policy) -> None:
-    """For a task with noise."""
+    """Refuse a task with noise if the site's choice of readings would undo what the noise protects."""
     if policy.learning.readings != "all" and trainer_for(task).protected_unit != "tool":
         reason = (
             "The task's noise protects single cuts, and its strategy would let one cut change the use of others. "
@@ -64,6 +76,7 @@ def check_strategy(task: Task, policy: Policy) -> None:
 
 
 def check_census(exchange: Exchange, roster: Roster, policy: Policy) -> Count:
+    """Count the census that an exchange relays, and refuse one that is forged or shows too few sites."""
     if policy.needs_census and not exchange.census:
         raise RefusalError("min-sites", "The request lacks the census that shows how many sites contribute.")
     try:
@@ -81,7 +94,7 @@ def holdings(task: Task, site: Site) -> Arrays:
     """The site's share of the census."""
     inputs, learned = counted_inputs(task), learned_tools(site)
     site = site.with_tools(tool for tool in site.tools if tool.name in learned)
-    held, keys = held_inputs(inputs, site) - _silent_channels(task, site), inputs.keys()
+    held, keys = held_inputs(inputs, site) - _dead_channels(task, site), inputs.keys()
     photographed = (has_sound_photo(t, cut, task.photos.size) for t, cut in site.cuts() if cut.wear_um is not None)
     if inputs.photos and not any(photographed):
         held -= {PHOTOS}
@@ -94,10 +107,60 @@ def holdings(task: Task, site: Site) -> Arrays:
     }
 
 
-def _silent_channels(task: Task, site: Site) -> set[str]:
+def _dead_channels(task: Task, site: Site) -> set[str]:
     """A sensor that is listed but never worked adds nothing to a sum, and so hides nobody else's."""
     channels = counted_inputs(task).channels
-    heard = np.zeros(len(channels), bool)
-    for history in training_histories(task, site) if channels else ():
-        heard |= is_sound(history.faults[history.measured]).any(axis=0)
-    return {f"channel {channel.name}" for channel, works in zip(channels, heard, strict=True) if not works}
+    if not channels:
+        return set()
+    works = np.zeros(len(channels), bool)
+    for history in training_histories(task, site):
+        works |= is_sound(history.faults[history.measured]).any(axis=0)
+    return {f"channel {channel.name}" for channel in compress(channels, ~works)}
+
+
+@dataclass(frozen=True)
+class Work:
+    """A site's learner for one run.
+
+    `basis` is all that the task and the data were derived from; the work is reused while that stays the same.
+    """
+
+    basis: object
+    task: Task
+    site: Site
+    progress: Progress
+
+    def price(self, exchange: Exchange) -> tuple[Encoding, Release | None]:
+        """What would leave the site, and what it would cost in privacy."""
+        try:
+            encoding = Encoding(self._trainer.shapes(exchange.step), len(exchange.group.participants))
+        except KeyError as error:
+            raise RefusalError("request", "The model has no such step.") from error
+        if exchange.number > self._trainer.most_exchanges:
+            raise RefusalError("request", f"The task has {self._trainer.most_exchanges} exchanges at most.")
+        if encoding.size > MOST_WORDS:
+            raise RefusalError("size", "The task makes a contribution too large. Use fewer inputs.")
+        release = self._trainer.release(exchange.step)
+        if self.task.privacy.noise and release is None and encoding.shapes:
+            raise RefusalError("require-noise", "The task has noise, but this step of the model would carry none.")
+        return encoding, release
+
+    def do(self, exchange: Exchange, payload: memoryview) -> Arrays:
+        """The site's contribution to an exchange, before it is encoded and masked."""
+        try:
+            arrays = safetensors.numpy.load(bytes(payload))
+        except (SafetensorError, KeyError) as error:
+            raise RefusalError("request", "The request's arrays cannot be read.") from error
+        if any(np.isnan(values).any() for values in arrays.values()):
+            raise RefusalError("request", "The request's arrays hold a NaN.")
+        if not self.site.tools and self.task.privacy.noise is None:
+            return {}
+        return self._learner.contribute(Request(exchange.step, exchange.round, arrays))
+
+    @cached_property
+    def _trainer(self) -> Trainer:
+        return trainer_for(self.task)
+
+    @cached_property
+    def _learner(self) -> Learner:
+        return self._trainer.learner(self.site, progress=self.progress)

@@ -6,7 +6,7 @@ the end shows as well.
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
@@ -15,6 +15,7 @@ from pydantic import Field, ValidationError
 
 from fedwear_client.federation.database import Database, transaction
 from fedwear_client.federation.ledger import Ledger
+from fedwear_client.onboarding.account import counted
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.trainer import Release
 from fedwear_common.protocol.keys import PrivateKeys
@@ -26,7 +27,10 @@ Outcome = Literal["accepted", "sent", "sent again", "received", "refused", "done
 
 
 class AuditEntry(Settings):
-    """`request`, `reply` and `snapshot` are digests. `epsilon` is all that is spent, `release` included."""
+    """One request to the site, or one act of its owner, and what came of it.
+
+    `request`, `reply` and `snapshot` are digests. `epsilon` is all that is spent, `release` included.
+    """
 
     format: Literal[1] = 1
     number: int = 0
@@ -51,24 +55,51 @@ class AuditEntry(Settings):
     """What only the site may know about a refusal."""
 
     def but(self, **changes: object) -> "AuditEntry":
+        """A copy with some fields changed."""
         return self.model_copy(update=changes)
 
     def __str__(self) -> str:
         line = f"{self.number:>4}  {self.time:%Y-%m-%d %H:%M:%S}Z  {self.run or '-'}  {self.asked}: {self.outcome}"
         if self.shapes is not None:
             numbers, arrays = sum(map(math.prod, self.shapes.values())), len(self.shapes)
-            line += (
-                f" {numbers:,} number{'s' * (numbers != 1)} in {arrays} array{'s' * (arrays != 1)}, "
-                f"{self.reply_bytes:,} bytes, {'masked' if self.masked else 'NOT masked'}, "
-                + ("no noise" if self.epsilon is None else f"epsilon now {self.epsilon:.3f}")
-            )
+            masking = "masked" if self.masked else "NOT masked"
+            noise = "no noise" if self.epsilon is None else f"epsilon now {self.epsilon:.3f}"
+            line += f" {counted(numbers, 'number')} in {counted(arrays, 'array')}, {self.reply_bytes:,} bytes"
+            line += f", {masking}, {noise}"
         if self.rule:
             line += f" ({self.rule}). {self.reason} {self.detail or ''}"
         return "".join(letter if letter.isprintable() else " " for letter in line).rstrip()
 
 
 @dataclass(frozen=True)
+class Outflow:
+    """All that ever left the site. The budget does not cover contributions `without_noise`."""
+
+    contributions: int
+    bytes: int
+    unmasked: int
+    without_noise: int
+    refusals: int
+    epsilon: float
+
+
+def outflow_of(log: Sequence[AuditEntry]) -> Outflow:
+    """Add up an audit log. A census counts as a contribution, but not as one without noise."""
+    sent = [entry for entry in log if entry.outcome == "sent" and entry.shapes is not None]
+    return Outflow(
+        contributions=len(sent),
+        bytes=sum(entry.reply_bytes or 0 for entry in sent),
+        unmasked=sum(not entry.masked for entry in sent),
+        without_noise=sum(entry.snapshot is not None and entry.release is None for entry in sent),
+        refusals=sum(entry.outcome == "refused" for entry in log),
+        epsilon=max((entry.epsilon or 0.0 for entry in sent), default=0.0),
+    )
+
+
+@dataclass(frozen=True)
 class AuditLog:
+    """The chain of signed entries in a site's database."""
+
     database: Database
     keys: PrivateKeys
 
@@ -77,7 +108,7 @@ class AuditLog:
         self._move_head(0, "")
 
     def append(self, entry: AuditEntry) -> None:
-        """Call this inside a transaction."""
+        """Number, sign and add an entry. Call this inside a transaction."""
         # Going on from the signed head, not from the last row, keeps a gap visible for good.
         number, previous = self._head()
         text = entry.but(number=number + 1, previous=previous).model_dump_json(exclude_none=True)
@@ -86,6 +117,7 @@ class AuditLog:
         self._move_head(number + 1, digest_of(text.encode()))
 
     def entries(self) -> Iterator[AuditEntry]:
+        """All entries, oldest first, without verifying them."""
         return (_parse(number, text) for number, text, _ in self._rows())
 
     def verify(self) -> int:
@@ -143,6 +175,5 @@ def _parse(number: int, text: bytes) -> AuditEntry:
 
 
 def _broken(place: str, cause: str) -> UserError:
-    return UserError(
-        Problem(f"audit log, {place}", cause, "Keep a copy of site.db, and find out who could write to it.")
-    )
+    remedy = "Keep a copy of site.db, and find out who could write to it."
+    return UserError(Problem(f"audit log, {place}", cause, remedy))

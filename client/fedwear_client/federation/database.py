@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedwear_client.federation.refusal import RefusalError
+from fedwear_client.federation.policy import RefusalError
 
 Database = sqlite3.Connection
 
@@ -36,12 +36,16 @@ def connect(path: Path | None) -> Database:
 
 
 def create_tables(database: Database) -> None:
+    """Give an empty database its tables and its format number."""
     database.executescript(_SCHEMA)
 
 
 @contextmanager
 def transaction(database: Database) -> Iterator[None]:
-    """Takes the lock at once, so that what is read inside still holds at the commit."""
+    """Commit all of a block, or none of it.
+
+    It takes the lock at once, so that what is read inside still holds at the commit.
+    """
     database.execute("BEGIN IMMEDIATE")
     with database:
         yield
@@ -49,7 +53,11 @@ def transaction(database: Database) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Replies:
-    """Every id is remembered for good. Of the replies, the newest is kept, and older ones up to `kept_bytes`."""
+    """What a site has answered.
+
+    Two answers under one mask would reveal their difference, so there is only ever one. Every id is remembered
+    for good. Of the replies, the newest is kept, and older ones up to `kept_bytes`.
+    """
 
     database: Database
     kept_bytes: int = 2**28
@@ -60,14 +68,15 @@ class Replies:
         row = self.database.execute(query, (run, exchange)).fetchone()
         if row is None:
             return None
-        if row[0] != request:
+        answered, frame = row
+        if answered != request:
             raise RefusalError("changed-request", "It has answered a different request under this id. Start a new run.")
-        if row[1] is None:
+        if frame is None:
             raise RefusalError("expired", "It answered this long ago, and no longer has the reply. Start a new run.")
-        return row[1]
+        return frame
 
     def store(self, run: str, exchange: int, request: str, frame: bytes) -> None:
-        """Call this inside a transaction."""
+        """Remember a reply, and drop the oldest that no longer fit. Call this inside a transaction."""
         self.database.execute("INSERT INTO answered VALUES (?, ?, ?)", (run, exchange, request))
         self.database.execute(
             """DELETE FROM replies WHERE number IN (SELECT number FROM (

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from fedwear_client.federation import admission
+from fedwear_client.federation.admission import Work
 from fedwear_client.federation.audit import AuditEntry, AuditLog
 from fedwear_client.federation.database import Database, Replies, transaction
 from fedwear_client.federation.ledger import Ledger
-from fedwear_client.federation.policy import Policy
-from fedwear_client.federation.refusal import RefusalError
+from fedwear_client.federation.policy import Policy, RefusalError
 from fedwear_client.federation.state import own_member
-from fedwear_client.federation.work import Work
 from fedwear_client.learning.selection import select
 from fedwear_common.arrays import Arrays
 from fedwear_common.data.site import Site
@@ -26,17 +25,7 @@ from fedwear_common.protocol.fixed_point import Encoding, OutOfRangeError
 from fedwear_common.protocol.keys import PrivateKeys
 from fedwear_common.protocol.roster import Member, Roster
 from fedwear_common.protocol.secure_sum import mask
-from fedwear_common.protocol.wire import (
-    Census,
-    Exchange,
-    Group,
-    ModelDelivery,
-    Question,
-    Reply,
-    RunInvitation,
-    Terms,
-    WireError,
-)
+from fedwear_common.protocol.wire import Census, Exchange, Group, ModelDelivery, Reply, RunInvitation, WireError
 
 log = logging.getLogger("fedwear.site")
 
@@ -51,12 +40,17 @@ class Owner(Protocol):
     def keys(self) -> PrivateKeys: ...
     @property
     def database(self) -> Database: ...
-    def roster(self) -> Roster | None: ...
+    def roster(self) -> Roster | None:
+        """The approved roster, if there is one."""
+
     def policy(self) -> Policy: ...
-    def keep(self, run: str, model: Model) -> None: ...
+    def keep(self, run: str, model: Model) -> None:
+        """Store the model that a run has delivered."""
 
 
 class Data(Protocol):
+    """Where a site's data for each run comes from."""
+
     def preview(self, policy: Policy) -> Site:
         """What a run that began now would learn from."""
 
@@ -82,6 +76,7 @@ class _Visit:
 
 
 def log_failure(error: Exception) -> None:
+    """Log a refusal in one line, and any other error with its traceback."""
     if isinstance(error, RefusalError | UserError):
         log.warning("Refused a request. %s", error)
     else:
@@ -89,7 +84,7 @@ def log_failure(error: Exception) -> None:
 
 
 class Door:
-    """Answers one frame at a time."""
+    """A site's side of the protocol. It answers one frame at a time, and checks each against roster and policy."""
 
     def __init__(
         self,
@@ -133,7 +128,7 @@ class Door:
 
     def _admit(self, request: str, entry: AuditEntry) -> _Visit:
         roster = self._owner.roster()
-        member = own_member(roster, self._owner.keys) if roster else None
+        member = own_member(roster, self._owner.keys)
         if roster is None or member is None:
             raise RefusalError("roster", "It has approved no roster yet. Its owner has to run `fedwear site approve`.")
         return _Visit(request, entry, roster, member, self._owner.policy())
@@ -183,7 +178,7 @@ class Door:
         self._on_delivery()
         return self._send(visit.entry.but(outcome="received"), Reply(request=visit.request))
 
-    def _selected(self, terms: Terms, policy: Policy) -> Site:
+    def _selected(self, terms: wire.Terms, policy: Policy) -> Site:
         """Under noise each tool's readings are chosen by themselves, so that no tool has a say in another's share."""
         if terms.task.privacy.noise is None:
             return self._data.take_selected(terms.run, policy)
@@ -200,17 +195,15 @@ class Door:
         release: Release | None = None,
     ) -> bytes:
         """The only way out for anything computed from the site's data."""
-        run, keys = group.terms.run, self._owner.keys
+        run, keys, policy = group.terms.run, self._owner.keys, visit.policy
         words = encoding.encode(arrays)
         masked = number == _CENSUS or group.terms.task.privacy.masked
         if masked:
             others = set(group.participants) - {visit.member.name}
             peers = (member for member in visit.roster.members if member.name in others)
             mask(words, encoding, site=visit.member.name, keys=keys, peers=peers, request=visit.request)
-        least = visit.policy.min_sites_per_input
-        frame = wire.sign(
-            Reply(request=visit.request, layout=encoding.digest, min_sites_per_input=least), keys, words.data
-        )
+        reply = Reply(request=visit.request, layout=encoding.digest, min_sites_per_input=policy.min_sites_per_input)
+        frame = wire.sign(reply, keys, words.data)
 
         with transaction(self._owner.database):
             self._replies.store(run, number, visit.request, frame)
@@ -220,7 +213,7 @@ class Door:
                 shapes=encoding.shapes,
                 masked=masked,
                 release=release,
-                epsilon=self._ledger.charge(release, visit.policy) if release else None,
+                epsilon=self._ledger.charge(release, policy) if release else None,
             )
             self._audit.append(entry.but(reply=wire.digest_of(frame), reply_bytes=len(frame)))
         log.info("Run %s: answered %s.", run, entry.asked)
@@ -235,12 +228,11 @@ class Door:
         return frame
 
 
-def _describe(question: Question, request: str) -> AuditEntry:
+def _describe(question: wire.Question, request: str) -> AuditEntry:
     match question:
         case RunInvitation(terms=terms):
-            return AuditEntry(
-                run=terms.run, asked=f"invitation to train {terms.task.model}", request=request, task=terms.task
-            )
+            asked = f"invitation to train {terms.task.model}"
+            return AuditEntry(run=terms.run, asked=asked, request=request, task=terms.task)
         case ModelDelivery():
             return AuditEntry(run=question.run, asked="delivery of the model", request=request)
     terms = question.group.terms
@@ -256,9 +248,8 @@ def _as_refusal(error: Exception) -> RefusalError:
         case RefusalError():
             return error
         case WireError():
-            return RefusalError(
-                "request", "It cannot read the request. Install the same fedwear everywhere.", str(error)
-            )
+            reason = "It cannot read the request. Install the same fedwear everywhere."
+            return RefusalError("request", reason, str(error))
         case OutOfRangeError():
             reason = "Its contribution is not finite, or too large to add up. A lower learning rate may help."
             return RefusalError("range", reason, f"The array is {error}.")

@@ -8,8 +8,7 @@ import numpy as np
 
 from fedwear_client.federation.audit import AuditEntry
 from fedwear_client.federation.database import Database, transaction
-from fedwear_client.federation.policy import Policy, learned_tools
-from fedwear_client.federation.refusal import RefusalError
+from fedwear_client.federation.policy import Policy, RefusalError, learned_tools
 from fedwear_client.federation.state import SiteState
 from fedwear_client.learning.pool import Pool
 from fedwear_client.learning.selection import choose
@@ -22,10 +21,15 @@ from fedwear_common.errors import Problem, UserError
 Stage = Literal["draft", "frozen", "released"]
 """A draft has not been contributed yet. The next run replaces it, and also one that the owner has released."""
 
+_RESTORE = "Restore them, or run `fedwear site renew` and ask for a new run; the change will show between the sums."
+
 
 @dataclass(frozen=True)
 class Snapshot:
-    """`chosen` has a byte for each reading: whether the site's strategy uses it. That is frozen with the data."""
+    """A site's data as a run sees it.
+
+    `chosen` has a byte for each reading: whether the site's strategy uses it. That is frozen with the data.
+    """
 
     site: Site
     digest: str
@@ -34,12 +38,16 @@ class Snapshot:
 
     @property
     def selected(self) -> Site:
+        """The site with only the chosen readings."""
         return Pool(self.site).keeping(np.frombuffer(self.chosen, bool))
 
 
 @dataclass(frozen=True)
 class Snapshots:
-    """The tables are stored. Recordings are too large for that: they stay where they are, and must not change."""
+    """The door's `Data` at a real site.
+
+    The tables are stored. Recordings are too large for that: they stay where they are, and must not change.
+    """
 
     database: Database
     folder: Path | None
@@ -47,15 +55,19 @@ class Snapshots:
     """What the site's service was told there is laid over the folder."""
 
     def preview(self, policy: Policy) -> Site:
+        """What a run that began now would learn from. Nothing is stored."""
         return self._next(policy).site
 
     def take(self, run: str, policy: Policy) -> Site:
+        """The data of a run, which the first call for that run fixes."""
         return self._take(run, policy).site
 
     def take_selected(self, run: str, policy: Policy) -> Site:
+        """The data of a run, less the readings that the site's strategy leaves out."""
         return self._take(run, policy).selected
 
     def freeze(self, run: str) -> str | None:
+        """Note that the run's data has been contributed, and return its digest."""
         self._check_current(run)
         self.database.execute("UPDATE snapshot SET stage = 'frozen' WHERE stage = 'draft'")
         return self._digest_of(run)
@@ -64,10 +76,8 @@ class Snapshots:
         if self._digest_of(run) is not None:
             self._check_current(run)
             # Peers rely on what the census said of this site.
-            if (
-                self.database.execute("SELECT min_tools FROM runs WHERE run = ?", (run,)).fetchone()[0]
-                != policy.min_tools
-            ):
+            (min_tools,) = self.database.execute("SELECT min_tools FROM runs WHERE run = ?", (run,)).fetchone()
+            if min_tools != policy.min_tools:
                 raise RefusalError("min-tools", "It has changed `min_tools` since this run began. Start a new run.")
             return self._intact(stored_snapshot(self.database))
         snapshot = self._next(policy)
@@ -90,13 +100,11 @@ class Snapshots:
     def _intact(self, stored: Snapshot | None) -> Snapshot:
         if stored and digest(stored.site) == stored.digest:
             return stored
-        if stored and digest(moved := self._load()) == stored.digest:
-            return replace(stored, site=moved)
-        raise RefusalError(
-            "snapshot",
-            "Files of its frozen snapshot have changed.",
-            "Restore them, or run `fedwear site renew` and ask for a new run; the change will show between the sums.",
-        )
+        if stored:
+            moved = self._load()  # the same files, perhaps in another place
+            if digest(moved) == stored.digest:
+                return replace(stored, site=moved)
+        raise RefusalError("snapshot", "Files of its frozen snapshot have changed.", _RESTORE)
 
     def _load(self) -> Site:
         if self.folder is None:
@@ -113,6 +121,7 @@ class Snapshots:
 
 
 def stored_snapshot(database: Database) -> Snapshot | None:
+    """The snapshot of the latest run, if there has been one."""
     row = database.execute("SELECT site, digest, stage, chosen FROM snapshot").fetchone()
     return Snapshot(site_from_json(row[0]), *row[1:]) if row else None
 

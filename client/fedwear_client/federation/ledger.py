@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from fedwear_client.federation.database import Database
-from fedwear_client.federation.policy import Policy
-from fedwear_client.federation.refusal import RefusalError
+from fedwear_client.federation.policy import Policy, RefusalError
 from fedwear_common.models.privacy.accounting import calibrated, epsilon
 from fedwear_common.models.trainer import Release
 from fedwear_common.task.task import Noise

@@ -9,7 +9,6 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from fedwear_client.federation.refusal import RefusalError
 from fedwear_client.learning.strategy import PLAIN, LocalStrategy
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
@@ -19,10 +18,26 @@ from fedwear_common.settings import Identifier, Settings
 from fedwear_common.task.known_models import model_names, require_packages
 from fedwear_common.task.task import Task
 
+
+class RefusalError(Exception):
+    """A site's refusal of a request.
+
+    `rule` and `reason` go to the coordinator, and so must say nothing of the data. `detail` stays at the site.
+    """
+
+    def __init__(self, rule: str, reason: str, detail: str = "") -> None:
+        super().__init__(f"{reason} {detail}".rstrip())
+        self.rule = rule
+        self.reason = reason
+        self.detail = detail
+
+
 _Sites = Annotated[int, Field(ge=1, le=MOST_SITES)]
 
 
 class Policy(Settings):
+    """The rules in a site's policy.toml. Each `check_` method raises RefusalError, which names the rule."""
+
     format: Literal[1] = 1
     models: tuple[Identifier, ...] = Field(
         default_factory=lambda: tuple(model_names()), description="The models that this site trains and accepts."
@@ -61,9 +76,11 @@ class Policy(Settings):
 
     @property
     def needs_census(self) -> bool:
+        """Whether a rule depends on what the other sites hold."""
         return self.min_sites > 1 or self.min_sites_per_input > 1
 
     def check_model(self, model: str) -> None:
+        """Refuse a model that the site does not list."""
         if model not in self.models:
             raise RefusalError("models", f"The model {model} is not among the `models` in its policy.toml.")
         try:
@@ -72,6 +89,7 @@ class Policy(Settings):
             raise RefusalError("install", f"It lacks a package for the {error}") from error
 
     def check_task(self, task: Task) -> None:
+        """Refuse a task for its model, or for a lack of masking or noise."""
         self.check_model(task.model)
         if self.learning.readings in ("uncertainty", "paper") and not has_torch():
             raise RefusalError("install", f"The `learning.rule` in its policy.toml needs torch. {INSTALL_TORCH}")
@@ -88,6 +106,7 @@ class Policy(Settings):
             raise RefusalError("require-noise", reason)
 
     def check_group(self, participants: tuple[str, ...], roster: Roster) -> None:
+        """Refuse too few participants, or fewer than the roster has."""
         self.check_count(len(participants))
         if len(participants) < len(roster.contributors) and not self.allow_smaller_group:
             reason = (
@@ -97,6 +116,7 @@ class Policy(Settings):
             raise RefusalError("allow-smaller-group", reason)
 
     def check_count(self, sites: int) -> None:
+        """Refuse a sum of fewer than `min_sites` sites."""
         if sites < self.min_sites and self.min_sites > 1:
             reason = (
                 f"Its policy.toml has `min_sites = {self.min_sites}`, but {sites} would contribute. Receivers and "
@@ -110,15 +130,15 @@ class Policy(Settings):
 
     def to_toml(self) -> str:
         """The file, with each rule explained."""
-        lines = ["# What may leave this site. A change applies from the next request on."]
-        lines += _explained(self)
+        lines = ["# What may leave this site. A change applies from the next request on.", *_explained(self)]
         return "\n".join(lines) + "\n"
 
 
 def _explained(settings: Settings, prefix: str = "") -> Iterator[str]:
     """With dotted keys: under a table's heading, a rule added at the end of the file would belong to that table."""
     for name, field in type(settings).model_fields.items():
-        if isinstance(value := getattr(settings, name), Settings):
+        value = getattr(settings, name)
+        if isinstance(value, Settings):
             yield from _explained(value, f"{name}.")
         else:
             comment = textwrap.wrap(field.description or "", 100, initial_indent="# ", subsequent_indent="# ")
@@ -131,7 +151,10 @@ def learned_tools(site: Site) -> frozenset[str]:
 
 
 def load_policy(path: Path) -> Policy:
-    """A missing or faulty file is an error: the defaults could be laxer than what its owner meant."""
+    """Read a policy.toml.
+
+    A missing or faulty file is an error: the defaults could be laxer than what its owner meant.
+    """
     try:
         return Policy.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except FileNotFoundError as error:

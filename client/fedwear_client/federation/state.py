@@ -6,8 +6,7 @@ from pathlib import Path
 
 from fedwear_client.federation.audit import AuditEntry, AuditLog
 from fedwear_client.federation.database import FORMAT, Database, connect, create_tables, transaction
-from fedwear_client.federation.policy import Policy, load_policy
-from fedwear_client.federation.refusal import RefusalError
+from fedwear_client.federation.policy import Policy, RefusalError, load_policy
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.model import CARD, Model
 from fedwear_common.protocol.keys import PrivateKeys
@@ -25,7 +24,10 @@ _NEW_KEYS = "Enrol again in a new state folder: without its record of what it se
 
 @dataclass(frozen=True)
 class SiteState:
-    """Roster and policy are read at each use, so that a change needs no restart."""
+    """An enrolled site's keys and records.
+
+    Roster and policy are read at each use, so that a change needs no restart.
+    """
 
     folder: Path
     keys: PrivateKeys
@@ -36,9 +38,11 @@ class SiteState:
         return AuditLog(self.database, self.keys)
 
     def policy(self) -> Policy:
+        """The policy as its file has it now."""
         return load_policy(self.folder / POLICY)
 
     def roster(self) -> Roster | None:
+        """The roster that the owner approved, if any."""
         path = self.folder / ROSTER
         return load_roster(path) if path.exists() else None
 
@@ -53,6 +57,7 @@ class SiteState:
             roster.save(self.folder / ROSTER)
 
     def keep(self, run: str, model: Model) -> None:
+        """Store a run's model. A second, different one from the same run is refused."""
         folder = self.folder / MODELS / run
         if not (folder / CARD).exists():
             model.save(folder)
@@ -65,9 +70,10 @@ def delivered_models(state_folder: Path) -> list[Path]:
     return sorted(card.parent for card in (state_folder / MODELS).glob(f"*/{CARD}"))
 
 
-def own_member(roster: Roster, keys: PrivateKeys) -> Member | None:
-    public = keys.public
-    return next((member for member in roster.members if member.keys == public), None)
+def own_member(roster: Roster | None, keys: PrivateKeys) -> Member | None:
+    """The roster's member that has these keys, if there is a roster and it has one."""
+    members, public = roster.members if roster else (), keys.public
+    return next((member for member in members if member.keys == public), None)
 
 
 def create_state(folder: Path) -> SiteState:
@@ -94,6 +100,7 @@ def new_database(keys: PrivateKeys) -> Database:
 
 
 def open_state(folder: Path) -> SiteState:
+    """The state of an enrolled site. Raises UserError if its keys or its database are missing or damaged."""
     if not (folder / KEYS).exists():
         raise UserError(Problem(str(folder), "no site is enrolled here", "Run `fedwear site enrol` first."))
     keys, path = PrivateKeys.load(folder / KEYS), folder / DATABASE

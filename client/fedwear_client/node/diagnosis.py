@@ -1,7 +1,7 @@
 """All that stands between a site and a run: its connection, its roster, its policy and its data."""
 
 from fedwear_client.federation.status import site_status
-from fedwear_client.node.folder import Node, connection
+from fedwear_client.node.folder import Node, connection, link
 from fedwear_common.errors import Problem, UserError
 
 
@@ -15,9 +15,10 @@ def diagnose(node: Node) -> tuple[list[str], list[Problem]]:
 
 
 def _running(node: Node) -> tuple[str, list[Problem]]:
-    if (now := connection(node)) is None:
-        return "connecting", []
-    return ("connected", []) if now.problem is None else ("trying to connect", [now.problem])
+    now = connection(node)
+    if now and now.problem:
+        return "trying to connect", [now.problem]
+    return link(node), []
 
 
 def _stopped(node: Node) -> tuple[str, list[Problem]]:

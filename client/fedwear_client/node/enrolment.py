@@ -35,7 +35,9 @@ def enrol(
     inputs = with_inputs(Task(), site).inputs if site and role == "contributor" and offer_inputs else None
     if name is None and node.enrolment_file.exists():
         name = node.enrolment().name
-    name = _valid_name(name or (site.name if site else ""))
+    if not name and site:
+        name = site.name
+    name = _valid_name(name or "")
 
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     state = create_state(node.folder)
@@ -81,7 +83,9 @@ def _change(member: Member, approved: Roster | None, own: Member) -> str:
         return " (this site)"
     if approved is None or member in approved.members:
         return ""
-    return " (new)" if approved.member(member.name) is None else " (its keys or role changed)"
+    if approved.member(member.name) is None:
+        return " (new)"
+    return " (its keys or role changed)"
 
 
 def _valid_name(name: str) -> str:

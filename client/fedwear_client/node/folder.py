@@ -1,7 +1,7 @@
 """A site's state folder, as far as its connection goes: its enrolment, its node key, and how the connection stands."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Final, Literal
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -10,8 +10,12 @@ from fedwear_common.deployment.documents import Document, Invitation
 from fedwear_common.deployment.service import Service
 from fedwear_common.errors import Problem, UserError
 
+Link = Literal["connected", "connecting", "stopped"]
+
 
 class Enrolment(Document):
+    """What a site was enrolled with: its name, its coordinator, and where its data lies."""
+
     KIND = "a site's enrolment"
     REMEDY = "Run `fedwear site enrol` again; the keys are kept."
 
@@ -20,30 +24,22 @@ class Enrolment(Document):
     site_folder: Path | None
 
 
-@dataclass(frozen=True)
 class Node:
-    folder: Path
+    """The files by which a site dials its coordinator."""
 
-    @property
-    def enrolment_file(self) -> Path:
-        return self.folder / "enrolment.json"
-
-    @property
-    def request_file(self) -> Path:
-        return self.folder / "join-request.json"
-
-    @property
-    def key_file(self) -> Path:
-        return self.folder / "node-key.pem"
-
-    @property
-    def service(self) -> Service:
-        return Service(self.folder)
+    def __init__(self, folder: Path) -> None:
+        self.folder: Final = folder
+        self.enrolment_file: Final = folder / "enrolment.json"
+        self.request_file: Final = folder / "join-request.json"
+        self.key_file: Final = folder / "node-key.pem"
+        self.connection_file: Final = folder / "connection.json"
+        self.service: Final = Service(folder)
 
     def enrolment(self) -> Enrolment:
         return Enrolment.load(self.enrolment_file)
 
     def key(self) -> ec.EllipticCurvePrivateKey:
+        """The private key by which Flower admits the site."""
         try:
             key = serialization.load_pem_private_key(self.key_file.read_bytes(), password=None)
         except ValueError:
@@ -55,6 +51,7 @@ class Node:
 
 
 def open_node(folder: Path) -> Node:
+    """The node of an enrolled site. Raises UserError for any other folder."""
     node = Node(folder.absolute())
     if not node.enrolment_file.is_file():
         remedy = "Run `fedwear site enrol INVITATION SITE`, or name its folder with --state."
@@ -71,19 +68,18 @@ class Connection(Document):
     problem: Problem | None = None
 
 
-def connection_file(node: Node) -> Path:
-    return node.folder / "connection.json"
-
-
 def connection(node: Node) -> Connection | None:
-    """None while the site is stopped, or has not yet tried to connect."""
+    """The result of the running site's last preflight; None while it is stopped, or has not yet tried."""
     try:
-        seen = Connection.load(connection_file(node))
+        seen = Connection.load(node.connection_file)
     except FileNotFoundError:
         return None
     return seen if seen.supervisor_id == node.service.process_id else None
 
 
-def is_connected(node: Node) -> bool:
+def link(node: Node) -> Link:
+    """The state of the site's connection, in one word."""
+    if not node.service.running:
+        return "stopped"
     now = connection(node)
-    return now is not None and now.problem is None
+    return "connected" if now and now.problem is None else "connecting"

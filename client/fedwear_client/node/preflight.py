@@ -11,8 +11,9 @@ import httpx
 
 from fedwear_client.node import flower
 from fedwear_client.node.folder import Node
-from fedwear_common.deployment.documents import VERSION, Address, Invitation
+from fedwear_common.deployment.documents import Address, Invitation
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.protocol.wire import VERSION
 from fedwear_common.storage import write_atomically
 
 TIMEOUT_S = 10.0
@@ -27,7 +28,10 @@ _SET_CLOCK = "Set both clocks by NTP."
 
 
 def check_connection(node: Node) -> None:
-    """Raises UserError with the first thing that keeps the site from connecting. Only while no SuperNode of it runs."""
+    """Try to reach the coordinator and to sign in, while no SuperNode of the site runs.
+
+    Raises UserError with the first thing that keeps the site from connecting.
+    """
     invitation = node.enrolment().invitation
     try:
         _check_coordinator(invitation)
@@ -48,18 +52,15 @@ def _check_coordinator(invitation: Invitation) -> None:
         before_s = time.time()
         answer = client.head(f"https://{place}/")
         after_s = time.time()
-    if (theirs := answer.headers.get("Fedwear-Version", "unknown")) != VERSION:
+    theirs = answer.headers.get("Fedwear-Version", "unknown")
+    if theirs != VERSION:
         cause = f"the coordinator runs fedwear {theirs[:20]}, and this site {VERSION}"
         raise UserError(Problem(place, cause, "Install the same version on both."))
     their_s = parsedate_to_datetime(answer.headers["Date"]).timestamp()  # rounded down to a second
-    if (ahead_s := before_s - their_s - 1) > AHEAD_S:
-        raise UserError(
-            Problem(place, f"this machine's clock is {ahead_s:.0f} s ahead of the coordinator's", _SET_CLOCK)
-        )
-    if (behind_s := their_s - after_s) > BEHIND_S:
-        raise UserError(
-            Problem(place, f"this machine's clock is {behind_s:.0f} s behind the coordinator's", _SET_CLOCK)
-        )
+    ahead_s, behind_s = before_s - their_s - 1, their_s - after_s
+    if ahead_s > AHEAD_S or behind_s > BEHIND_S:
+        offset = f"{ahead_s:.0f} s ahead of" if ahead_s > AHEAD_S else f"{behind_s:.0f} s behind"
+        raise UserError(Problem(place, f"this machine's clock is {offset} the coordinator's", _SET_CLOCK))
 
 
 def _sign_in(node: Node, invitation: Invitation) -> None:
@@ -104,10 +105,8 @@ def _explain_certificate(code: int, address: Address) -> tuple[str, str]:
     if code in _OTHER_HOST:
         return f"the coordinator's certificate is not for the host name {address.host}", "Ask for its new invitation."
     if code in _NOT_VALID_NOW:
-        return (
-            "the certificate is not valid at this machine's date",
-            f"{_SET_CLOCK} The coordinator renews it by itself.",
-        )
+        remedy = f"{_SET_CLOCK} The coordinator renews it by itself."
+        return "the certificate is not valid at this machine's date", remedy
     remedy = "Ask for the current invitation; a proxy that inspects TLS must exempt this host."
     return "the certificate is not from the authority (CA) in the invitation", remedy
 

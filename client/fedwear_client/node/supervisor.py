@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from fedwear_client.federation.state import open_state
-from fedwear_client.node.folder import Connection, Node, connection, connection_file
+from fedwear_client.node.folder import Connection, Node, connection
 from fedwear_common.deployment.service import Child, flower_environment, python
 from fedwear_common.errors import Problem, UserError
 
@@ -28,14 +28,14 @@ def supervise(node: Node) -> None:
 
 
 def _run_once(node: Node) -> None:
-    connection_file(node).unlink(missing_ok=True)
+    node.connection_file.unlink(missing_ok=True)
     with closing(Child(python("fedwear_client.node.worker", node.folder), flower_environment(node.folder))) as child:
         while child.exit_code is None:
             node.service.trim_log()
             time.sleep(0.2)
     cause = f"ended with code {child.exit_code}" if child.exit_code else "lost its connection"
     problem = Problem("the SuperNode", cause, f"See {node.service.log}, or the service's log.")
-    Connection(supervisor_id=os.getpid(), problem=problem).save(connection_file(node))
+    Connection(supervisor_id=os.getpid(), problem=problem).save(node.connection_file)
     log.warning("The SuperNode %s; starting it again", cause)
 
 

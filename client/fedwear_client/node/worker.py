@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fedwear_client.federation.app import client_app
 from fedwear_client.node.flower import run_supernode
-from fedwear_client.node.folder import Connection, Node, connection_file
+from fedwear_client.node.folder import Connection, Node
 from fedwear_client.node.preflight import check_connection
 from fedwear_common.deployment.service import act_as_service
 from fedwear_common.errors import UserError
@@ -19,10 +19,11 @@ LONGEST_WAIT_S = 10.0
 
 
 def work(node: Node) -> None:
+    """Wait until the coordinator can be reached, and then answer it until the connection is lost."""
     _await_connection(node)
     enrolment = node.enrolment()
     app = client_app(node.folder, enrolment.site_folder)
-    Connection(supervisor_id=os.getppid()).save(connection_file(node))
+    Connection(supervisor_id=os.getppid()).save(node.connection_file)
     log.info("Connected to %s", enrolment.invitation.address)
     run_supernode(str(enrolment.invitation.address), enrolment.invitation.authority, node.key(), app)
 
@@ -33,9 +34,10 @@ def _await_connection(node: Node) -> None:
         try:
             return check_connection(node)
         except UserError as error:
-            if (problem := error.problems[0]) != known:
+            problem = error.problems[0]
+            if problem != known:
                 log.warning("%s", problem)
-                Connection(supervisor_id=os.getppid(), problem=problem).save(connection_file(node))
+                Connection(supervisor_id=os.getppid(), problem=problem).save(node.connection_file)
                 known = problem
         time.sleep(min(LONGEST_WAIT_S, 1 + (time.monotonic() - since_s) / 30))
 

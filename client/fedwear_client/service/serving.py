@@ -21,7 +21,10 @@ from fedwear_common.web.keys import Keys, load_keys
 
 @dataclass(frozen=True)
 class Listening:
-    """Any address but loopback needs a `login`, whatever this says. Port 0 is any free one."""
+    """Where and how the service listens.
+
+    Any address but loopback needs a `login`, whatever this says. Port 0 is any free one.
+    """
 
     host: str = "127.0.0.1"
     port: int = 8000
@@ -32,7 +35,7 @@ class Listening:
 
 @dataclass(frozen=True)
 class Serving:
-    """It accepts connections already, and answers them once it runs."""
+    """An open service. It accepts connections already, and answers them once it runs."""
 
     floor: Shopfloor
     url: str
@@ -41,7 +44,7 @@ class Serving:
     listener: socket.socket
 
     def run(self) -> None:
-        """Until Ctrl-C or SIGTERM."""
+        """Answer requests and do the background work, until Ctrl-C or SIGTERM."""
         sys.setswitchinterval(0.001)  # a request waits this long for a busy task, at each of its many steps
         gc.freeze()  # the site's cuts, which every full collection would walk again
         for request in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has shut down
@@ -54,10 +57,11 @@ class Serving:
 def open_service(
     site_folder: Path, state: Path, listening: Listening, *, inbox: Path | None = None, model: Path | None = None
 ) -> Iterator[Serving]:
+    """Open a site's service and its port. `model` is a folder with a model to start from."""
     with _listen(listening) as listener, open_shopfloor(site_folder, state, inbox) as floor:
         address, port = listener.getsockname()[:2]
-        bound = ipaddress.ip_address(address)
-        keys = load_keys(floor.folder.keys) if listening.login or not bound.is_loopback else None
+        needs_keys = listening.login or not ipaddress.ip_address(address).is_loopback
+        keys = load_keys(floor.folder.keys) if needs_keys else None
         if model:
             floor.queue.offer(model)
         config = uvicorn.Config(
@@ -75,9 +79,20 @@ def open_service(
         except (ssl.SSLError, FileNotFoundError) as error:
             remedy = "Give --certificate and --private-key as PEM files that belong together."
             raise UserError(Problem("TLS", f"it cannot be set up ({error})", remedy)) from error
-        host = socket.gethostname() if bound.is_unspecified else f"[{address}]" if bound.version == 6 else address
-        url = f"{'https' if listening.certificate else 'http'}://{host}:{port}/"
+        scheme = "https" if listening.certificate else "http"
+        url = f"{scheme}://{_host_in_url(address)}:{port}/"
         yield Serving(floor, url, keys, uvicorn.Server(config), listener)
+
+
+def _host_in_url(address: str) -> str:
+    """How a browser reaches a listening address.
+
+    >>> _host_in_url("127.0.0.1"), _host_in_url("::1")
+    ('127.0.0.1', '[::1]')
+    """
+    if ipaddress.ip_address(address).is_unspecified:
+        return socket.gethostname()
+    return f"[{address}]" if ":" in address else address
 
 
 def _listen(listening: Listening) -> socket.socket:
@@ -88,8 +103,7 @@ def _listen(listening: Listening) -> socket.socket:
         listener = socket.create_server((listening.host, listening.port), family=family, backlog=512)
     except (OSError, TypeError) as error:
         cause = f"cannot listen there ({str(getattr(error, 'strerror', error)).partition(' (')[0]})"
-        raise UserError(
-            Problem(f"{listening.host}:{listening.port}", cause, "Choose another --port or --host.")
-        ) from error
+        place = f"{listening.host}:{listening.port}"
+        raise UserError(Problem(place, cause, "Choose another --port or --host.")) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # accepted connections inherit it
     return listener

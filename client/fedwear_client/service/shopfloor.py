@@ -41,9 +41,11 @@ class PeriodicTask:
         self._thread.start()
 
     def wake(self) -> None:
+        """Run the next step now, without waiting for the period."""
         self._woken.set()
 
     def stop(self) -> None:
+        """End after the present step, and wait a while for that."""
         self._stopped.set()
         self._woken.set()
         self._thread.join(timeout=10)
@@ -59,12 +61,15 @@ class PeriodicTask:
                 if failure != self.failure:
                     log.exception("%s failed, and will be tried again.", self.name)
                 self.failure = failure
-            self._stopped.wait(1.0 if self.failure else self._rest * (time.monotonic() - began_s))
+            pause_s = 1.0 if self.failure else self._rest * (time.monotonic() - began_s)
+            self._stopped.wait(pause_s)
             if not has_more:
                 self._woken.wait(self._period_s)
 
 
 class Shopfloor:
+    """All the parts of a site's service, and the tasks that keep them up to date."""
+
     def __init__(self, book: Logbook, inbox: Path) -> None:
         self.book, self.folder = book, book.folder
         self.registry = ModelRegistry(book.folder, book.engine)
@@ -73,9 +78,10 @@ class Shopfloor:
         self.measure_next = MeasureNext(book, self.assessor)
         self.watcher = Watcher(book, inbox)
         self.watching = PeriodicTask("Watching the folder", self.watcher.step, 0.5)
+        assessing = PeriodicTask("Assessing tools", self.assessor.catch_up, 0.25)
         self.tasks = (
             self.watching,
-            assessing := PeriodicTask("Assessing tools", self.assessor.catch_up, 0.25),
+            assessing,
             PeriodicTask("Choosing tools to measure", self.measure_next.refresh, 0.5, rest=10),
             PeriodicTask("Training", self.queue.step, 0.5),
             PeriodicTask("Reading the site folder", book.follow_folder, 2.0, rest=3),
@@ -89,6 +95,7 @@ class Shopfloor:
 
     @contextmanager
     def working(self) -> Iterator[None]:
+        """Run the tasks in the background, for as long as the block lasts."""
         stop = threading.Event()
         listener = threading.Thread(target=self.watcher.listen, args=(self.watching.wake, stop), daemon=True)
         with ExitStack() as stack:
@@ -104,7 +111,7 @@ class Shopfloor:
 
 @contextmanager
 def open_shopfloor(site_folder: Path, state: Path, inbox: Path | None = None) -> Iterator[Shopfloor]:
-    """Only one process at a time can have a state folder's."""
+    """Open a site's logbook and models. Only one process at a time can have a state folder's."""
     site_folder, folder = resolved(site_folder), ServiceFolder(state.resolve())
     if not (site_folder / SITE_FILE).is_file():
         load_site(site_folder)  # says what is wrong, before any folder is made

@@ -19,7 +19,10 @@ MOST_CUT = 999_999
 
 
 class CutFacts(Settings):
-    """Without a time, a new cut lasts as long as the tool's cuts do. It has the tool's parameters, but for these."""
+    """What is known about a cut.
+
+    Without a time, a new cut lasts as long as the tool's cuts do. It has the tool's parameters, but for these.
+    """
 
     cutting_time_min: Typed | None = Field(default=None, description="The tool's total after this cut.")
     duration_min: Typed | None = Field(default=None, description="This cut's own cutting time, in place of the total.")
@@ -37,6 +40,7 @@ class Reading(Settings):
 
 
 def note_cut(book: Logbook, tool: str, number: int, facts: CutFacts) -> ToolLog:
+    """Add or correct a cut, and return the tool as it then is."""
     if facts.cutting_time_min is not None and facts.duration_min is not None:
         raise UserError(Problem("cut", "it has both cutting_time_min and duration_min", "Give one of them."))
     with book.lock:
@@ -56,6 +60,7 @@ def note_cut(book: Logbook, tool: str, number: int, facts: CutFacts) -> ToolLog:
 
 
 def enter_reading(book: Logbook, tool: str, number: int, reading: Reading) -> ToolLog:
+    """Enter or correct the wear that was measured after a cut."""
     edges_um = tuple(typed.wear_um(edge, reading.unit) for edge in reading.edges)
     settings = book.sensors.settings
     rules = {table.columns["wear_um"].edges for table in (settings, *settings.wear_logs) if "wear_um" in table.columns}
@@ -63,12 +68,12 @@ def enter_reading(book: Logbook, tool: str, number: int, reading: Reading) -> To
     with book.lock:
         tool_log = book.tool_log(tool)
         existing_cut(tool_log, number)
-        return tell_cut(
-            book, tool_log, number, {"wear_um": wear_um, "edges_um": edges_um, "wear_type": reading.wear_type}
-        )
+        given = {"wear_um": wear_um, "edges_um": edges_um, "wear_type": reading.wear_type}
+        return tell_cut(book, tool_log, number, given)
 
 
 def remove_reading(book: Logbook, tool: str, number: int) -> ToolLog:
+    """Withdraw a cut's reading, if it has one."""
     with book.lock:
         tool_log = book.tool_log(tool)
         if existing_cut(tool_log, number).wear_um is None:
@@ -77,13 +82,15 @@ def remove_reading(book: Logbook, tool: str, number: int) -> ToolLog:
 
 
 def existing_cut(tool_log: ToolLog, number: int) -> Cut:
-    if (cut := tool_log.cut(number)) is None:
+    """The tool's cut with that number. Raises NotFoundError if there is none."""
+    cut = tool_log.cut(number)
+    if cut is None:
         raise NotFoundError(Problem("cut", f"{tool_log.name} has no cut {number}", "Add the cut first."))
     return cut
 
 
 def tell_cut(book: Logbook, tool_log: ToolLog, number: int, given: dict[str, Any]) -> ToolLog:
-    """The caller holds the book's lock."""
+    """Enter fields of a cut, unless they say nothing new. The caller holds the book's lock."""
     if tool_log.cut(number) is None:
         if not tool_log.is_in_use and number >= tool_log.next_number:
             raise ClashError(Problem("tool", f"{tool_log.name} is retired", "Start a new tool, or put this one back."))
@@ -102,13 +109,15 @@ def told_of(tool_log: ToolLog, number: int) -> dict[str, Any]:
 
 
 def usual_cut_min(book: Logbook) -> float | None:
+    """The median over the site's tools of how long a cut takes, to three digits."""
     paces = [tool_log.cut_min for tool_log in book.tool_logs.values() if tool_log.cut_min]
     return float(f"{statistics.median(paces):.3g}") if paces else None
 
 
 def _in_order(tool_log: ToolLog, number: int, total_min: float) -> float:
     for cut in tool_log.tool.cuts:
-        if cut.number == number or cut.number in tool_log.derived or (time := cut.cutting_time_min) is None:
+        time = cut.cutting_time_min
+        if time is None or cut.number == number or cut.number in tool_log.derived:
             continue
         if (total_min - time) * (number - cut.number) <= 0:
             cause = f"{total_min:g} min at cut {number} does not fit {time:g} min at cut {cut.number}"

@@ -4,87 +4,75 @@ from datetime import UTC, datetime
 from pathlib import Path
 from sqlite3 import Connection as Driver
 
+import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import (
-    URL,
-    Column,
-    Connection,
-    Engine,
-    Float,
-    Integer,
-    MetaData,
-    Table,
-    Text,
-    create_engine,
-    delete,
-    event,
-    insert,
-    select,
-)
 from sqlalchemy.exc import DatabaseError
 
 from fedwear_client.store.folder import ServiceFolder
 from fedwear_common.data.folder.site_file import SITE_FILE
 from fedwear_common.errors import Problem, UserError
 
-METADATA = MetaData()
+METADATA = sa.MetaData()
 
-OWNER = Table("owner", METADATA, Column("folder", Text, nullable=False), Column("name", Text, nullable=False))
+OWNER = sa.Table(
+    "owner", METADATA, sa.Column("folder", sa.Text, nullable=False), sa.Column("name", sa.Text, nullable=False)
+)
 """One row: the site that all this is about."""
 
-ENTRIES = Table(
+ENTRIES = sa.Table(
     "entries",
     METADATA,
-    Column("number", Integer, primary_key=True),
-    Column("time", Text, nullable=False),
-    Column("kind", Text, nullable=False),
-    Column("body", Text, nullable=False),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("time", sa.Text, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("body", sa.Text, nullable=False),
 )
 """Only ever added to: a correction is a further entry."""
 
-DELIVERIES = Table(
+DELIVERIES = sa.Table(
     "deliveries",
     METADATA,
-    Column("path", Text, primary_key=True),
-    Column("stamp", Text, nullable=False),
-    Column("time", Text, nullable=False),
-    Column("outcome", Text, nullable=False),
-    Column("message", Text, nullable=False),
+    sa.Column("path", sa.Text, primary_key=True),
+    sa.Column("stamp", sa.Text, nullable=False),
+    sa.Column("time", sa.Text, nullable=False),
+    sa.Column("outcome", sa.Text, nullable=False),
+    sa.Column("message", sa.Text, nullable=False),
 )
 
-MODELS = Table(
+MODELS = sa.Table(
     "models",
     METADATA,
-    Column("number", Integer, primary_key=True),
-    Column("time", Text, nullable=False),
-    Column("origin", Text, nullable=False),
-    Column("source", Text, nullable=False),
-    Column("budget_s", Float, nullable=False),
-    Column("data", Text, nullable=False),
-    Column("stage", Text, nullable=False),
-    Column("failure", Text, nullable=False),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("time", sa.Text, nullable=False),
+    sa.Column("origin", sa.Text, nullable=False),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("budget_s", sa.Float, nullable=False),
+    sa.Column("data", sa.Text, nullable=False),
+    sa.Column("stage", sa.Text, nullable=False),
+    sa.Column("failure", sa.Text, nullable=False),
 )
 
-ADOPTIONS = Table(
+ADOPTIONS = sa.Table(
     "adoptions",
     METADATA,
-    Column("number", Integer, primary_key=True),
-    Column("time", Text, nullable=False),
-    Column("model", Integer, nullable=False),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("time", sa.Text, nullable=False),
+    sa.Column("model", sa.Integer, nullable=False),
 )
 
 
 def now() -> datetime:
+    """The time in UTC, by which rows are dated."""
     return datetime.now(UTC)
 
 
-def open_database(path: Path) -> Engine:
+def open_database(path: Path) -> sa.Engine:
     """Create it, or bring it up to date, in one transaction."""
-    engine = create_engine(URL.create("sqlite", database=str(path)), connect_args={"timeout": 30})
-    event.listen(engine, "connect", _configure)
-    event.listen(engine, "begin", _begin)
+    engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), connect_args={"timeout": 30})
+    sa.event.listen(engine, "connect", _configure)
+    sa.event.listen(engine, "begin", _begin)
     config = Config()
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     try:
@@ -104,26 +92,30 @@ def _configure(driver: Driver, _: object) -> None:
     driver.execute("PRAGMA synchronous = EXTRA")  # a commit outlasts a power cut
 
 
-def _begin(connection: Connection) -> None:
+def _begin(connection: sa.Connection) -> None:
     connection.exec_driver_sql("BEGIN")
 
 
-def is_about(engine: Engine, site_folder: Path, name: str) -> bool:
-    """It is the same folder, or has the same name as one that is gone, and so was moved."""
+def is_about(engine: sa.Engine, site_folder: Path, name: str) -> bool:
+    """Whether the database is this site's.
+
+    It is if it names no site, or this folder, or a site of the same name whose folder is gone, and so was moved.
+    """
     with engine.begin() as connection:
-        owner = connection.execute(select(OWNER)).first()
+        owner = connection.execute(sa.select(OWNER)).first()
     if owner is None or Path(owner.folder) == site_folder:
         return True
     return owner.name == name and not Path(owner.folder, SITE_FILE).exists()
 
 
-def claim(engine: Engine, folder: ServiceFolder, site_folder: Path, name: str) -> None:
+def claim(engine: sa.Engine, folder: ServiceFolder, site_folder: Path, name: str) -> None:
+    """Note that the database is this site's. Raises UserError if it is another's."""
     with engine.begin() as connection:
-        owner = connection.execute(select(OWNER)).first()
+        owner = connection.execute(sa.select(OWNER)).first()
     if owner and not is_about(engine, site_folder, name):
         cause = f"it holds what was entered for the site {owner.name} in {owner.folder}"
         raise UserError(Problem(str(folder.state), cause, "Give this site a state folder of its own, with --state."))
     if owner is None or tuple(owner) != (str(site_folder), name):
         with engine.begin() as connection:
-            connection.execute(delete(OWNER))
-            connection.execute(insert(OWNER).values(folder=str(site_folder), name=name))
+            connection.execute(sa.delete(OWNER))
+            connection.execute(sa.insert(OWNER).values(folder=str(site_folder), name=name))

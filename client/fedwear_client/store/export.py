@@ -14,14 +14,18 @@ _BLOCK_BYTES = 2**20
 
 
 def archive(site: Site) -> Iterator[bytes]:
-    """Only the tables touch a disk, and not the state folder's, so this also works when that one is full."""
+    """The bytes of a zip archive of the site, block by block.
+
+    Only the tables touch a disk, and not the state folder's, so this also works when that one is full.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         places = {path: folder / "files" / f"{n}{path.suffix}" for n, path in enumerate(files_of(site), start=1)}
         tools = (replace(tool, cuts=tuple(_moved(cut, places) for cut in tool.cuts)) for tool in site.tools)
         write_site(site.with_tools(tools), folder)
         members = {table: table for table in sorted(folder.iterdir())} | places
-        with zipfile.ZipFile(stream := _Stream(), "w") as zipped:
+        stream = _Stream()
+        with zipfile.ZipFile(stream, "w") as zipped:
             for path, place in members.items():
                 if not path.is_file():
                     continue

@@ -23,8 +23,10 @@ _BLOCK_BYTES = 2**16
 def draft_of(folder: ServiceFolder, name: str) -> Iterator[Path]:
     """A path to fill, alone in its folder. Of `name`, only the suffix is used, and messages get the name back."""
     suffix = Path(name).suffix.lower()
+    if not suffix[1:].isalnum() or len(suffix) >= 12:
+        suffix = ""
     with tempfile.TemporaryDirectory(dir=folder.scratch) as scratch:
-        draft = Path(scratch, "file" + (suffix if suffix[1:].isalnum() and len(suffix) < 12 else ""))
+        draft = Path(scratch, f"file{suffix}")
         try:
             yield draft
         except UserError as error:
@@ -33,6 +35,7 @@ def draft_of(folder: ServiceFolder, name: str) -> Iterator[Path]:
 
 
 def digest_of(path: Path) -> str:
+    """The name of a file's content: 128 bits of its SHA-256."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
@@ -56,11 +59,15 @@ def is_start_of(part: Path, whole: Path) -> bool:
         size = os.fstat(own.fileno()).st_size
         if size > os.fstat(other.fileno()).st_size:
             return False
-        other.seek(own.seek(_HEADER_BYTES if size > 16 * _HEADER_BYTES else 0))
+        if size > 16 * _HEADER_BYTES:
+            own.seek(_HEADER_BYTES)
+            other.seek(_HEADER_BYTES)
         while block := own.read(_BLOCK_BYTES):
-            if block != (theirs := other.read(len(block))):
-                is_begun = own.tell() > len(block) + _HEADER_BYTES or len(block.rstrip(b"\0")) > _HEADER_BYTES
-                return is_begun and theirs.startswith(block.rstrip(b"\0")) and _only_zeros(own)
+            theirs = other.read(len(block))
+            if block != theirs:
+                written = block.rstrip(b"\0")
+                is_begun = own.tell() > len(block) + _HEADER_BYTES or len(written) > _HEADER_BYTES
+                return is_begun and theirs.startswith(written) and _only_zeros(own)
         return True
     return False
 

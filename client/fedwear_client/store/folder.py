@@ -1,48 +1,32 @@
 """The service's part of a site's state folder."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Final
 
 DEFAULT_STATE, STATE_VARIABLE = Path("fedwear-site"), "FEDWEAR_SITE_STATE"
 
 
-@dataclass(frozen=True)
 class ServiceFolder:
-    """`state` is shared with the site's node, which is how entries reach a federation and its models come back."""
+    """The files of a site's service.
 
-    state: Path
+    `state` is shared with the site's node, which is how entries reach a federation and its models come back.
+    """
+
+    def __init__(self, state: Path) -> None:
+        self.state: Final = state
+        self.inbox: Final = state / "inbox"
+        self.path: Final = state / "service"
+        self.database: Final = self.path / "logbook.db"
+        self.keys: Final = self.path / "keys.toml"
+        self.files: Final = self.path / "files"  # recordings and photos, named by their content
+        self.scratch: Final = self.path / "scratch"  # emptied at each start
 
     @classmethod
     def usual(cls) -> "ServiceFolder":
         """The one that commands use when they are given none."""
         return cls(Path(os.environ.get(STATE_VARIABLE) or DEFAULT_STATE).absolute())
 
-    @property
-    def path(self) -> Path:
-        return self.state / "service"
-
-    @property
-    def database(self) -> Path:
-        return self.path / "logbook.db"
-
-    @property
-    def files(self) -> Path:
-        """Recordings and photos, named by their content."""
-        return self.path / "files"
-
-    @property
-    def scratch(self) -> Path:
-        """Emptied at each start."""
-        return self.path / "scratch"
-
-    @property
-    def keys(self) -> Path:
-        return self.path / "keys.toml"
-
-    @property
-    def inbox(self) -> Path:
-        return self.state / "inbox"
-
     def model(self, number: int) -> Path:
+        """The folder of the service's model with that number."""
         return self.path / "models" / str(number)

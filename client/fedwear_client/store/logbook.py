@@ -3,15 +3,13 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import Engine
 
-from fedwear_client.store.entries import CutEntry, DatedEntry, Entry, read_lines, stamped, write_lines
+from fedwear_client.store.entries import CutEntry, DatedEntry, Entry, Sensors, read_lines, stamped, write_lines
 from fedwear_client.store.folder import ServiceFolder
 from fedwear_client.store.refusals import NotFoundError
-from fedwear_client.store.sensors import Sensors
 from fedwear_client.store.tool_log import ToolLog, id_of, overlay
 from fedwear_common.data.folder.loading import read_folder
 from fedwear_common.data.folder.site_file import SITE_FILE, read_site_file
@@ -21,7 +19,10 @@ from fedwear_common.errors import Problem, UserError
 
 
 class Logbook:
-    """Whoever checks the book before writing to it holds `lock` over both."""
+    """A site's folder, overlaid with every entry that its service was told.
+
+    Whoever checks the book before writing to it holds `lock` over both.
+    """
 
     filed: Site
     sensors: Sensors
@@ -44,7 +45,7 @@ class Logbook:
 
     @property
     def version(self) -> str:
-        """Changes with the data, and not with a restart."""
+        """A text that changes with the data, and not with a restart."""
         return f"{self.entries} {self._stamp}"
 
     def site(self, tools: Iterable[Tool] | None = None) -> Site:
@@ -53,16 +54,18 @@ class Logbook:
         return self.filed.with_tools(sorted((each for each in tools if each.cuts), key=lambda t: natural_key(t.name)))
 
     def named(self, name: str) -> ToolLog | None:
+        """The tool of that name, in whichever letter case, if there is one."""
         return self.tool_logs.get(id_of(tidy(name)))
 
     def tool_log(self, id_or_name: str) -> ToolLog:
+        """The tool with that id or name. Raises NotFoundError if there is none."""
         if found := self.tool_logs.get(id_or_name) or self.named(id_or_name):
             return found
         hint = did_you_mean(id_or_name, (tool_log.name for tool_log in self.tool_logs.values()))
         raise NotFoundError(Problem("tool", f"there is none named {shown(id_or_name)}", f"{hint}Start it first."))
 
     def tell(self, *entries: Entry) -> None:
-        """All of them, or none."""
+        """Store entries, all of them or none, and then notify the listeners."""
         if not entries:
             return
         with self.lock:
@@ -82,7 +85,8 @@ class Logbook:
 
     def follow_folder(self) -> None:
         """Load the site folder again, if one of its tables has changed."""
-        if (stamp := _stamp_of(self._watched)) == self._stamp:
+        stamp = "".join(map(_stamp_of, self._watched))
+        if stamp == self._stamp:
             return
         try:
             self._load()
@@ -93,7 +97,7 @@ class Logbook:
     def _load(self) -> None:
         folder = self.site_folder
         own = {folder / SITE_FILE, folder / "cuts.csv", folder / "tools.csv", *self._watched}
-        before = {path: _stamp_of([path]) for path in own}
+        before = {path: _stamp_of(path) for path in own}
         findings = read_folder(folder)
         if findings.mistakes:
             raise UserError(*findings.mistakes)
@@ -101,20 +105,19 @@ class Logbook:
         with self.lock:
             self._watched = sorted(own | {origin.table.sheet.path for origin in findings.tables})
             # As they were before reading, so that a change in between is noticed.
-            self._stamp = "".join(before.get(path) or _stamp_of([path]) for path in self._watched)
+            self._stamp = "".join(before.get(path) or _stamp_of(path) for path in self._watched)
             self._tools = {id_of(tool.name): tool for tool in findings.site.tools}
-            earlier = (
-                self.tool_logs if self.tool_logs and self.sensors == sensors and self._is_like(findings.site) else {}
-            )
             tool_logs = {
                 key: overlay(self._tools.get(key), self._lines.get(key, ()), sensors)
                 for key in {**self._tools, **self._lines}
             }
+            if self.tool_logs and self.sensors == sensors and self._is_like(findings.site):
+                # An unchanged tool keeps its identity, so that it is not assessed again.
+                for key, earlier in self.tool_logs.items():
+                    if key in tool_logs and tool_logs[key].tool == earlier.tool:
+                        tool_logs[key] = earlier
             self.filed, self.sensors, self.mistakes = findings.site, sensors, ()
-            self.tool_logs = {
-                key: earlier[key] if key in earlier and earlier[key].tool == tool_log.tool else tool_log
-                for key, tool_log in tool_logs.items()
-            }
+            self.tool_logs = tool_logs
 
     def _is_like(self, site: Site) -> bool:
         return self.filed.with_tools(()) == site.with_tools(())
@@ -131,11 +134,10 @@ class Logbook:
             listener()
 
 
-def _stamp_of(paths: Iterable[Path]) -> str:
-    stamps = []
-    for path in paths:
-        stamps.append("-;")
-        with suppress(OSError):
-            status = path.stat()
-            stamps[-1] = f"{status.st_size},{status.st_mtime_ns};"
-    return "".join(stamps)
+def _stamp_of(path: Path) -> str:
+    """A text that changes when the file does."""
+    try:
+        status = path.stat()
+    except OSError:
+        return "-;"
+    return f"{status.st_size},{status.st_mtime_ns};"

@@ -32,7 +32,10 @@ SHOWN_PIXELS = 1200
 
 @dataclass(frozen=True)
 class Taken:
-    """`completed` is more of a recording that was still being written."""
+    """The cut that a file went to, and what it changed.
+
+    `completed` is more of a recording that was still being written.
+    """
 
     tool: str
     cut: int
@@ -53,6 +56,7 @@ class Checked:
 
 
 def check_recording(book: Logbook, draft: Path, machine: str | None, origin: str) -> Checked:
+    """Read a delivered file as a recording of that machine. Raises UserError if it cannot be used."""
     channels, rate_hz = book.sensors.channels(machine), book.sensors.rate_hz(machine)
     if not channels:
         remedy = "Set the tool's machine." if book.sensors.settings.machines else "List them under [channels]."
@@ -61,9 +65,11 @@ def check_recording(book: Logbook, draft: Path, machine: str | None, origin: str
     if rate_hz is None or not all(channel.unit for channel in channels):
         layout, stated_hz = describe(draft, channels)
         channels = layout.with_units(channels)
-    if not (rate_hz := rate_hz or stated_hz):
+    rate_hz = rate_hz or stated_hz
+    if not rate_hz:
         raise UserError(Problem(str(draft), "it states no sample rate", "Add sample_rate_hz to site.toml."))
-    samples = read_recording(source := Source(draft, channels, rate_hz)).samples
+    source = Source(draft, channels, rate_hz)
+    samples = read_recording(source).samples
     if samples.shape[1] < FEWEST_SAMPLES:
         raise UserError(Problem(str(draft), f"it has under {FEWEST_SAMPLES} samples", "Copy or export it again."))
     active = active_part(samples, source) if _records_whole_cuts(book) else slice(0, 0)
@@ -75,15 +81,15 @@ def check_recording(book: Logbook, draft: Path, machine: str | None, origin: str
 
 
 def take_recording(book: Logbook, tool: str, number: int | None, new: Checked, *, replace: bool = False) -> Taken:
-    """Without a `number` it is the tool's next cut. Only if told to `replace` does it displace another recording."""
+    """Enter a checked recording in the logbook.
+
+    Without a `number` it is the tool's next cut. Only if told to `replace` does it displace another recording.
+    """
     with book.lock:
         tool_log = book.tool_log(tool)
-        if not (replace and number is not None) and (earlier := _earlier(book, tool_log, number, new)):
-            if earlier.outcome == "duplicate":
-                return earlier
-            taken = earlier
-        else:
-            taken = _placed(tool_log, number, new, replace=replace)
+        is_correction = replace and number is not None
+        earlier = None if is_correction else _earlier(book, tool_log, number, new)
+        taken = earlier or _placed(tool_log, number, new, replace=replace)
         if taken.outcome != "duplicate":
             stored = new.stored.model_copy(update={"file": files.keep(book.folder, new.draft, new.stored.file)})
             given: dict[str, Any] = {"recording": stored}
@@ -96,9 +102,8 @@ def take_recording(book: Logbook, tool: str, number: int | None, new: Checked, *
 def _placed(tool_log: ToolLog, number: int | None, new: Checked, *, replace: bool) -> Taken:
     number = tool_log.next_number if number is None else number
     if number > MOST_CUT:
-        raise UserError(
-            Problem("cut", f"{tool_log.name} has reached the highest number, {MOST_CUT}", "Start a new tool.")
-        )
+        cause = f"{tool_log.name} has reached the highest number, {MOST_CUT}"
+        raise UserError(Problem("cut", cause, "Start a new tool."))
     cut = tool_log.cut(number)
     if cut is None or cut.recording is None or not cut.recording.path.is_file():
         return Taken(tool_log.name, number, "added")
@@ -112,9 +117,9 @@ def _placed(tool_log: ToolLog, number: int | None, new: Checked, *, replace: boo
 
 def _earlier(book: Logbook, tool_log: ToolLog, number: int | None, new: Checked) -> Taken | None:
     """The cut that already has this recording, or the start of it."""
-    if not new.is_blank and (known := book.stored.get(new.stored.file)):
-        return Taken(*known, "duplicate")
-    named = [cut] if number is not None and (cut := tool_log.cut(number)) else []
+    if not new.is_blank and new.stored.file in book.stored:
+        return Taken(*book.stored[new.stored.file], "duplicate")
+    named = [cut for cut in tool_log.tool.cuts if cut.number == number]
     for cut in (*named, *reversed(tool_log.tool.cuts[-COMPARED_CUTS:])):
         if cut.recording is None or (new.is_blank and not _is_same_delivery(tool_log, cut, number, new)):
             continue
@@ -145,7 +150,7 @@ def _records_whole_cuts(book: Logbook) -> bool:
 
 
 def take_photo(book: Logbook, tool: str, number: int | None, draft: Path) -> Taken:
-    """Without a `number`, it shows the edge after the latest cut."""
+    """Enter a photo in the logbook. Without a `number`, it shows the edge after the latest cut."""
     if draft.suffix not in PHOTO_SUFFIXES:
         raise UserError(Problem(str(draft), "is in no known format", f"Save it as one of {', '.join(PHOTO_SUFFIXES)}."))
     preview(draft)
@@ -155,7 +160,8 @@ def take_photo(book: Logbook, tool: str, number: int | None, draft: Path) -> Tak
         for cut in tool_log.tool.cuts:
             if cut.photo and cut.photo.stem == digest and number in (None, cut.number):
                 return Taken(tool_log.name, cut.number, "duplicate")
-        cut = existing_cut(tool_log, max(tool_log.next_number - 1, 1) if number is None else number)
+        latest = max(tool_log.next_number - 1, 1)
+        cut = existing_cut(tool_log, latest if number is None else number)
         tell_cut(book, tool_log, cut.number, {"photo": files.keep(book.folder, draft, digest)})
         return Taken(tool_log.name, cut.number, "replaced" if cut.photo else "added")
 

@@ -9,7 +9,10 @@ from fedwear_common.data.site import Site
 
 
 def load_snapshot(site_folder: Path, state: Path | None = None) -> Site:
-    """Entries come from the folder `state`, or the usual one, if it has any about this site."""
+    """A site's files, overlaid with its logbook.
+
+    Entries come from the folder `state`, or the usual one, if it has any about this site.
+    """
     folder = ServiceFolder(state.absolute()) if state else ServiceFolder.usual()
     if not folder.database.is_file():
         return load_site(site_folder)

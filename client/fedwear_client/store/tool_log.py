@@ -8,8 +8,7 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
-from fedwear_client.store.entries import CutEntry, DatedEntry, ToolEntry
-from fedwear_client.store.sensors import Sensors
+from fedwear_client.store.entries import CutEntry, DatedEntry, Sensors, ToolEntry
 from fedwear_common.data.site import Cut, Tool
 
 _OF_TOOL = {"tool_type", "diameter_mm", "corner_radius_mm", "teeth", "wear_limit_um", "prior_time_min", "end_reason"}

@@ -1,7 +1,7 @@
 """Starting, changing and retiring tools. Saying the same twice changes nothing."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -24,7 +24,10 @@ _SETUP = ("tool_type", "diameter_mm", "corner_radius_mm", "teeth", "wear_limit_u
 
 
 class Setup(Settings):
-    """Numbers may be text, with a point or a comma and a unit: `"0,3 mm"`. What is left out stays as it is."""
+    """A tool's facts and cutting conditions.
+
+    Numbers may be text, with a point or a comma and a unit: `"0,3 mm"`. What is left out stays as it is.
+    """
 
     tool_type: Words | None = None
     diameter_mm: Typed | None = None
@@ -38,10 +41,14 @@ class Setup(Settings):
 
 
 class Change(Setup):
+    """A change to a tool's setup."""
+
     retroactive: bool = Field(default=False, description="Parameters, machine and cut_min also hold for past cuts.")
 
 
 class NewTool(Setup):
+    """A tool to start, with its setup."""
+
     name: Words
     replaces: Words | None = Field(
         default=None, description="A tool that this one takes over from, with its setup. That one is retired."
@@ -50,14 +57,15 @@ class NewTool(Setup):
 
 
 def start_tool(book: Logbook, new: NewTool) -> tuple[ToolLog, bool]:
-    """The tool, and whether it was not there before."""
+    """Start a tool, and retire the one that it replaces. Returns the tool, and whether it was not there before."""
     name = typed.text(new.name, "name")
     if name.rstrip(":").casefold() in TOTALS:
         raise UserError(Problem("name", f"in a table, {shown(name)} marks a row of totals", "Choose another."))
     with book.lock:
         old = book.tool_log(new.replaces) if new.replaces else None
-        facts = (_inherited(old) if old else {}) | _facts(book, new)
-        facts["parameters"] = {**(old.parameters if old else {}), **facts.get("parameters", {})}
+        facts: dict[str, Any] = {"parameters": {}} | _facts(book, new)
+        if old:
+            facts = _inherited(old) | facts | {"parameters": {**old.parameters, **facts["parameters"]}}
         entry = ToolEntry(tool=name, **facts)
         if existing := book.named(name):
             if existing.lines and existing.lines[0].entry == entry and (not old or old.successor == name):
@@ -67,11 +75,15 @@ def start_tool(book: Logbook, new: NewTool) -> tuple[ToolLog, bool]:
         if old and old.successor:
             raise ClashError(Problem("replaces", f"{old.name} was already replaced by {old.successor}"))
         reason = (old and old.tool.end_reason) or typed.text(new.end_reason, "reason")
-        book.tell(entry, *([ToolEntry(tool=old.name, end_reason=reason, successor=name)] if old else ()))
+        if old:
+            book.tell(entry, ToolEntry(tool=old.name, end_reason=reason, successor=name))
+        else:
+            book.tell(entry)
         return book.tool_log(name), True
 
 
 def change_tool(book: Logbook, tool: str, change: Change) -> ToolLog:
+    """Enter what differs from the tool's present setup, and return the tool as it then is."""
     with book.lock:
         tool_log, facts = book.tool_log(tool), _facts(book, change)
         if not change.retroactive:
@@ -80,24 +92,28 @@ def change_tool(book: Logbook, tool: str, change: Change) -> ToolLog:
             facts = {name: value for name, value in facts.items() if value != present[name]}
             if parameters := {name: value for name, value in values if tool_log.parameters.get(name) != value}:
                 facts["parameters"] = parameters
-        entry = ToolEntry(tool=tool_log.name, **facts, **({"retroactive": True} if change.retroactive else {}))
+        elif facts:
+            facts["retroactive"] = True
+        entry = ToolEntry(tool=tool_log.name, **facts)
         if facts and not (tool_log.lines and tool_log.lines[-1].entry == entry):
             book.tell(entry)
         return book.tool_logs[tool_log.id]
 
 
 def retire(book: Logbook, tools: Sequence[str], reason: str) -> None:
+    """Take tools out of use: all of them, or none."""
     reason = typed.text(reason, "reason")
     with book.lock:
         tool_logs = {book.tool_log(tool) for tool in tools}
-        book.tell(
-            *(ToolEntry(tool=each.name, end_reason=reason) for each in tool_logs if each.tool.end_reason != reason)
-        )
+        names = [each.name for each in tool_logs if each.tool.end_reason != reason]
+        book.tell(*(ToolEntry(tool=name, end_reason=reason) for name in names))
 
 
 def reinstate(book: Logbook, tool: str) -> None:
+    """Put a retired tool back in use."""
     with book.lock:
-        if not (tool_log := book.tool_log(tool)).is_in_use:
+        tool_log = book.tool_log(tool)
+        if not tool_log.is_in_use:
             book.tell(ToolEntry(tool=tool_log.name, end_reason=None, successor=None))
 
 
@@ -110,10 +126,8 @@ def next_name(book: Logbook, name: str) -> str:
 
 
 def _inherited(tool_log: ToolLog) -> dict[str, Any]:
-    return {name: getattr(tool_log.tool, name) for name in _SETUP} | {
-        "cut_min": tool_log.cut_min,
-        "machine": tool_log.machine,
-    }
+    facts = {name: getattr(tool_log.tool, name) for name in _SETUP}
+    return facts | {"cut_min": tool_log.cut_min, "machine": tool_log.machine}
 
 
 def _facts(book: Logbook, setup: Setup) -> dict[str, Any]:
@@ -133,16 +147,19 @@ def _facts(book: Logbook, setup: Setup) -> dict[str, Any]:
 
 
 def machine_named(book: Logbook, name: str) -> str:
-    return _spelled(typed.text(name, "machine"), book, "machine")
+    """A typed machine name, as the site already writes it."""
+    return _spelled(typed.text(name, "machine"), book, "machine", book.sensors.settings.machines)
 
 
-def _spelled(name: str, book: Logbook, fact: str) -> str:
+def _spelled(name: str, book: Logbook, fact: str, listed: Iterable[str] = ()) -> str:
     """As the site already writes it, in whichever letter case."""
     used = (_inherited(tool_log)[fact] for tool_log in book.tool_logs.values())
-    known = (*(book.sensors.settings.machines if fact == "machine" else ()), *filter(None, used))
+    known = (*listed, *filter(None, used))
     own = {old.casefold(): new for old, new in book.sensors.settings.categories.get(fact, {}).items()}
     return own.get(name.casefold()) or next((each for each in known if each.casefold() == name.casefold()), name)
 
 
 def _prior_min(value: typed.Typed) -> float | None:
-    return None if str(value).strip().casefold() == UNKNOWN else typed.amount(value, "earlier use", "min", zero=True)
+    if str(value).strip().casefold() == UNKNOWN:
+        return None
+    return typed.amount(value, "earlier use", "min", zero=True)

@@ -18,12 +18,17 @@ LARGEST = 1e9
 
 
 def number(value: Typed, place: str, unit: str | None = None, given_in: str | None = None) -> float:
-    """In `unit`. A bare number is in `given_in`, if that differs."""
-    text, own_unit = split_quantity(tidy(value)) if isinstance(value, str) else ("", None)
-    found = parse_number(text.replace(",", "."), ".") if isinstance(value, str) else value
-    multiplier = factor(stated, unit) if (stated := own_unit or given_in) else 1.0
+    """A typed number, converted to `unit`. One without a unit of its own is in `given_in`, if that differs.
+
+    >>> number("0,25 mm", "reading", "µm"), number(0.25, "reading", "µm", given_in="mm")
+    (250.0, 250.0)
+    """
+    found, own_unit = _parsed(value) if isinstance(value, str) else (value, None)
+    stated = own_unit or given_in
+    multiplier = factor(stated, unit) if stated else 1.0
     if found is None or multiplier is None or not math.isfinite(found) or abs(found) > LARGEST:
-        raise UserError(Problem(place, f"{shown(value)} is not a number{f' in {unit}' if unit else ''}", "Correct it."))
+        wanted = f"a number in {unit}" if unit else "a number"
+        raise UserError(Problem(place, f"{shown(value)} is not {wanted}", "Correct it."))
     return scaled(found, multiplier)
 
 
@@ -31,12 +36,18 @@ def amount(value: Typed, place: str, unit: str | None = None, *, zero: bool = Fa
     """A number above zero, or from `zero` up. Where it may be in the thousands, 1,200 could be either."""
     found = number(value, place, unit)
     if found < 0 or (found == 0 and not zero):
-        raise UserError(Problem(place, f"{shown(value)} is {'negative' if zero else 'not above 0'}", "Correct it."))
+        fault = "negative" if zero else "not above 0"
+        raise UserError(Problem(place, f"{shown(value)} is {fault}", "Correct it."))
     _refuse_grouping(value, place)
     return found
 
 
 def wear_um(value: Typed, unit: str) -> float:
+    """A wear reading in µm. One that was plainly typed in the wrong unit is refused.
+
+    >>> wear_um("0,21", "mm")
+    210.0
+    """
     found = number(value, "reading", "µm", unit)
     if 0 < found < LEAST_WEAR_UM:
         raise UserError(Problem("reading", f"{found:g} µm is less than a microscope shows", "Did you mean mm?"))
@@ -48,6 +59,7 @@ def wear_um(value: Typed, unit: str) -> float:
 
 
 def limit_um(value: Typed) -> float:
+    """A wear limit in µm, checked as site.toml's is."""
     try:
         return checked_limit_um(number(value, "wear limit", "µm"))
     except ValueError as error:
@@ -55,7 +67,7 @@ def limit_um(value: Typed) -> float:
 
 
 def text(value: str, place: str) -> str:
-    """What a table would give back as it is, so that the site can be exported."""
+    """A typed name, tidied. It must be one that a table gives back as it is, so that the site can be exported."""
     found = tidy(value)
     if is_missing(found) or not found.isprintable():
         raise UserError(Problem(place, f"{shown(value)} says nothing that a table could hold", "Choose other words."))
@@ -63,14 +75,14 @@ def text(value: str, place: str) -> str:
 
 
 def parameters(book: Logbook, given: Mapping[str, Typed]) -> dict[str, float | str]:
-    """Under site.toml's names and categories. An empty value is left out."""
+    """Typed cutting conditions, under site.toml's names and categories. An empty value is left out."""
     found: dict[str, float | str] = {}
     for name, value in _listed(given, book.filed.parameters, "parameter").items():
         if choices := categories(book, name):
             own = {old.casefold(): new for old, new in book.sensors.settings.categories.get(name, {}).items()}
             typed = text(as_text(value), name)
             found[name] = ({each.casefold(): each for each in choices} | own).get(typed.casefold(), typed)
-        elif name == "material" or (isinstance(value, str) and _is_word(value) and not _has_values(book, name)):
+        elif name == "material" or (_is_word(value) and not _has_values(book, name)):
             found[name] = text(as_text(value), name)
         else:
             found[name] = number(value, name, split_suffix(name)[1])
@@ -79,6 +91,7 @@ def parameters(book: Logbook, given: Mapping[str, Typed]) -> dict[str, float | s
 
 
 def features(book: Logbook, given: Mapping[str, Typed]) -> dict[str, float]:
+    """Typed features, under site.toml's names. An empty value is left out."""
     return {name: number(value, name) for name, value in _listed(given, book.filed.features, "feature").items()}
 
 
@@ -93,8 +106,14 @@ def _has_values(book: Logbook, parameter: str) -> bool:
     return any(parameter in tool_log.parameters for tool_log in book.tool_logs.values())
 
 
-def _is_word(value: str) -> bool:
-    return parse_number(split_quantity(tidy(value))[0].replace(",", "."), ".") is None
+def _parsed(value: str) -> tuple[float | None, str | None]:
+    """The number in a text, if it is one, and its unit."""
+    digits, unit = split_quantity(tidy(value))
+    return parse_number(digits.replace(",", "."), "."), unit
+
+
+def _is_word(value: Typed) -> bool:
+    return isinstance(value, str) and _parsed(value)[0] is None
 
 
 def _refuse_grouping(value: Typed, place: str) -> None:

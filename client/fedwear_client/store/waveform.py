@@ -15,7 +15,10 @@ POINTS = 500
 
 @dataclass(frozen=True)
 class Outline:
-    """The least and greatest value from each of the times on, so that no peak is lost."""
+    """One channel, reduced for drawing.
+
+    The least and greatest value from each of the times on, so that no peak is lost.
+    """
 
     name: str
     unit: str | None
@@ -26,6 +29,8 @@ class Outline:
 
 @dataclass(frozen=True)
 class Waveform:
+    """The outlines of a recording's channels, and from when to when the tool cuts."""
+
     times_s: list[float]
     active_s: tuple[float, float]
     channels: list[Outline]
@@ -40,6 +45,7 @@ def active_part(samples: Array, source: Source) -> slice:
 
 
 def waveform_of(source: Source) -> Waveform:
+    """Read a recording, and reduce it to at most `POINTS` times."""
     samples, rate_hz = read_recording(source).samples, source.sample_rate_hz
     starts, active = np.unique(np.arange(POINTS) * samples.shape[1] // POINTS), active_part(samples, source)
     channels = []

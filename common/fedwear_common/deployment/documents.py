@@ -1,9 +1,7 @@
 """The files that a coordinator and a site hand each other before the first connection. None holds a secret."""
 
-import hashlib
 import ipaddress
 import re
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -14,12 +12,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from pydantic import Field, ValidationError, field_validator
 
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.protocol.roster import Member
+from fedwear_common.protocol.roster import Member, fingerprint_of
 from fedwear_common.settings import Label, Settings, first_cause
 from fedwear_common.storage import write_atomically
 from fedwear_common.task.inputs import Inputs
 
-VERSION = version("fedwear")
 MOST_BYTES = 2**20
 
 _HOST_NAME = re.compile(r"(?!.{254})([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
@@ -35,6 +32,7 @@ class Document(Settings):
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """Read the file. One of another kind is refused with `KIND` and `REMEDY` in the message."""
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES:
@@ -49,6 +47,12 @@ class Document(Settings):
 
 
 class Address(Settings):
+    """Where a coordinator is dialled.
+
+    >>> str(Address(host="Fed.Example.com", port=443)), str(Address(host="::1", port=9092))
+    ('fed.example.com:443', '[::1]:9092')
+    """
+
     host: str
     port: Annotated[int, Field(ge=1, le=65_535)]
 
@@ -85,9 +89,8 @@ class Invitation(Document):
             raise ValueError("the certificate is damaged") from None
 
     def fingerprint(self) -> str:
-        """Of the authority, to be compared over the telephone."""
-        digits = hashlib.sha256(self.authority.encode()).hexdigest()[:40]
-        return "-".join(digits[start : start + 4] for start in range(0, len(digits), 4))
+        """The authority's fingerprint, to be compared over the telephone."""
+        return fingerprint_of(self.authority)
 
 
 class JoinRequest(Document):
@@ -114,4 +117,5 @@ class JoinRequest(Document):
 
 
 def public_pem(key: ec.EllipticCurvePublicKey) -> str:
+    """A node's public key, in the text form that Flower compares."""
     return key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo).decode()

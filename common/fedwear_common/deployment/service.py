@@ -27,12 +27,16 @@ LIFELINE = 'exec 3<&0; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" </
 
 @dataclass(frozen=True)
 class Service:
-    """It runs while it holds the folder's lock, which the system frees however the process ends."""
+    """The process of a state folder.
+
+    It runs while it holds the folder's lock, which the system frees however the process ends.
+    """
 
     folder: Path
 
     @property
     def log(self) -> Path:
+        """The file with the output of the process and of its children."""
         return self.folder / "log.txt"
 
     @property
@@ -41,6 +45,7 @@ class Service:
 
     @property
     def running(self) -> bool:
+        """Whether any process holds the lock."""
         if not self._lock.exists():
             return False
         with self._lock.open() as file:
@@ -48,6 +53,7 @@ class Service:
 
     @property
     def process_id(self) -> int | None:
+        """That of the running process; None if there is none, or it has not written its id yet."""
         text = self._lock.read_text() if self.running else ""
         return int(text) if text else None
 
@@ -75,8 +81,8 @@ class Service:
         try:
             in_time = wait_until(lambda: process.poll() is not None or ready(), START_LIMIT_S)
             if not in_time or process.poll() is not None:
-                said = self.log.read_bytes()[earlier:].decode(errors="replace").strip().splitlines()
-                cause = f"did not start ({said[-1] if said else 'no message'})"
+                said = self.log.read_bytes()[earlier:].decode(errors="replace").strip() or "no message"
+                cause = f"did not start ({said.splitlines()[-1]})"
                 raise UserError(Problem(str(self.folder), cause, f"See {self.log}."))
         except BaseException:
             process.terminate()
@@ -84,7 +90,7 @@ class Service:
             raise
 
     def stop(self) -> bool:
-        """Returns whether it was running."""
+        """End the process, by force if it must be, and return whether it was running."""
         if (process_id := self.process_id) is None:
             return False
         for request in (signal.SIGTERM, signal.SIGKILL):
@@ -145,10 +151,11 @@ class Child:
 
     @property
     def exit_code(self) -> int | None:
-        """None while it runs; negative where a signal ended it."""
+        """How it ended: None while it runs, and negative where a signal ended it."""
         return self._process.poll()
 
     def send(self, request: signal.Signals) -> None:
+        """Signal the program itself, and not its group."""
         self._process.send_signal(request)
 
     def close(self) -> None:

@@ -65,22 +65,29 @@ def held_inputs(inputs: Inputs, site: Site) -> frozenset[str]:
 
 def obstacles(task: Task, site: Site) -> list[Problem]:
     """Why a site's data cannot be brought to the task's inputs. Lacking an input is no obstacle."""
-    inputs, problems = task.given_inputs, []
+    return list(settings_in_the_way(task, site))
+
+
+def settings_in_the_way(task: Task, site: Site) -> dict[Problem, str]:
+    """Each of the `obstacles`, with the task's setting that it concerns: `age_unit`, say, or `channel force_x`."""
+    inputs, settings = task.given_inputs, {}
     wanted = {channel.name: channel for channel in inputs.channels}
     sources = (cut.recording for _, cut in site.cuts() if cut.recording)
     for channels, rate_hz in dict.fromkeys((source.channels, source.sample_rate_hz) for source in sources):
         shared = [channel for channel in channels if channel.name in wanted]
         if shared and rate_hz < (inputs.sample_rate_hz or 0) * (1 - RATE_TOLERANCE):
             cause = f"it records at {rate_hz:g} Hz, but the task needs {inputs.sample_rate_hz:g} Hz"
-            problems.append(Problem(site.name, cause, f"Train with a task whose sample_rate_hz is {rate_hz:g}."))
+            remedy = f"Train with a task whose sample_rate_hz is {rate_hz:g}."
+            settings[Problem(site.name, cause, remedy)] = "sample_rate_hz"
         for channel in shared:
             if not unit_factor(channel.unit, unit := wanted[channel.name].unit) > 0:
                 cause = f"channel {channel.name} is in {channel.unit}, which does not convert to the task's {unit}"
-                problems.append(Problem(site.name, cause, "Correct the unit in site.toml, or rename the channel."))
+                remedy = "Correct the unit in site.toml, or rename the channel."
+                settings[Problem(site.name, cause, remedy)] = f"channel {channel.name}"
     if inputs.age_unit == "min" and (untimed := untimed_tools(site)):
         cause = f"the task counts age in minutes, but tool {untimed[0].name} has no cutting time and no recording"
-        problems.append(Problem(site.name, cause, 'Add cutting_time_min, or train with age_unit = "cuts".'))
-    return list(dict.fromkeys(problems))
+        settings[Problem(site.name, cause, 'Add cutting_time_min, or train with age_unit = "cuts".')] = "age_unit"
+    return settings
 
 
 def untimed_tools(site: Site) -> list[Tool]:

@@ -35,7 +35,14 @@ class SumError(ValueError):
 
 
 class Encoding:
-    """How arrays of these shapes, from this many sites, become words and are added up."""
+    """How arrays of these shapes, from this many sites, become words and are added up.
+
+    >>> encoding = Encoding({"cuts": (2,)}, sites=2)
+    >>> total = encoding.encode({"cuts": np.array([1.5, -2.0])})
+    >>> encoding.add(total, encoding.encode({"cuts": np.array([0.25, 0.5])}))
+    >>> encoding.decode(total, contributions=2)["cuts"].tolist()
+    [1.75, -1.5]
+    """
 
     def __init__(self, shapes: Shapes, sites: int) -> None:
         self.shapes = {name: tuple(map(int, shapes[name])) for name in sorted(shapes)}
@@ -48,15 +55,17 @@ class Encoding:
 
     @cached_property
     def digest(self) -> str:
-        """Stands for the names and shapes, which the words do not carry."""
+        """A digest of the names and shapes, which the words do not carry."""
         return hashlib.sha256(json.dumps(self.shapes).encode()).hexdigest()
 
     def bound(self, name: str) -> float:
-        """No sum overflows while each site's values are smaller than this."""
+        """The size below which each site's values in this array must stay, so that no sum overflows."""
         # Half of what a signed word holds, which leaves room for rounding.
-        return 2.0**62 / self.sites / (_UPDATE_SCALE if name.startswith(UPDATE) else 1.0)
+        scale = _UPDATE_SCALE if name.startswith(UPDATE) else 1.0
+        return 2.0**62 / self.sites / scale
 
     def zeros(self) -> Words:
+        """The words of an empty sum."""
         return np.zeros(self.size, WORD)
 
     def encode(self, arrays: Arrays) -> Words:
@@ -78,16 +87,19 @@ class Encoding:
         fraction, whole = np.modf(np.abs(statistics))
         low, high = (fraction * _WORD_SCALE).astype(np.uint64), whole.astype(np.uint64)
         words[self._low] = np.where(statistics < 0, -low, low)
-        words[self._high] = np.where(statistics < 0, ~high + (low == 0), high)
+        words[self._high] = np.where(statistics < 0, ~high + (low == 0), high)  # two's complement, with its carry
         return words
 
     def add(self, total: Words, words: Words) -> None:
         """Add `words` to `total`, in place."""
         total += words
-        total[self._high] += total[self._low] < words[self._low]
+        carry = total[self._low] < words[self._low]
+        total[self._high] += carry
 
     def subtract(self, total: Words, words: Words) -> None:
-        total[self._high] -= total[self._low] < words[self._low]
+        """Take `words` from `total`, in place."""
+        borrow = total[self._low] < words[self._low]
+        total[self._high] -= borrow
         total -= words
 
     def decode(self, total: Words, contributions: int) -> dict[str, Array]:
@@ -97,11 +109,11 @@ class Encoding:
         signed = total.view(np.int64)
         low = signed[self._low]  # taken as signed, so that a small negative number keeps its precision
         statistics = (signed[self._high] + (low < 0)) + low / _WORD_SCALE
-        flat = (
-            (name, signed[place] / _UPDATE_SCALE if name.startswith(UPDATE) else statistics[place])
-            for name, place in self._places()
-        )
-        return {name: values.reshape(self.shapes[name]) for name, values in flat}
+        arrays = {}
+        for name, place in self._places():
+            values = signed[place] / _UPDATE_SCALE if name.startswith(UPDATE) else statistics[place]
+            arrays[name] = values.reshape(self.shapes[name])
+        return arrays
 
     def _places(self) -> Iterator[tuple[str, slice]]:
         """Where each array lies among the updates, or among the statistics."""

@@ -25,10 +25,19 @@ def _statement(purpose: Purpose, content: bytes) -> bytes:
 
 
 class PublicKeys(Settings):
+    """The halves of a site's keys that the roster lists."""
+
     signing: Hex32
     agreement: Hex32
 
     def verifies(self, signature: bytes, purpose: Purpose, content: bytes) -> bool:
+        """Whether this site signed `content` for that purpose.
+
+        >>> keys = PrivateKeys.generate()
+        >>> signature = keys.sign("reply", b"yes")
+        >>> keys.public.verifies(signature, "reply", b"yes"), keys.public.verifies(signature, "audit entry", b"yes")
+        (True, False)
+        """
         key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(self.signing))
         try:
             key.verify(signature, _statement(purpose, content))
@@ -45,7 +54,7 @@ class _KeyFile(Settings):
 
 @dataclass(frozen=True)
 class PrivateKeys:
-    """Made at the site, and never sent anywhere."""
+    """The secret halves of a site's keys. They are made at the site, and never sent anywhere."""
 
     signing: Ed25519PrivateKey
     agreement: X25519PrivateKey
@@ -56,6 +65,7 @@ class PrivateKeys:
 
     @classmethod
     def load(cls, path: Path) -> "PrivateKeys":
+        """Read the keys. No message about a damaged file quotes it."""
         try:
             stored = _KeyFile.model_validate_json(path.read_bytes())
         except ValidationError:  # not chained: pydantic's message would quote the keys
@@ -67,6 +77,7 @@ class PrivateKeys:
         )
 
     def save(self, path: Path) -> None:
+        """Write the keys to a file that only its owner can read."""
         stored = _KeyFile(
             signing=self.signing.private_bytes_raw().hex(), agreement=self.agreement.private_bytes_raw().hex()
         )
@@ -80,6 +91,7 @@ class PrivateKeys:
         )
 
     def sign(self, purpose: Purpose, content: bytes) -> bytes:
+        """A signature of `content` that holds for one purpose alone."""
         return self.signing.sign(_statement(purpose, content))
 
     def secret_with(self, peer: PublicKeys) -> bytes:

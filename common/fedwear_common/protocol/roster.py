@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.protocol.keys import PublicKeys
-from fedwear_common.settings import Label, Settings
+from fedwear_common.settings import Label, Settings, first_cause
 from fedwear_common.storage import write_atomically
 
 MOST_SITES = 1000
@@ -20,6 +20,8 @@ Role = Literal["contributor", "receiver"]
 
 
 class Member(Settings):
+    """A site as its peers know it."""
+
     name: Label
     role: Role = "contributor"
     keys: PublicKeys
@@ -28,7 +30,10 @@ class Member(Settings):
 
 
 class Roster(Settings):
-    """Each change makes a new version with a new fingerprint, which every site's owner has to approve."""
+    """The sites of a federation, in order of name.
+
+    Each change makes a new version with a new fingerprint, which every site's owner has to approve.
+    """
 
     format: Literal[1] = 1
     federation: Label
@@ -56,24 +61,27 @@ class Roster(Settings):
 
     @property
     def contributors(self) -> tuple[str, ...]:
+        """The names of the sites that train."""
         return tuple(member.name for member in self.members if member.role == "contributor")
 
     def member(self, name: str) -> Member | None:
+        """The site of that name, if it is listed."""
         return next((member for member in self.members if member.name == name), None)
 
     def fingerprint(self) -> str:
-        """160 bits in groups of four digits, to be read out over the telephone."""
-        digits = hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:40]
-        return "-".join(digits[start : start + 4] for start in range(0, len(digits), 4))
+        """What the sites' owners compare, to know that they were all given the same roster."""
+        return fingerprint_of(self.model_dump_json())
 
     def adding(self, member: Member) -> "Roster":
+        """The next version, with one site more."""
         try:
             return Roster(federation=self.federation, version=self.version + 1, members=(*self.members, member))
         except ValidationError as error:
             remedy = "Remove the other site first, or enrol this one under a new name."
-            raise UserError(Problem(f"site {member.name}", _first_cause(error), remedy)) from error
+            raise UserError(Problem(f"site {member.name}", first_cause(error), remedy)) from error
 
     def removing(self, name: str) -> "Roster":
+        """The next version, without that site."""
         if self.member(name) is None:
             raise UserError(Problem(f"site {name}", "not in the roster", f"It has: {', '.join(self.names) or 'none'}."))
         others = tuple(member for member in self.members if member.name != name)
@@ -83,17 +91,22 @@ class Roster(Settings):
         write_atomically(path, self.model_dump_json(indent=2).encode())
 
 
+def fingerprint_of(text: str) -> str:
+    """160 bits of a text's SHA-256 in groups of four digits, to be read out over the telephone.
+
+    >>> fingerprint_of("abc")
+    'ba78-16bf-8f01-cfea-4141-40de-5dae-2223-b003-61a3'
+    """
+    digits = hashlib.sha256(text.encode()).hexdigest()[:40]
+    return "-".join(digits[start : start + 4] for start in range(0, len(digits), 4))
+
+
 def load_roster(path: Path) -> Roster:
+    """Read a roster's file. Raises UserError for anything else."""
     remedy = "Ask the coordinator for the roster again."
     if path.stat().st_size > _MOST_BYTES:
         raise UserError(Problem(str(path), "too large for a roster", remedy))
     try:
         return Roster.model_validate_json(path.read_bytes())
     except ValidationError as error:
-        raise UserError(Problem(str(path), f"not a roster ({_first_cause(error)})", remedy)) from error
-
-
-def _first_cause(error: ValidationError) -> str:
-    first = error.errors()[0]
-    cause = first["msg"].removeprefix("Value error, ")
-    return f"{'.'.join(map(str, first['loc']))}: {cause}" if first["loc"] else cause
+        raise UserError(Problem(str(path), f"not a roster ({first_cause(error)})", remedy)) from error

@@ -1,7 +1,11 @@
 """Pairwise masks: the core of Bonawitz et al., Practical Secure Aggregation (2017), without dropout recovery.
 
 Each pair of sites derives one stream of random words. The site whose name sorts first adds it and the other subtracts
-it, so that it vanishes from the sum of all contributions and from no smaller one.
+it, so that it vanishes from the sum of all contributions and from no smaller one. Site i sends
+
+    y[i] = x[i] + sum(m[i, j] for j > i) - sum(m[j, i] for j < i)
+
+in integers that wrap around, and so sum(y) = sum(x) exactly.
 """
 
 from collections.abc import Iterable
@@ -26,10 +30,9 @@ def mask(
     different contributions for one request, since their difference would be unmasked.
     """
     blank, stream = bytes(words.nbytes), np.empty(len(words) + 2, WORD)  # the cipher wants a block to spare
+    context = f"fedwear mask 1 {request}".encode()
     for peer in peers:
-        key = HKDF(SHA256(), 32, salt=None, info=f"fedwear mask 1 {request}".encode()).derive(
-            keys.secret_with(peer.keys)
-        )
+        key = HKDF(SHA256(), 32, salt=None, info=context).derive(keys.secret_with(peer.keys))
         # A key makes one stream only, so its counter may start at zero.
         Cipher(algorithms.AES256(key), modes.CTR(bytes(16))).encryptor().update_into(blank, stream.view(np.uint8).data)
         apply = encoding.add if site < peer.name else encoding.subtract

@@ -35,6 +35,8 @@ class WireError(ValueError):
 
 
 class Header(Settings):
+    """The JSON part of a frame."""
+
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
     format: Literal[1] = 1
 
@@ -56,17 +58,24 @@ class Group(Settings):
 
 
 class RunInvitation(Header):
+    """Asks a site whether it accepts a run's terms."""
+
     kind: Literal["invitation"] = "invitation"
     terms: Terms
 
 
 class Census(Header):
+    """Asks which inputs a site holds. The answers are masked, so that only their counts are known."""
+
     kind: Literal["census"] = "census"
     group: Group
 
 
 class Exchange(Header):
-    """Its payload is the request's arrays. `census` holds the participants' signed replies to it, in their order."""
+    """Asks for a contribution to one step of training.
+
+    Its payload is the request's arrays. `census` holds the participants' signed replies to it, in their order.
+    """
 
     kind: Literal["exchange"] = "exchange"
     group: Group
@@ -77,7 +86,7 @@ class Exchange(Header):
 
 
 class ModelDelivery(Header):
-    """Its payload is the final model's weights."""
+    """Hands a site the final model. The payload is its weights."""
 
     kind: Literal["delivery"] = "delivery"
     run: RunId
@@ -89,8 +98,9 @@ _QUESTION: TypeAdapter[Question] = TypeAdapter(Annotated[Question, Field(discrim
 
 
 class Reply(Header):
-    """`request` is the digest of the frame that is answered, and `layout` that of the payload's names and shapes.
+    """A site's answer to any question.
 
+    `request` is the digest of the frame that is answered, and `layout` that of the payload's names and shapes.
     A refusal has a `rule` and a `reason`. The rest says what the site's policy asks of the census.
     """
 
@@ -111,6 +121,7 @@ class SignedReply:
     frame: bytes
 
     def words(self, encoding: Encoding) -> Words:
+        """The payload as a contribution, provided that it has the layout of `encoding`."""
         if self.reply.layout != encoding.digest:
             raise WireError("its arrays have other names or shapes than the task's")
         if len(self.payload) != encoding.size * WORD.itemsize:
@@ -119,14 +130,22 @@ class SignedReply:
 
 
 def digest_of(frame: bytes | memoryview) -> str:
+    """The SHA-256 by which a frame is referred to."""
     return hashlib.sha256(frame).hexdigest()
 
 
 def pack_arrays(arrays: Arrays) -> bytes:
+    """Named arrays as a payload, in the safetensors format."""
     return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
 
 
 def pack(header: Header, payload: bytes | memoryview = b"") -> bytes:
+    """The frame of a header and a payload.
+
+    >>> header, payload = unpack(pack(Header(), b"words"))
+    >>> header, bytes(payload)
+    (b'{"format":1}', b'words')
+    """
     text = header.model_dump_json().encode()
     # Padding aligns the payload's words.
     text += b" " * (-(_LENGTH_BYTES + len(text)) % WORD.itemsize)
@@ -144,6 +163,7 @@ def unpack(frame: bytes | memoryview) -> tuple[bytes, memoryview]:
 
 
 def read_question(frame: bytes) -> tuple[Question, memoryview]:
+    """The question in a coordinator's frame, and its payload."""
     header, payload = unpack(frame)
     try:
         return _QUESTION.validate_json(header), payload
@@ -152,6 +172,7 @@ def read_question(frame: bytes) -> tuple[Question, memoryview]:
 
 
 def sign(reply: Reply, keys: PrivateKeys, payload: bytes | memoryview = b"") -> bytes:
+    """The frame of a reply, followed by the site's signature."""
     frame = pack(reply, payload)
     return frame + keys.sign("reply", digest_of(frame).encode())
 

@@ -34,6 +34,7 @@ class Identity:
         return cls(x509.load_pem_x509_certificate(content), key)
 
     def save(self, path: Path) -> None:
+        """Write both as PEM, to a file that only its owner can read."""
         key = self.key.private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
@@ -41,14 +42,17 @@ class Identity:
 
     @property
     def public_pem(self) -> str:
+        """The certificate without the key."""
         return self.certificate.public_bytes(serialization.Encoding.PEM).decode()
 
     @property
     def expires(self) -> datetime:
+        """When the certificate runs out, in UTC."""
         return self.certificate.not_valid_after_utc
 
 
 def new_authority() -> Identity:
+    """A self-signed authority, which may issue server certificates but no further authorities."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = _name("fedwear authority")
     builder = (

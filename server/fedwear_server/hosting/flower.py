@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 from flwr.app import Array, Context, Error, Message
@@ -68,21 +69,26 @@ class SpoolingStore(InMemoryObjectStore):
         self._folder = folder
 
     def put(self, object_id: str, object_content: bytes) -> None:
+        """Store a part, and move it to the folder if it is large."""
         with self.lock_store:
             super().put(object_id, object_content)
-            if len((entry := self.store[object_id]).content) >= SPOOLED_BYTES:
+            entry = self.store[object_id]
+            if len(entry.content) >= SPOOLED_BYTES:
                 with suppress(OSError):  # on a full disk it stays in memory
                     (self._folder / object_id).write_bytes(entry.content)
                     entry.content = b""
                 gc.collect()  # reference cycles hold the bodies of earlier requests
 
     def get(self, object_id: str) -> bytes | None:
+        """A part, from memory or from the folder."""
         with self.lock_store:
-            if (entry := self.store.get(object_id)) and entry.is_available and not entry.content:
+            entry = self.store.get(object_id)
+            if entry and entry.is_available and not entry.content:
                 return (self._folder / object_id).read_bytes()
             return super().get(object_id)
 
     def delete(self, object_id: str) -> None:
+        """Drop a part, and its file once nothing refers to it."""
         with self.lock_store:
             was_held = object_id in self.store
             super().delete(object_id)
@@ -101,6 +107,7 @@ class Control:
         self._client.close()
 
     def answers(self) -> bool:
+        """Whether the SuperLink has started."""
         try:
             self.online()
         except httpx.TransportError:
@@ -108,6 +115,7 @@ class Control:
         return True
 
     def online(self) -> frozenset[str]:
+        """The names of the sites that are connected."""
         nodes = self._client.ListNodes(control.ListNodesRequest()).nodes_info
         return frozenset(node.name for node in nodes if node.status == NodeStatus.ONLINE)
 
@@ -172,6 +180,13 @@ def _joined_array(content: bytes, children: Mapping[str, ArrayChunk]) -> Array:
     return Array(fields["dtype"], tuple(fields["shape"]), fields["stype"], data)
 
 
+class _Awaited(NamedTuple):
+    """Since when a node had been online when it was asked, and the reply that stands in if it restarts."""
+
+    online_since: str | None
+    lost: Message
+
+
 class _RestartAwareGrid(HttpGrid):
     """Answers with an error for a site that restarted.
 
@@ -180,7 +195,7 @@ class _RestartAwareGrid(HttpGrid):
 
     def __init__(self, address: str, authority: bytes, token: str) -> None:
         super().__init__(address, root_certificates=authority, token=token)
-        self._awaited: dict[str, tuple[str | None, Message]] = {}
+        self._awaited: dict[str, _Awaited] = {}
         self._next_check_s = 0.0
 
     def _online_since(self) -> dict[int, str]:
@@ -192,7 +207,7 @@ class _RestartAwareGrid(HttpGrid):
         ids = super().push_messages(messages)
         for message in messages:
             lost = Message(Error(ErrorCode.NODE_UNAVAILABLE, "The site restarted."), reply_to=message)
-            self._awaited[message.metadata.message_id] = (since.get(message.metadata.dst_node_id), lost)
+            self._awaited[message.metadata.message_id] = _Awaited(since.get(message.metadata.dst_node_id), lost)
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
@@ -200,8 +215,8 @@ class _RestartAwareGrid(HttpGrid):
         replies = {reply.metadata.reply_to_message_id: reply for reply in super().pull_messages(wanted)}
         if time.monotonic() > self._next_check_s:
             since = self._online_since()
-            for message_id, (asked_in, lost) in self._awaited.items():
-                if since.get(lost.metadata.src_node_id) != asked_in:
+            for message_id, (online_since, lost) in self._awaited.items():
+                if since.get(lost.metadata.src_node_id) != online_since:
                     replies.setdefault(message_id, lost)
         answered = wanted.intersection(replies)
         self._awaited = {key: value for key, value in self._awaited.items() if key not in answered}

@@ -1,7 +1,7 @@
 """The coordinator's state folder: all that it has to keep."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Final
 
 from pydantic import ValidationError
 
@@ -14,46 +14,31 @@ from fedwear_common.storage import write_atomically
 from fedwear_server.hosting.certificates import Identity, issue, new_authority
 
 
-@dataclass(frozen=True)
 class Coordinator:
-    folder: Path
+    """The files of a coordinator. `proxy_folder` holds all that nginx needs, and nothing else."""
 
-    @property
-    def invitation_file(self) -> Path:
-        return self.folder / "invitation.json"
-
-    @property
-    def roster_file(self) -> Path:
-        return self.folder / "roster.json"
-
-    @property
-    def authority_key_file(self) -> Path:
-        return self.folder / "authority.pem"
-
-    @property
-    def proxy_folder(self) -> Path:
-        """All that nginx needs, and nothing else."""
-        return self.folder / "proxy"
-
-    @property
-    def authority_file(self) -> Path:
-        return self.proxy_folder / "authority.pem"
-
-    @property
-    def certificate_file(self) -> Path:
-        return self.proxy_folder / "server.pem"
+    def __init__(self, folder: Path) -> None:
+        self.folder: Final = folder
+        self.invitation_file: Final = folder / "invitation.json"
+        self.roster_file: Final = folder / "roster.json"
+        self.presence_file: Final = folder / "presence.json"
+        self.authority_key_file: Final = folder / "authority.pem"
+        self.proxy_folder: Final = folder / "proxy"
+        self.authority_file: Final = self.proxy_folder / "authority.pem"
+        self.certificate_file: Final = self.proxy_folder / "server.pem"
+        self.spool_folder: Final = folder / "spool"
+        self.service: Final = Service(folder)
 
     def request_file(self, member: Member) -> Path:
+        """Where the member's join request is kept, for the inputs that it offers."""
         return self.folder / "requests" / f"{member.keys.signing}.json"
 
-    @property
-    def service(self) -> Service:
-        return Service(self.folder)
-
     def invitation(self) -> Invitation:
+        """The invitation, which has the coordinator's address."""
         return Invitation.load(self.invitation_file)
 
     def roster(self) -> Roster:
+        """The roster as its file has it now."""
         return load_roster(self.roster_file)
 
 
@@ -75,6 +60,7 @@ def create_coordinator(folder: Path, host: str, port: int, federation: str | Non
 
 
 def open_coordinator(folder: Path) -> Coordinator:
+    """The coordinator in that folder. Raises UserError if there is none."""
     coordinator = Coordinator(folder.absolute())
     if not coordinator.invitation_file.is_file() or not coordinator.authority_key_file.is_file():
         remedy = "Run `fedwear server init HOST`, or name its folder with --state."

@@ -12,9 +12,10 @@ from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
 
-from fedwear_common.deployment.documents import VERSION, Address
+from fedwear_common.deployment.documents import Address
 from fedwear_common.deployment.service import Child
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.protocol.wire import VERSION
 from fedwear_common.storage import write_atomically
 
 log = logging.getLogger(__name__)
@@ -27,15 +28,21 @@ class _Template(string.Template):
 
 
 def find_nginx() -> str:
+    """The path of nginx. Raises UserError if it is not installed."""
     search = os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])  # not on an ordinary user's PATH in Debian
-    if (program := shutil.which("nginx", path=search)) is None:
+    program = shutil.which("nginx", path=search)
+    if program is None:
         remedy = "Install it: `sudo apt install nginx-light`, `sudo dnf install nginx` or `brew install nginx`."
         raise UserError(Problem("nginx", "not found, and the coordinator needs it to face the sites", remedy))
     return program
 
 
 def interface(address: Address) -> str:
-    """Where to listen: everywhere, unless the sites are told to dial loopback."""
+    """Where to listen: everywhere, unless the sites are told to dial loopback.
+
+    >>> [interface(Address(host=host, port=443)) for host in ("localhost", "::1", "fed.example.com")]
+    ['127.0.0.1', '::1', '']
+    """
     try:
         return address.host if ipaddress.ip_address(address.host).is_loopback else ""
     except ValueError:
@@ -43,9 +50,11 @@ def interface(address: Address) -> str:
 
 
 def check_port(address: Address) -> None:
+    """Raise UserError unless the coordinator's port can be opened."""
     host = interface(address)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        socket.create_server((host, address.port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+        socket.create_server((host, address.port), family=family).close()
     except OSError as error:
         cause = f"cannot be opened ({os.strerror(error.errno or 0)})"
         remedy = "Free it, or choose another with `fedwear server renew --port`. Ports below 1024 need privileges."
@@ -53,6 +62,7 @@ def check_port(address: Address) -> None:
 
 
 def is_listening(address: Address) -> bool:
+    """Whether anything on this machine accepts connections at the coordinator's port."""
     try:
         socket.create_connection((interface(address) or "127.0.0.1", address.port), timeout=5).close()
     except OSError:
@@ -61,6 +71,7 @@ def is_listening(address: Address) -> bool:
 
 
 def configure(folder: Path, address: Address, link_port: int) -> None:
+    """Write the configuration by which nginx passes the sites' requests on to the SuperLink."""
     hosts = [interface(address) or "0.0.0.0"]
     if not interface(address) and socket.has_dualstack_ipv6():
         hosts.append("::")
@@ -80,6 +91,7 @@ class Proxy:
         self._loaded: list[bytes] = []
 
     def tend(self) -> None:
+        """Start nginx if it does not run, and have it reload a changed configuration or certificate."""
         if not (self._folder / CONFIGURATION).exists():
             return
         current = [(self._folder / name).read_bytes() for name in (CONFIGURATION, "server.pem")]
@@ -93,6 +105,7 @@ class Proxy:
         self._loaded = current
 
     def close(self) -> None:
+        """Stop nginx, if it runs."""
         if self._nginx is not None:
             self._nginx.close()
             self._nginx = None

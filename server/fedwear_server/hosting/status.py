@@ -1,7 +1,6 @@
 """How a coordinator stands, as any other process can read it, and starting it in the background."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from fedwear_common.deployment.documents import Document
 from fedwear_server.hosting import proxy
@@ -21,29 +20,30 @@ class Presence(Document):
     online: tuple[str, ...]
 
 
-def presence_file(coordinator: Coordinator) -> Path:
-    return coordinator.folder / "presence.json"
-
-
 def presence(coordinator: Coordinator) -> Presence | None:
-    """None unless the coordinator is serving."""
+    """What the supervisor last saw; None unless the coordinator is serving."""
     try:
-        seen = Presence.load(presence_file(coordinator))
+        seen = Presence.load(coordinator.presence_file)
     except FileNotFoundError:
         return None
     return seen if seen.process_id == coordinator.service.process_id else None
 
 
 def status_lines(coordinator: Coordinator) -> list[str]:
+    """The coordinator, its sites and its runs, as `fedwear server status` prints them."""
     invitation, roster, now = coordinator.invitation(), coordinator.roster(), presence(coordinator)
-    state = "running" if now else "starting" if coordinator.service.running else "stopped"
+    state, online = "stopped", set[str]()
+    if now:
+        state, online = "running", set(now.online)
+    elif coordinator.service.running:
+        state = "starting"
     lines = [
         f"Coordinator at {invitation.address}: {state}",
         f"Certificate: valid until {Identity.load(coordinator.certificate_file).expires:%Y-%m-%d}",
         f"Roster: version {roster.version}, fingerprint {roster.fingerprint()}",
     ]
     for member in roster.members:
-        lines.append(f"  {member.name}: {member.role}, {'online' if now and member.name in now.online else 'offline'}")
+        lines.append(f"  {member.name}: {member.role}, {'online' if member.name in online else 'offline'}")
     runs = list_runs(coordinator.folder)
     for run in runs:
         status = run.status()
@@ -55,6 +55,7 @@ def status_lines(coordinator: Coordinator) -> list[str]:
 
 
 def is_serving(coordinator: Coordinator) -> bool:
+    """Whether sites can connect."""
     return presence(coordinator) is not None and proxy.is_listening(coordinator.invitation().address)
 
 

@@ -14,22 +14,20 @@ THRIFTY = {"MALLOC_MMAP_THRESHOLD_": str(2**20)}
 
 
 def free_port() -> int:
+    """A port of loopback that nothing listens on just now."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 
 
-def spool_folder(coordinator: Coordinator) -> Path:
-    return coordinator.folder / "spool"
-
-
 def start_superlink(coordinator: Coordinator, port: int) -> Child:
+    """Start the SuperLink's process, with a new certificate for loopback."""
     identity_file = coordinator.folder / "superlink.pem"
     authority = Identity.load(coordinator.authority_key_file)
     issue(authority, "localhost", "127.0.0.1", life=AUTHORITY_LIFE).save(identity_file)
     return Child(
         python(
             "fedwear_server.hosting.superlink",
-            spool_folder(coordinator),
+            coordinator.spool_folder,
             *("--host", "127.0.0.1", "--port", port),
             *("--ssl-ca-certfile", coordinator.authority_file),
             *("--ssl-certfile", identity_file, "--ssl-keyfile", identity_file),

@@ -17,8 +17,8 @@ from fedwear_server.hosting import proxy
 from fedwear_server.hosting.certificates import Identity
 from fedwear_server.hosting.flower import Control
 from fedwear_server.hosting.folder import Coordinator, renew
-from fedwear_server.hosting.status import Presence, presence_file
-from fedwear_server.hosting.superlink import THRIFTY, free_port, spool_folder, start_superlink
+from fedwear_server.hosting.status import Presence
+from fedwear_server.hosting.superlink import THRIFTY, free_port, start_superlink
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def supervise(coordinator: Coordinator, *, own_proxy: bool = True) -> None:
     os.environ.update(flower_environment(coordinator.folder))
     os.environ["no_proxy"] = ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy") or os.getenv("NO_PROXY")]))
     with coordinator.service.claimed(), ExitStack() as stack:
-        presence_file(coordinator).unlink(missing_ok=True)
+        coordinator.presence_file.unlink(missing_ok=True)
         if own_proxy:
             proxy.check_port(coordinator.invitation().address)
             tend_proxy = stack.enter_context(closing(proxy.Proxy(coordinator.proxy_folder))).tend
@@ -48,8 +48,8 @@ def _serve(coordinator: Coordinator, tend_proxy: Callable[[], None]) -> None:
     """Serve for as long as one SuperLink lives."""
     port = free_port()
     with ExitStack() as stack:
-        stack.callback(presence_file(coordinator).unlink, missing_ok=True)
-        stack.callback(shutil.rmtree, spool_folder(coordinator), ignore_errors=True)
+        stack.callback(coordinator.presence_file.unlink, missing_ok=True)
+        stack.callback(shutil.rmtree, coordinator.spool_folder, ignore_errors=True)
         link = stack.enter_context(closing(start_superlink(coordinator, port)))
         control = stack.enter_context(closing(Control(port, coordinator.authority_file)))
         while link.exit_code is None and not control.answers():
@@ -74,6 +74,7 @@ class _Session:
         self._roster_version: int | None = None
         self._address: Address | None = None
         self._presence: Presence | None = None
+        self._online: frozenset[str] = frozenset()
 
     def tend(self) -> None:
         roster_version = self._admit_roster()  # before nginx leads here, or a site would be told that it is unknown
@@ -96,7 +97,8 @@ class _Session:
     def _route(self) -> None:
         if Identity.load(self._coordinator.certificate_file).expires - datetime.now(UTC) < RENEW_BEFORE:
             log.info("Renewed the certificate until %s", f"{renew(self._coordinator).expires:%Y-%m-%d}")
-        if (address := self._coordinator.invitation().address) != self._address:
+        address = self._coordinator.invitation().address
+        if address != self._address:
             proxy.configure(self._coordinator.proxy_folder, address, self._port)
             self._address = address
             log.info("Serving the sites at %s", address)
@@ -116,10 +118,10 @@ class _Session:
             process_id=os.getpid(), link_port=self._port, roster_version=roster_version, online=tuple(sorted(online))
         )
         if now != self._presence:
-            for name in sorted(online.symmetric_difference(self._presence.online if self._presence else ())):
+            for name in sorted(online.symmetric_difference(self._online)):
                 log.info("Site %s is %s", name, "online" if name in online else "offline")
-            now.save(presence_file(self._coordinator))
-            self._presence = now
+            now.save(self._coordinator.presence_file)
+            self._presence, self._online = now, online
 
 
 class _ProxyWatch:

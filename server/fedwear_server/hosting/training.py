@@ -26,7 +26,8 @@ def with_offered_inputs(task: Task, coordinator: Coordinator) -> Task:
         return task
     members = (member for member in coordinator.roster().members if member.role == "contributor")
     requests = (JoinRequest.load(coordinator.request_file(member)) for member in members)
-    if not (offers := [request.inputs for request in requests if request.inputs is not None]):
+    offers = [request.inputs for request in requests if request.inputs is not None]
+    if not offers:
         raise UserError(Problem("the task", "has no inputs, and no site has offered any", _USE_TASK))
     try:
         return task.model_copy(update={"inputs": merge(offers)})
@@ -40,21 +41,19 @@ def merge(offers: Sequence[Inputs]) -> Inputs:
     """Every input on offer, at the slowest site's sample rate, each channel in the unit that most sites use."""
     slowest = min(offers, key=lambda offer: offer.sample_rate_hz or float("inf"))
     channels: dict[str, Counter[ChannelInput]] = defaultdict(Counter)
-    categories: dict[str, set[str]] = defaultdict(set)
+    values: dict[str, set[str]] = defaultdict(set)
     for offer in offers:
         for channel in offer.channels:
             channels[channel.name][channel] += 1
         for category in offer.categories:
-            categories[category.name].update(category.values)
+            values[category.name].update(category.values)
     return Inputs(
         age_unit="min" if all(offer.age_unit == "min" for offer in offers) else "cuts",
         sample_rate_hz=slowest.sample_rate_hz,
         band_edges_hz=slowest.band_edges_hz,
         channels=tuple(_usual(kinds) for kinds in channels.values()),
         numbers=tuple(sorted({name for offer in offers for name in offer.numbers})),
-        categories=tuple(
-            CategoryInput(name=name, values=tuple(sorted(categories[name]))) for name in sorted(categories)
-        ),
+        categories=tuple(CategoryInput(name=name, values=tuple(sorted(values[name]))) for name in sorted(values)),
         features=tuple(dict.fromkeys(name for offer in offers for name in offer.features)),
         photos=any(offer.photos for offer in offers),
     )
@@ -66,6 +65,7 @@ def _usual(forms: Counter[ChannelInput]) -> ChannelInput:
 
 
 def submit(coordinator: Coordinator, task: Task, *, quorum: int | None, deadline_s: float) -> Run:
+    """Queue a run at a running coordinator. A task without inputs gets those that the sites offered."""
     _check_running(coordinator)
     task = with_offered_inputs(task, coordinator)
     return create_run(coordinator.folder, task, coordinator.roster(), quorum=quorum, deadline_s=deadline_s)
@@ -74,20 +74,21 @@ def submit(coordinator: Coordinator, task: Task, *, quorum: int | None, deadline
 def resume_latest(coordinator: Coordinator) -> Run:
     """The latest run, queued again from its checkpoint if it failed."""
     _check_running(coordinator)
-    if not (runs := list_runs(coordinator.folder)):
-        raise UserError(
-            Problem(str(coordinator.folder), "has no run to resume", "Start one with `fedwear server run`.")
-        )
-    if runs[-1].status().phase == "failed":
-        runs[-1].resume()
+    runs = list_runs(coordinator.folder)
+    if not runs:
+        remedy = "Start one with `fedwear server run`."
+        raise UserError(Problem(str(coordinator.folder), "has no run to resume", remedy))
+    runs[-1].resume()
     return runs[-1]
 
 
 def unfinished_runs(coordinator: Coordinator) -> list[Run]:
+    """The runs that have neither finished nor failed, oldest first."""
     return [run for run in list_runs(coordinator.folder) if not run.status().is_over]
 
 
 def cancel_runs(coordinator: Coordinator, reason: str) -> list[Run]:
+    """Cancel every unfinished run, and return them."""
     runs = unfinished_runs(coordinator)
     for run in runs:
         run.cancel(reason)

@@ -10,6 +10,7 @@ from fedwear_server.hosting.folder import Coordinator
 
 
 def work(coordinator: Coordinator, link_port: int) -> None:
+    """Run the ServerApp against the SuperLink on that port, until the process is ended."""
     with Control(link_port, coordinator.authority_file).open_run() as (grid, context):
         server_app(coordinator.folder)(grid, context)
 

@@ -1,18 +1,22 @@
 """Whole runs under the sites' policies."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from fedwear.shop import TINY, write_shop
 from fedwear.simulation import federate
-from fedwear_client.federation.admission import holdings
-from fedwear_client.federation.policy import Policy, load_policy
+from fedwear_client.federation.admission import check_data, holdings
+from fedwear_client.federation.policy import Policy, RefusalError, load_policy
 from fedwear_client.federation.state import delivered_models
 from fedwear_client.federation.status import site_status
 from fedwear_common.data.folder.loading import load_site
+from fedwear_common.data.site import Channel, Cut, Site, Source, Tool
 from fedwear_common.errors import UserError
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import load_model
+from fedwear_common.task.inputs import ChannelInput, Inputs
 from fedwear_common.task.task import Privacy, Task
 from tests.lab import Lab, assert_same_model
 
@@ -122,6 +126,17 @@ def test_both_sides_learn_before_training_why_a_site_cannot_take_part(tmp_path):
     assert problem.startswith("site b: refused (data). Its data does not fit the task's age_unit")
     assert "b0" not in problem
     assert "tool b0 has no cutting time" in site_status(lab.states["b"].folder, lab.data["b"]).facts["Last request"]
+
+
+def test_the_coordinator_learns_only_which_of_its_settings_do_not_fit():
+    channels = (Channel("a", "force", "N"), Channel("b", "force", "N"))
+    recorded = Tool("T1", (Cut(1, recording=Source(Path("cut.csv"), channels, 1000)),))
+    site = Site("plant", 300, (recorded, Tool("channel a tool", (Cut(1),))))
+    wanted = (ChannelInput(name="a", kind="force", unit="kN"), ChannelInput(name="b", kind="force", unit="Hz"))
+    inputs = Inputs(age_unit="min", sample_rate_hz=2000, band_edges_hz=(10, 100), channels=wanted)
+    with pytest.raises(RefusalError) as refusal:
+        check_data(Task(inputs=inputs), site)
+    assert refusal.value.reason.startswith("Its data does not fit the task's sample_rate_hz, age_unit, channel b. ")
 
 
 def test_status_says_whether_noise_is_on(tmp_path):

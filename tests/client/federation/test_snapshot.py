@@ -4,8 +4,7 @@ import pytest
 
 from fedwear.shop import TINY, write_shop
 from fedwear_client.federation.frozen_snapshot import Snapshots, release_snapshot
-from fedwear_client.federation.policy import Policy
-from fedwear_client.federation.refusal import RefusalError
+from fedwear_client.federation.policy import Policy, RefusalError
 from fedwear_client.federation.state import create_state, delivered_models
 from tests.lab import Lab, assert_same_model, write_site
 

@@ -1,12 +1,26 @@
 """Who may ask what."""
 
+import re
 import tomllib
 
 import pytest
+from fastapi import APIRouter
+from fastapi.testclient import TestClient
 
+from fedwear_client.service.shopfloor import open_shopfloor
+from fedwear_client.service.web.app import web_app
+from fedwear_common.web.keys import Keys
 from tests.client.service.harness import serve
 
 NEW_TOOL = {"name": "T1"}
+KEYS = Keys(viewer="v" * 20, editor="e" * 20)
+VIEWER, EDITOR = ({"Authorization": f"Bearer {key}"} for key in (KEYS.viewer, KEYS.editor))
+
+
+@pytest.fixture
+def app(shop, tmp_path):
+    with open_shopfloor(shop.dataset, tmp_path) as floor:
+        yield web_app(floor, KEYS)
 
 
 @pytest.mark.parametrize(
@@ -58,3 +72,43 @@ def test_one_key_views_and_the_other_edits(shop, tmp_path):
         assert service.get("/tools/T1")["name"] == "T1"
         service.call("DELETE", "/session")
         service.call("GET", "/tools", status=401)
+
+
+def test_a_route_that_states_no_role_needs_the_editing_key(app):
+    router = APIRouter()
+    router.get("/api/included")(lambda: "secret")
+    app.include_router(router)
+    app.get("/api/added")(lambda: "secret")
+    http = TestClient(app)
+    for path in ("/api/included", "/api/added"):
+        assert [http.get(path, headers=key).status_code for key in ({}, VIEWER, EDITOR)] == [401, 403, 200]
+
+
+def test_only_logging_in_is_open_and_a_viewer_can_only_look_and_ask(app):
+    http, refused = TestClient(app), {401: set(), 403: set()}
+    routes = {(method.upper(), path) for path, methods in app.openapi()["paths"].items() for method in methods}
+    for method, path in routes:
+        for key, status in (({}, 401), (VIEWER, 403)):
+            if http.request(method, re.sub(r"{\w+}", "1", path), headers=key).status_code == status:
+                refused[status].add((method, path))
+    session = {("PUT", "/api/session"), ("DELETE", "/api/session")}
+    questions = {("POST", "/api/tools/{tool}/job"), ("POST", "/api/tools/{tool}/job/program")}
+    changes = {(method, path) for method, path in routes if method != "GET"} - session - questions
+    assert routes - refused[401] == {("GET", "/health"), *session}
+    assert refused[403] == {("GET", "/api/export"), *changes}
+    assert [http.get("/openapi.json", headers=key).status_code for key in ({}, VIEWER)] == [401, 200]
+    assert [http.get(path).status_code for path in ("/login", "/static/live.js", "/static/plotly.js")] == [200] * 3
+    assert http.get("/no-such-page", headers=VIEWER).status_code == 404
+
+
+@pytest.mark.parametrize(("key", "status"), [({}, 401), (VIEWER, 403)])
+@pytest.mark.parametrize("path", ["/api/tools/T1/recordings?filename=a.csv", "/api/tools"])
+def test_a_request_is_refused_before_its_body_is_read(app, path, key, status):
+    read = []
+
+    def body():
+        read.append(True)
+        yield b"1,2,3"
+
+    assert TestClient(app).post(path, content=body(), headers=key).status_code == status
+    assert not read

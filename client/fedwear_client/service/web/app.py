@@ -10,9 +10,10 @@ from fedwear_client.service.shopfloor import Shopfloor
 from fedwear_client.service.web import monitoring, pages
 from fedwear_client.service.web.api import cuts, models, site, tools, uploads
 from fedwear_client.service.web.errors import Refusal, handle_errors
-from fedwear_client.service.web.gate import LOOPBACK, Gate
-from fedwear_client.service.web.rendering import VERSION
+from fedwear_client.service.web.gate import Access, Gate
+from fedwear_common.protocol.wire import VERSION
 from fedwear_common.web.keys import Keys
+from fedwear_common.web.origin import LOOPBACK
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Refusal, "description": "A mistake in the request"},
@@ -22,7 +23,10 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 
 
 def web_app(floor: Shopfloor, keys: Keys | None, host: str = "localhost") -> FastAPI:
-    """Without `keys`, it answers only under the names of loopback, `host` among them."""
+    """The pages and the API of a shop floor.
+
+    Without `keys`, it answers only under the names of loopback, `host` among them.
+    """
     app = FastAPI(
         title="fedwear site service",
         summary="Every request can be sent again without effect, so retry whatever got no answer.",
@@ -36,10 +40,13 @@ def web_app(floor: Shopfloor, keys: Keys | None, host: str = "localhost") -> Fas
     )
     app.state.floor, app.state.keys = floor, keys
     app.state.registry, seconds = monitoring.registry_of(floor)
+    Access("viewer")(vars(app.routes[0])["endpoint"])  # /openapi.json, the one route that FastAPI adds by itself
+    routes = []
     for module in (tools, cuts, uploads, models, site, monitoring, pages):
         app.include_router(module.router)
-    app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
+        routes += module.router.routes
+    app.mount("/static", Access("anyone")(StaticFiles(packages=[(__package__, "static")])))
     handle_errors(app)
-    app.add_middleware(Gate, keys=keys, hosts=(*LOOPBACK, host))
+    app.add_middleware(Gate, routes=routes, keys=keys, hosts=(*LOOPBACK, host))
     app.add_middleware(monitoring.Stopwatch, seconds=seconds)
     return app

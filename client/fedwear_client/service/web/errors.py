@@ -23,31 +23,35 @@ _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Refusal(BaseModel):
-    """Nothing was changed. `message` is all the problems as text."""
+    """Why a request was refused. Nothing was changed. `message` is all the problems as text."""
 
     message: str
     problems: list[Problem]
 
 
 def refusal(status: int, *problems: Problem, headers: Mapping[str, str] | None = None) -> Response:
+    """The JSON answer that refuses a request, with at most 20 of its problems."""
     own = [Problem(*(text.encode(errors="replace").decode() for text in vars(p).values())) for p in problems[:20]]
     body = Refusal(message=" ".join(map(str, own)), problems=own)
     return Response(body.model_dump_json(), status, headers, "application/json")
 
 
 def handle_errors(app: FastAPI) -> None:
+    """Make the application answer mistakes and failures of storage with a `Refusal`, or with a page."""
     for kind in (UserError, RequestValidationError, HTTPException, OperationalError, OSError, ClientDisconnect):
         app.add_exception_handler(kind, _answer)
 
 
 def _answer(request: Request, error: Exception) -> Response:
-    status, problems = _explained(error.__cause__ if isinstance(error.__cause__, TooLargeError) else error)
+    status, problems = _explained(error)
     if request.method == "GET" and not request.scope["path"].startswith(("/api/", "/static/")):
         return page(request, "problem.html", status=status, problems=problems)
     return refusal(status, *problems, headers=getattr(error, "headers", None))
 
 
 def _explained(error: BaseException) -> tuple[int, tuple[Problem, ...]]:
+    if isinstance(error.__cause__, TooLargeError):  # FastAPI wraps what fails while it reads a body
+        error = error.__cause__
     match error:
         case UserError():
             return _STATUSES.get(type(error), 422), error.problems

@@ -1,23 +1,22 @@
-"""Who may ask what. Every request passes here first."""
+"""Who may ask what. Every request passes here before any of its body is read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from typing import Literal, TypeVar
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
+from starlette.routing import BaseRoute, Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fedwear_client.service.web.errors import refusal
 from fedwear_client.store.refusals import TooLargeError
 from fedwear_common.errors import Problem
 from fedwear_common.web.keys import Keys, Role
+from fedwear_common.web.origin import LOOPBACK, is_cross_origin, is_own_host, split_host
 
 JSON_BYTES = 1_000_000
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_OPEN = ("/health", "/login", "/api/session")
-_UPLOADS = ("/recordings", "/photos", "/job/program")
-_QUESTIONS = ("/job", "/job/program")
 _HEADERS = {
     # Plotly styles its charts inline.
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -28,15 +27,35 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
+Needed = Role | Literal["anyone"]
+_Endpoint = TypeVar("_Endpoint")
+
+
+@dataclass(frozen=True)
+class Access:
+    """The least role that a route needs. It is stated by decorating the route's function: `@Access("viewer")`.
+
+    A route that states nothing needs the editing key. An `upload` limits the size of its body by itself.
+    """
+
+    role: Needed = "editor"
+    upload: bool = False
+
+    def __call__(self, endpoint: _Endpoint) -> _Endpoint:
+        vars(endpoint)["access"] = self
+        return endpoint
+
 
 @dataclass(frozen=True)
 class Gate:
-    """Without `keys`, whoever is on this machine may edit, but no web page that they have open.
+    """Middleware that checks a request's host, origin and key against the `Access` of its route.
 
-    Such a page can point its own host name at loopback, or send requests across origins. Both are refused.
+    Without `keys`, whoever is on this machine may edit, but no web page that they have open. `routes` are those of the
+    included routers, in their order, since the application lists such a router as a whole.
     """
 
     app: ASGIApp
+    routes: Sequence[BaseRoute]
     keys: Keys | None
     hosts: tuple[str, ...] = LOOPBACK
 
@@ -51,59 +70,51 @@ class Gate:
                     headers.setdefault(name, value)
             await send(message)
 
-        request = Request(scope)
-        request.state.role = role = self._role(request)
-        if answer := self._refusal(request, role):
+        request, access = Request(scope), self._access(scope)
+        request.state.role = self._role(request)
+        if answer := self._refusal(request, access.role):
             return await answer(scope, receive, send_with_headers)
-        is_upload = request.method == "POST" and scope["path"].count("/") > 3 and scope["path"].endswith(_UPLOADS)
-        return await self.app(scope, receive if is_upload else _limited(receive), send_with_headers)
+        return await self.app(scope, receive if access.upload else _limited(receive), send_with_headers)
+
+    def _access(self, scope: Scope) -> Access:
+        for route in (*self.routes, *scope["app"].routes):
+            match, found = route.matches(dict(scope))
+            if match is Match.FULL:
+                return getattr(found.get("endpoint"), "access", Access())
+        # No route will answer. A viewer who only looks is told that there is no such page.
+        return Access("viewer" if scope["method"] in ("GET", "HEAD") else "editor")
 
     def _role(self, request: Request) -> Role | None:
         if self.keys is None:
             return "editor"
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        return self.keys.role_of(token if scheme.lower() == "bearer" else request.cookies.get(cookie_name(request), ""))
+        if scheme.lower() != "bearer":
+            token = request.cookies.get(cookie_name(request), "")
+        return self.keys.role_of(token)
 
-    def _refusal(self, request: Request, role: Role | None) -> Response | None:
-        path, host = request.scope["path"], request.headers.get("host", "")
-        if self.keys is None and _split(f"//{host}")[0] not in self.hosts:
+    def _refusal(self, request: Request, needed: Needed) -> Response | None:
+        path, role = request.scope["path"], request.state.role
+        if self.keys is None and not is_own_host(request.headers.get("host", ""), self.hosts):
             remedy = "Use localhost, or start the service with --login."
             return refusal(400, Problem("Host", "without a login, only this machine's own name is answered", remedy))
-        if _is_foreign(request, host):
+        if is_cross_origin(request.method, path, request.headers):
             return refusal(403, Problem("Origin", "the request comes from another web page", "Open this one."))
-        if path in _OPEN or path.startswith("/static/"):
+        if needed == "anyone":
             return None
         if role is None:
             if request.method == "GET" and not path.startswith(("/api/", "/metrics", "/openapi")):
                 return RedirectResponse("/login", 303)
             problem = Problem("key", "none was given, or a wrong one", "Log in, or send `Authorization: Bearer KEY`.")
             return refusal(401, problem, headers={"WWW-Authenticate": "Bearer"})
-        is_question = request.method == "POST" and path.count("/") > 3 and path.endswith(_QUESTIONS)
-        if role == "viewer" and request.method not in ("GET", "HEAD") and not is_question:
+        if needed == "editor" and role != "editor":
             return refusal(403, Problem("key", "it only allows viewing", "Log in with the editor's key."))
         return None
 
 
 def cookie_name(request: Request) -> str:
-    """A browser shares cookies between the ports of a host, and each may be another site."""
-    return f"fedwear-{_split('//' + request.headers.get('host', ''))[1] or 0}"
-
-
-def _is_foreign(request: Request, host: str) -> bool:
-    headers = request.headers
-    if (origin := headers.get("origin")) is not None and origin.partition("://")[2].lower() != host.lower():
-        return True
-    is_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
-    is_link = is_link and not request.scope["path"].startswith("/api/")
-    return headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not is_link
-
-
-def _split(address: str) -> tuple[str | None, int | None]:
-    try:
-        parts = urlsplit(address)
-        return parts.hostname, parts.port
-    except ValueError:
-        return None, None
+    """The name of the login cookie. A browser shares cookies between a host's ports, and each may be another site."""
+    _, port = split_host(request.headers.get("host", ""))
+    return f"fedwear-{port or 0}"
 
 
 def _limited(receive: Receive) -> Receive:
@@ -112,7 +123,8 @@ def _limited(receive: Receive) -> Receive:
     async def limited() -> Message:
         nonlocal size
         message = await receive()
-        if (size := size + len(message.get("body", b""))) > JSON_BYTES:
+        size += len(message.get("body", b""))
+        if size > JSON_BYTES:
             raise TooLargeError("request", JSON_BYTES)
         return message
 

@@ -14,6 +14,7 @@ from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fedwear_client.service.shopfloor import Shopfloor
+from fedwear_client.service.web.gate import Access
 from fedwear_client.service.web.views import Floor, board
 
 router = APIRouter(tags=["Monitoring"])
@@ -21,24 +22,30 @@ router = APIRouter(tags=["Monitoring"])
 
 @dataclass(frozen=True)
 class Health:
+    """Whether the service does all of its work."""
+
     status: Literal["ok", "failing"]
 
 
 @router.get("/health", responses={503: {"model": Health, "description": "Some of its work fails; the page says why"}})
+@Access("anyone")
 def health(floor: Floor, response: Response) -> Health:
-    """It needs no key, and says nothing about the site."""
-    is_failing = bool(floor.problems())
-    response.status_code = 503 if is_failing else 200
-    return Health("failing" if is_failing else "ok")
+    """Whether the service does all of its work. It needs no key, and says nothing about the site."""
+    if floor.problems():
+        response.status_code = 503
+        return Health("failing")
+    return Health("ok")
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+@Access("viewer")
 def metrics(request: Request) -> Response:
-    """In Prometheus's text format."""
+    """The service's metrics, in Prometheus's text format."""
     return Response(generate_latest(request.app.state.registry), media_type=CONTENT_TYPE_LATEST)
 
 
 def registry_of(floor: Shopfloor) -> tuple[CollectorRegistry, Histogram]:
+    """The metrics of a shop floor, and among them the histogram that `Stopwatch` fills."""
     registry = CollectorRegistry()
     registry.register(_Gauges(floor))
     ProcessCollector(registry=registry)
@@ -48,6 +55,8 @@ def registry_of(floor: Shopfloor) -> tuple[CollectorRegistry, Histogram]:
 
 @dataclass(frozen=True)
 class Stopwatch:
+    """Middleware that times each request until its answer starts."""
+
     app: ASGIApp
     seconds: Histogram
 
@@ -56,21 +65,20 @@ class Stopwatch:
 
         async def timed(message: Message) -> None:
             if message["type"] == "http.response.start":
-                route = (
-                    f"{scope['method']} {scope['route'].path}" if message["status"] != 405 and "route" in scope else ""
-                )
-                self.seconds.labels(route or "other", message["status"]).observe(time.perf_counter() - began_s)
+                is_routed = "route" in scope and message["status"] != 405
+                route = f"{scope['method']} {scope['route'].path}" if is_routed else "other"
+                self.seconds.labels(route, message["status"]).observe(time.perf_counter() - began_s)
             await send(message)
 
         await self.app(scope, receive, timed)
 
 
+@dataclass(frozen=True)
 class _Gauges(Collector):
-    def __init__(self, floor: Shopfloor) -> None:
-        self._floor = floor
+    floor: Shopfloor
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        floor = self._floor
+        floor = self.floor
         tools = GaugeMetricFamily("fedwear_tools", "Tools in use, by what to do with them.", labels=["action"])
         for action, count in board(floor, show="in-use", search="", offset=0, limit=0).counts.items():
             tools.add_metric([action], count)

@@ -12,6 +12,7 @@ from fedwear_client.service import questions
 from fedwear_client.service.federation import read_federation
 from fedwear_client.service.web import charts
 from fedwear_client.service.web.api import cuts, models, site, tools
+from fedwear_client.service.web.gate import Access
 from fedwear_client.service.web.rendering import history_of, page
 from fedwear_client.service.web.views import Floor, board, cut_states, tool_state
 from fedwear_client.store import typed
@@ -26,6 +27,7 @@ CUT_ROWS = 300
 
 
 @router.get("/")
+@Access("viewer")
 def board_page(
     floor: Floor,
     request: Request,
@@ -33,9 +35,12 @@ def board_page(
     search: tools.Search = "",
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
 ) -> Response:
+    """One page of the board, with what to measure next."""
     book, shown = floor.book, board(floor, show=show, search=search, offset=offset, limit=ROWS)
     tool_logs = book.tool_logs.values()
-    starts = {"Previous": max(offset - ROWS, 0) if offset else None, "Next": offset + ROWS}
+    starts = {"Previous": max(offset - ROWS, 0), "Next": offset + ROWS}
+    if not offset:
+        del starts["Previous"]
     return page(
         request,
         "board.html",
@@ -46,19 +51,21 @@ def board_page(
         more={
             label: "/?" + urlencode({"show": show, "search": search, "offset": start})
             for label, start in starts.items()
-            if start is not None and start < shown.found
+            if start < shown.found
         },
         suggestions=[(id_of(each.tool), each) for each in floor.measure_next.suggestions()[:4]],
         next_names={each.id: next_name(book, each.name) for each in shown.tools if each.action == "change"},
         retired=sum(not tool_log.is_in_use for tool_log in tool_logs),
         untouched=[] if book.entries else [tool_log.id for tool_log in tool_logs if tool_log.is_in_use],
-        measured=0 if floor.registry.in_use else sum(bool(tool_log.tool.readings) for tool_log in tool_logs),
+        measured=0 if floor.registry.in_use else _measured_tools(floor),
         **_setup_choices(floor),
     )
 
 
 @router.get("/tools/{tool}")
+@Access("viewer")
 def tool_page(floor: Floor, request: Request, tool: str) -> Response:
+    """A tool's state, wear curve, cuts and history."""
     tool_log = floor.book.tool_log(tool)
     assessment = floor.assessor.assess(tool_log)
     return page(
@@ -78,44 +85,59 @@ def tool_page(floor: Floor, request: Request, tool: str) -> Response:
 
 
 @router.get("/tools/{tool}/reasons")
+@Access("viewer")
 def reasons_part(floor: Floor, request: Request, tool: str) -> Response:
+    """The reasons for a tool's estimate, which its page fetches on demand."""
     return page(request, "reasons.html", why=questions.reasons(floor.assessor.assess(floor.book.tool_log(tool))))
 
 
 @router.get("/tools/{tool}/recordings/{cut}")
+@Access("viewer")
 def recording_part(floor: Floor, request: Request, tool: str, cut: cuts.Number) -> Response:
+    """The chart of one recording, which the tool's page fetches on demand."""
     waveform = cuts.read_waveform(floor, tool, cut)
     return page(request, "recording.html", waveform=waveform, chart=charts.waveform_chart(waveform))
 
 
 @router.get("/models")
+@Access("viewer")
 def models_page(floor: Floor, request: Request) -> Response:
-    measured = sum(bool(tool_log.tool.readings) for tool_log in floor.book.tool_logs.values())
-    return page(request, "models.html", models=models.list_models(floor), measured=measured)
+    """The site's models, and the form that trains another."""
+    return page(request, "models.html", models=models.list_models(floor), measured=_measured_tools(floor))
 
 
 @router.get("/data")
+@Access("viewer")
 def data_page(floor: Floor, request: Request) -> Response:
+    """The watched folder, and what the site holds."""
     return page(request, "data.html", inbox=site.read_inbox(floor), site=floor.book.site())
 
 
 @router.get("/federation")
+@Access("viewer")
 def federation_page(floor: Floor, request: Request) -> Response:
+    """The site's connection and policy, and what has left it."""
     return page(request, "federation.html", federation=read_federation(floor.folder.state))
 
 
 @router.get("/docs")
+@Access("viewer")
 def api_page(request: Request) -> Response:
+    """The API's reference, drawn from its schema."""
     return page(request, "api.html", schema=request.app.openapi())
 
 
 @router.get("/login")
+@Access("anyone")
 def login_page(request: Request) -> Response:
+    """The form for a key. A service without keys leads to the board."""
     return page(request, "login.html") if request.app.state.keys else RedirectResponse("/", 303)
 
 
 @router.get("/static/plotly.js")
+@Access("anyone")
 def plotly_script() -> Response:
+    """Plotly's script from the installed package, so that no page needs the internet."""
     return Response(_plotly(), headers={"Cache-Control": "max-age=604800"}, media_type="text/javascript")
 
 
@@ -124,14 +146,17 @@ def _plotly() -> bytes:
     return get_plotlyjs().encode()
 
 
+def _measured_tools(floor: Floor) -> int:
+    return sum(1 for tool_log in floor.book.tool_logs.values() if tool_log.tool.readings)
+
+
 def _setup_choices(floor: Floor) -> dict[str, Any]:
     book = floor.book
     tool_logs = book.tool_logs.values()
+    machines = {tool_log.machine for tool_log in tool_logs if tool_log.machine}
     return {
         "choices": {name: typed.categories(book, name) for name in book.filed.parameters},
         "tool_types": sorted({tool_log.tool.tool_type for tool_log in tool_logs if tool_log.tool.tool_type}),
-        "machines": sorted(
-            {*book.sensors.settings.machines, *(tool_log.machine for tool_log in tool_logs if tool_log.machine)}
-        ),
+        "machines": sorted({*book.sensors.settings.machines, *machines}),
         "usual_cut_min": usual_cut_min(book),
     }

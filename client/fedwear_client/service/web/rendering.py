@@ -1,24 +1,24 @@
-"""Filling the page's templates. Whatever they are given is escaped, so users' text stays text."""
+"""Filling the pages' templates, and putting values into words. Whatever a template is given is escaped."""
 
 import re
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
-from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from fedwear_client.onboarding.account import counted
 from fedwear_client.store.database import now
 from fedwear_client.store.entries import CutEntry, ToolEntry
 from fedwear_client.store.tool_log import ToolLog
+from fedwear_common.protocol.wire import VERSION
 from fedwear_common.web.page import readable_size
-
-VERSION = version("fedwear")
 
 
 def page(request: Request, template: str, /, *, status: int = 200, **values: object) -> HTMLResponse:
+    """Fill a template with `values`, and with what every page needs to know about the service and the visitor."""
     role, state = request.state.role, request.app.state
     shared = {"floor": state.floor, "role": role, "may_edit": role == "editor", "has_login": state.keys is not None}
     return HTMLResponse(_environment().get_template(template).render(shared | values), status)
@@ -34,47 +34,56 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals["version"] = VERSION
-    environment.filters.update(
-        ago=ago, clock=clock, rough=rough, plain=plain, typed=typed, count=count, size=readable_size, sentence=sentence
-    )
+    filters = {each.__name__: each for each in (ago, clock, rough, plain, typed, sentence)}
+    environment.filters.update(filters, count=counted, size=readable_size)
     return environment
 
 
 def ago(time: datetime) -> str:
+    """How long ago a time was, in the largest unit that still says enough."""
     minutes = int((now() - time).total_seconds() // 60)
     if minutes < 1:
         return "just now"
     if minutes < 120:
         return f"{minutes} min ago"
-    return f"{minutes // 60} h ago" if minutes < 48 * 60 else f"{minutes // 1440} days ago"
+    if minutes < 48 * 60:
+        return f"{minutes // 60} h ago"
+    return f"{minutes // 1440} days ago"
 
 
 def clock(time: datetime) -> str:
+    """A time on this machine's clock, to the minute."""
     return f"{time.astimezone():%Y-%m-%d %H:%M}"
 
 
 def rough(value: float) -> str:
-    """No more digits than a forecast deserves."""
+    """A number with no more digits than a forecast deserves.
+
+    >>> rough(2.04), rough(3.27), rough(1234.6)
+    ('2', '3.3', '1,235')
+    """
     return f"{value:,.0f}" if value >= 9.95 else f"{value:.1f}".removesuffix(".0")
 
 
 def plain(value: float | str) -> str:
+    """A number without needless zeros, or a text as it is."""
     return value if isinstance(value, str) else f"{value:g}"
 
 
 def typed(value: float | str | None) -> str:
-    """For a form. 1.125 gets another 0, or it could be taken for 1125."""
+    """A value as a form shows it. 1.125 gets another 0, or it could be taken for 1125.
+
+    >>> typed(1.125), typed(0.125), typed(None)
+    ('1.1250', '0.125', '')
+    """
     if value is None or isinstance(value, str):
         return value or ""
     text = f"{value:.12g}"
     return f"{text}0" if re.fullmatch(r"-?[1-9][0-9]{0,2}\.[0-9]{3}", text) else text
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def sentence(text: object) -> str:
+    """The text with a capital first letter, and the rest as it is."""
     return str(text)[:1].upper() + str(text)[1:]
 
 
@@ -96,14 +105,17 @@ _CLEARED = {"wear_limit_um": "the site's limit", "prior_time_min": "earlier use 
 
 
 def history_of(tool_log: ToolLog, count: int) -> list[tuple[datetime, str]]:
-    """The latest first."""
+    """A tool's last entries in words, the latest first, so that every correction can be traced."""
     return [(line.time, _told(line.entry)) for line in reversed(tool_log.lines[-count:])]
 
 
 def _told(entry: ToolEntry | CutEntry) -> str:
     if isinstance(entry, CutEntry):
         return f"Cut {entry.cut}: {', '.join((*_of_cut(entry), *_facts(entry))) or 'added'}"
-    return ", ".join((*_facts(entry), *(["for past cuts too"] if entry.retroactive else []))) or "started"
+    facts = list(_facts(entry))
+    if entry.retroactive:
+        facts.append("for past cuts too")
+    return ", ".join(facts) or "started"
 
 
 def _of_cut(entry: CutEntry) -> Iterator[str]:
@@ -114,7 +126,8 @@ def _of_cut(entry: CutEntry) -> Iterator[str]:
 
 def _facts(entry: ToolEntry | CutEntry) -> Iterator[str]:
     for name, label in _LABELS.items():
-        if name in entry.model_fields_set and (value := getattr(entry, name)) is not None:
+        value = getattr(entry, name, None)
+        if name in entry.model_fields_set and value is not None:
             yield label.format(plain(value))
         elif name in entry.model_fields_set & _CLEARED.keys():
             yield _CLEARED[name]

@@ -11,6 +11,7 @@ from fedwear_client.life.model import Importance
 from fedwear_client.service.models.comparison import Standing
 from fedwear_client.service.models.folder import Origin
 from fedwear_client.service.models.registry import Listed
+from fedwear_client.service.web.gate import Access
 from fedwear_client.service.web.views import Floor
 from fedwear_common.settings import Settings
 
@@ -18,6 +19,8 @@ router = APIRouter(prefix="/api/models", tags=["Models"])
 
 
 class TrainingRequest(Settings):
+    """How to train a model."""
+
     budget_s: Annotated[float, Field(ge=0, le=3600)] = Field(
         default=60, description="For the search; trying the model takes as long again. 0 gives a plain model at once."
     )
@@ -25,12 +28,17 @@ class TrainingRequest(Settings):
 
 
 class Adoption(Settings):
+    """The model to put into use."""
+
     number: int
 
 
 @dataclass(frozen=True)
 class ModelState:
-    """`standings` compare it on the site's own tools, and begin with its own. `share` is how far training is."""
+    """A model, and how far it has come.
+
+    `standings` compare it on the site's own tools, and begin with its own. `share` is how far training is.
+    """
 
     number: int
     time: datetime
@@ -49,6 +57,7 @@ class ModelState:
 
 
 def model_state(floor: Floor, listed: Listed) -> ModelState:
+    """What the API says of a listed model."""
     registry, number = floor.registry, listed.number
     facts = (number, listed.time, listed.origin, listed.source, listed.budget_s)
     if listed.stage == "waiting" and floor.queue.training == number:
@@ -60,11 +69,9 @@ def model_state(floor: Floor, listed: Listed) -> ModelState:
         card, standings, notes = registry.report(number)
     except (OSError, ValueError):
         return ModelState(*facts, "failed", failure="Its files are missing or damaged.")
-    with registry.lock:  # a first model is adopted just after it is ready
-        is_in_use = registry.in_use is not None and registry.in_use.number == number
     return ModelState(
         *facts,
-        "in use" if is_in_use else "candidate" if listed in registry.candidates() else "earlier",
+        _stage_when_ready(floor, listed),
         share=1.0,
         tools=card.tools,
         readings=card.readings,
@@ -74,19 +81,30 @@ def model_state(floor: Floor, listed: Listed) -> ModelState:
     )
 
 
+def _stage_when_ready(floor: Floor, listed: Listed) -> Literal["in use", "candidate", "earlier"]:
+    with floor.registry.lock:  # a first model is adopted just after it is ready
+        in_use = floor.registry.in_use
+    if in_use and in_use.number == listed.number:
+        return "in use"
+    return "candidate" if listed in floor.registry.candidates() else "earlier"
+
+
 @router.get("")
+@Access("viewer")
 def list_models(floor: Floor) -> list[ModelState]:
-    """The latest first."""
+    """All models, the latest first."""
     return [model_state(floor, listed) for listed in reversed(list(floor.registry.models.values()))]
 
 
 @router.post("", status_code=202)
+@Access("editor")
 def train_model(floor: Floor, training: TrainingRequest) -> ModelState:
     """Train in the background. Only a site's first model goes into use by itself."""
     return model_state(floor, floor.queue.train(training.budget_s, with_shared=training.with_shared))
 
 
 @router.put("/in-use")
+@Access("editor")
 def adopt_model(floor: Floor, adoption: Adoption) -> ModelState:
     """Adopt a candidate, or roll back to an earlier model."""
     floor.registry.adopt(adoption.number)
@@ -94,12 +112,14 @@ def adopt_model(floor: Floor, adoption: Adoption) -> ModelState:
 
 
 @router.get("/{number:int}")
+@Access("viewer")
 def read_model(floor: Floor, number: int) -> ModelState:
     """A model, with its progress or its comparison."""
     return model_state(floor, floor.registry.listed(number))
 
 
 @router.delete("/{number:int}/training")
+@Access("editor")
 def cancel_training(floor: Floor, number: int) -> ModelState:
     """Cancel its training, unless that has ended."""
     floor.queue.cancel(number)

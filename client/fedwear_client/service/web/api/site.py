@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from fedwear_client.service.federation import Federation, read_federation, verify_log
-from fedwear_client.service.web.gate import cookie_name
+from fedwear_client.service.web.gate import Access, cookie_name
 from fedwear_client.service.web.views import Floor
 from fedwear_client.sources.watcher import Delivery
 from fedwear_client.store.export import archive
@@ -24,12 +24,17 @@ LISTED_FILES = 200
 
 
 class Login(Settings):
+    """One of the site's two keys."""
+
     key: Annotated[str, Field(max_length=400)]
 
 
 @dataclass(frozen=True)
 class Inbox:
-    """`troubled` are the files that lie there and do not count; `troubles` is how many there are in all."""
+    """The watched folder.
+
+    `troubled` are the files that lie there and do not count; `troubles` is how many there are in all.
+    """
 
     folder: str
     backlog: int
@@ -40,20 +45,22 @@ class Inbox:
 
 @dataclass(frozen=True)
 class Verified:
+    """The result of verifying a sound audit log."""
+
     entries: int
     message: str
 
 
 @router.get("/export", response_class=StreamingResponse, responses={200: {"content": {"application/zip": {}}}})
-def export_site(floor: Floor, request: Request) -> StreamingResponse:
+@Access("editor")
+def export_site(floor: Floor) -> StreamingResponse:
     """The site folder with all that was entered, as a zip archive. It needs the editor's key."""
-    if request.state.role != "editor":
-        raise HTTPException(403, "only an editor may take all of the site's data")
     headers = {"Content-Disposition": 'attachment; filename="site.zip"'}
     return StreamingResponse(archive(floor.book.site()), media_type="application/zip", headers=headers)
 
 
 @router.get("/inbox")
+@Access("viewer")
 def read_inbox(floor: Floor) -> Inbox:
     """What became of the files in the watched folder."""
     watcher, troubled = floor.watcher, floor.watcher.troubled()
@@ -61,6 +68,7 @@ def read_inbox(floor: Floor) -> Inbox:
 
 
 @router.post("/inbox/retry", status_code=204)
+@Access("editor")
 def retry_inbox(floor: Floor) -> None:
     """Try the troubled files again."""
     floor.watcher.retry()
@@ -68,14 +76,17 @@ def retry_inbox(floor: Floor) -> None:
 
 
 @router.get("/federation")
+@Access("viewer")
 def read_federation_state(floor: Floor) -> Federation:
     """Connection, round, policy, privacy budget, and what has left the site."""
-    if (found := read_federation(floor.folder.state)) is None:
+    found = read_federation(floor.folder.state)
+    if found is None:
         raise NotFoundError(Problem("federation", "no site is enrolled in this state folder"))
     return found
 
 
 @router.get("/federation/verification")
+@Access("viewer")
 def verify_audit_log(floor: Floor) -> Verified:
     """Check the chain and the signatures of the audit log."""
     entries = verify_log(floor.folder.state)
@@ -83,6 +94,7 @@ def verify_audit_log(floor: Floor) -> Verified:
 
 
 @router.put("/session", status_code=204)
+@Access("anyone")
 def log_in(request: Request, response: Response, login: Login) -> None:
     """For a browser: keep a key in a cookie."""
     keys: Keys | None = request.app.state.keys
@@ -93,6 +105,7 @@ def log_in(request: Request, response: Response, login: Login) -> None:
 
 
 @router.delete("/session", status_code=204)
+@Access("anyone")
 def log_out(request: Request, response: Response) -> None:
     """Forget the cookie."""
     response.delete_cookie(cookie_name(request))

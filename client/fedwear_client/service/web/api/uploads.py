@@ -11,6 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from fedwear_client.life.plan_file import MOST_OPERATIONS
 from fedwear_client.machining.nc.faults import MAX_BYTES as PROGRAM_BYTES
 from fedwear_client.service import questions
+from fedwear_client.service.web.gate import Access
 from fedwear_client.service.web.views import Floor
 from fedwear_client.store import files
 from fedwear_client.store.cuts import MOST_CUT
@@ -30,6 +31,7 @@ def _body(limit_bytes: int) -> dict[str, object]:
 
 
 @router.post("/recordings", openapi_extra=_body(files.RECORDING_BYTES))
+@Access("editor", upload=True)
 async def upload_recording(
     floor: Floor, request: Request, tool: str, filename: Filename, cut: Number = None, replace: bool = False
 ) -> Taken:
@@ -43,6 +45,7 @@ async def upload_recording(
 
 
 @router.post("/photos", openapi_extra=_body(files.PHOTO_BYTES))
+@Access("editor", upload=True)
 async def upload_photo(floor: Floor, request: Request, tool: str, filename: Filename, cut: Number = None) -> Taken:
     """Add a photo of the edge, by default after the latest cut."""
     tool_log = floor.book.tool_log(tool)
@@ -51,6 +54,7 @@ async def upload_photo(floor: Floor, request: Request, tool: str, filename: File
 
 
 @router.post("/job/program", openapi_extra=_body(PROGRAM_BYTES))
+@Access("viewer", upload=True)
 async def ask_program(
     floor: Floor,
     request: Request,
@@ -69,9 +73,8 @@ async def _received(floor: Floor, request: Request, filename: str, limit_bytes: 
     if int(request.headers.get("content-length", 0)) > limit_bytes:
         raise TooLargeError(filename, limit_bytes)
     if request.headers.get("content-type", "").startswith("multipart/"):
-        raise UserError(
-            Problem(filename, "it was sent as a form", "Send the file itself, as curl's --data-binary does.")
-        )
+        remedy = "Send the file itself, as curl's --data-binary does."
+        raise UserError(Problem(filename, "it was sent as a form", remedy))
     with files.draft_of(floor.folder, filename) as draft:
         with draft.open("wb") as file:
             async for block in request.stream():
