@@ -13,11 +13,12 @@ from fedwear_common.arrays import Array
 
 
 def cache_folder() -> Path:
+    """The folder that FEDWEAR_CACHE names, or else the platform's usual one."""
     return Path(os.environ.get("FEDWEAR_CACHE") or platformdirs.user_cache_dir("fedwear"))
 
 
 def cache_key(file: Path, *settings: object) -> str:
-    """Changes when `file` does, or any of `settings`, whose reprs must be stable. Name a version among them."""
+    """A key that changes when `file` does, or any of `settings`. Their reprs must be stable, and one is a version."""
     try:
         status = file.stat()
         identity = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)

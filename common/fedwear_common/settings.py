@@ -1,6 +1,7 @@
 """The base of all validated settings, the kinds of value that they share, and the words for a refused one."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -28,6 +29,9 @@ def first_cause(error: ValidationError) -> str:
     ...     first_cause(error)
     'wear_um: Input should be greater than 0'
     """
-    first = error.errors()[0]
-    key, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
-    return f"{key}: {cause}" if key else cause
+    return ": ".join(filter(None, key_and_cause(error.errors()[0])))
+
+
+def key_and_cause(error: Mapping[str, Any]) -> tuple[str, str]:
+    """One item of a ValidationError's `errors()` in words: its dotted key, which may be empty, and what is wrong."""
+    return ".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, ")

@@ -29,3 +29,8 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def within(folder: Path, path: Path) -> Path:
+    """`path` relative to `folder` if it lies inside, and otherwise as it is."""
+    return path.relative_to(folder) if path.is_relative_to(folder) else path

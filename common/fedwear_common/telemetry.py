@@ -4,5 +4,6 @@ import os
 
 
 def switch_off_telemetry() -> None:
+    """Keep Flower from contacting its makers. Call it before Flower is imported."""
     os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
     os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"

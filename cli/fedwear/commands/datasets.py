@@ -19,7 +19,7 @@ def import_dataset(
 ) -> None:
     """Turn a public dataset's download into a site folder."""
     from fedwear.datasets import catalogue
-    from fedwear_client.onboarding.account import headline
+    from fedwear_client.onboarding.checkup import headline
 
     with progress_bars() as progress:
         imported = catalogue.import_dataset(kind, source, site, progress=progress)

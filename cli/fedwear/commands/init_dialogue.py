@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fedwear.terminal import console, progress_bars
 from fedwear_client.onboarding import first_look
-from fedwear_client.onboarding.account import aligned, counted, site_account
+from fedwear_client.onboarding.checkup import aligned, counted, site_account
 from fedwear_client.onboarding.proposal import Proposal, inventory_for, propose
 from fedwear_client.onboarding.questions import Answers, Interview, Prompt, one_of
 from fedwear_common.cache import cache_folder, cache_key
@@ -24,7 +24,10 @@ def set_up(
     dry_run: bool,
     open_page: Callable[[Path], object],
 ) -> None:
-    """Without a `prompt`, nothing is asked. Mistakes in the shop's own tables are raised once the files are written."""
+    """Propose a site folder, show it, and write it.
+
+    Without a `prompt`, nothing is asked. Mistakes in the shop's own tables are raised once the files are written.
+    """
     if plot and plot.exists():
         raise UserError(Problem(str(plot), "exists, and is never overwritten", "Give --plot another name."))
     with progress_bars() as progress:
@@ -41,7 +44,8 @@ def set_up(
         return
     proposal.write()
     console.print(f"Wrote {names}.")
-    if mistakes := proposal.findings.mistakes:
+    mistakes = proposal.findings.mistakes
+    if mistakes:
         console.print(f"{counted(len(mistakes), 'mistake')} to mend before the folder can be used:")
         raise UserError(*mistakes)
     console.print(

@@ -85,8 +85,7 @@ def check(site: Annotated[Path, typer.Argument(help="The site folder.")]) -> Non
 
     Mistakes end with exit code 2. Faulty recordings are only named, since training works around them.
     """
-    from fedwear_client.onboarding.account import account, counted
-    from fedwear_client.onboarding.checkup import check_folder
+    from fedwear_client.onboarding.checkup import account, check_folder, counted
 
     with progress_bars() as progress:
         checkup = check_folder(site, progress=progress)

@@ -13,8 +13,8 @@ from statistics import median
 
 from fedwear.datasets.download import Download
 from fedwear.datasets.rows import PublishedRow, read_rows
-from fedwear_common.data.layout import describe
 from fedwear_common.data.names import name_key, shown
+from fedwear_common.data.recordings import describe
 from fedwear_common.data.site import Channel, Cut, Site, Source, Split, Tool, WearType
 from fedwear_common.errors import Problem, UserError
 

@@ -11,9 +11,8 @@ from fedwear_common.data.folder.cells import Notation, is_quantity, notation_of
 from fedwear_common.data.folder.fields import BadCellError
 from fedwear_common.data.names import name_key, shown
 from fedwear_common.data.tables.numbers import is_missing
-from fedwear_common.data.tables.sheets import read_sheets
+from fedwear_common.data.tables.sheets import WORKBOOK_SUFFIXES, read_sheets
 from fedwear_common.data.tables.table import Heading, Table, as_text, cell_at, find_table
-from fedwear_common.data.tables.workbooks import WORKBOOK_SUFFIXES
 from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
 

@@ -1,18 +1,17 @@
 """Proposing the channels and the sample rate from what the recordings say about themselves."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from statistics import median_low
+from statistics import median_low, mode
 from typing import get_args
 
 from fedwear_client.onboarding.questions import Answers, Interview
 from fedwear_client.onboarding.vocabulary import kind_of
 from fedwear_common.data.folder.site_file import ChannelSettings
-from fedwear_common.data.layout import Layout
 from fedwear_common.data.names import listing, name_key
-from fedwear_common.data.site import ChannelKind
-from fedwear_common.data.tables.numbers import MARKS, parse_number
+from fedwear_common.data.recordings import Layout
+from fedwear_common.data.site import Channel, ChannelKind
+from fedwear_common.data.tables.numbers import number_meanings
 from fedwear_common.data.timing import RATE_TOLERANCE
 from fedwear_common.errors import Problem, UserError
 
@@ -21,47 +20,48 @@ _COUNTERS = frozenset({"index", "sample", "samples", "nr", "no", "n", "id", "unn
 
 
 def columns_of(layout: Layout) -> frozenset[str]:
+    """The names of a recording's measured columns, in a form that compares."""
     return frozenset(name_key(layout.column(index)) for index in layout.measured)
 
 
 def usual_layout(recordings: Mapping[Path, tuple[Layout, float | None]]) -> Layout:
+    """The layout of a recording that has the commonest set of columns."""
     layouts = [layout for layout, _ in recordings.values()]
-    usual = Counter(map(columns_of, layouts)).most_common(1)[0][0]
+    usual = mode(map(columns_of, layouts))
     return next(layout for layout in layouts if columns_of(layout) == usual)
 
 
 def propose_channels(layout: Layout, answers: Answers, interview: Interview) -> dict[str, ChannelSettings]:
+    """A channel for each column. Its kind is asked for unless its name or unit tells."""
     columns = {layout.column(index): layout.signals[index] for index in layout.measured}
     given = {name_key(column): answer for column, answer in answers.channels.items()}
-    if unknown := [each for each in answers.channels if name_key(each) not in map(name_key, columns)]:
+    unknown = [each for each in answers.channels if name_key(each) not in map(name_key, columns)]
+    if unknown:
         cause = f"the recordings have no column {listing(unknown)}"
         raise UserError(Problem("--channel", cause, f"They have {listing(columns)}."))
-    rates_hz = Counter(signal.sample_rate_hz for signal in columns.values())
+    rates_hz = [signal.sample_rate_hz for signal in columns.values()]
     channels: dict[str, ChannelSettings] = {}
     for column, signal in columns.items():
-        name, kind = column if not column.isdecimal() else f"channel_{column}", kind_of(column, signal.unit)
-        answer = given.get(name_key(column))
-        is_slower = signal.sample_rate_hz != rates_hz.most_common(1)[0][0]
+        name, where = (f"channel_{column}", int(column)) if column.isdecimal() else (column, column)
+        answer, kind = given.get(name_key(column)), kind_of(column, signal.unit)
+        is_slower = signal.sample_rate_hz != mode(rates_hz)
         if answer is None and name_key(column) in _COUNTERS:
             continue
         if answer is None and kind and not is_slower:
             answer = f"{name}:{kind}"
         default = SKIP if is_slower else f"{name}:other"
         question = f"What is column {column!r} (NAME:KIND, NAME:KIND:UNIT or {SKIP})?"
-        parse = _channel_parser(name, channels)
-        if chosen := interview.ask(question, f"--channel '{column}=...'", answer, parse, default):
-            name, kind, unit = chosen
-            where = None if name == column else int(column) if column.isdecimal() else column
-            channels[name] = ChannelSettings(kind=kind, unit=unit or signal.unit, column=where)
+        chosen = interview.ask(question, f"--channel '{column}=...'", answer, _channel_parser(name, channels), default)
+        if chosen:
+            own_name = None if chosen.name == column else where
+            channels[chosen.name] = ChannelSettings(kind=chosen.kind, unit=chosen.unit or signal.unit, column=own_name)
     return channels
 
 
-def _channel_parser(
-    own_name: str, taken: Mapping[str, object]
-) -> Callable[[str], tuple[str, ChannelKind, str | None] | None]:
+def _channel_parser(own_name: str, taken: Mapping[str, object]) -> Callable[[str], Channel | None]:
     kinds = get_args(ChannelKind)
 
-    def parse(answer: str) -> tuple[str, ChannelKind, str | None] | None:
+    def parse(answer: str) -> Channel | None:
         if answer.lower() == SKIP:
             return None
         parts = [part.strip() for part in answer.split(":")]
@@ -71,13 +71,13 @@ def _channel_parser(
         name = ":".join(parts[:at]) or own_name
         if name in taken:
             raise ValueError(f"Another channel is already called {name}.")
-        return name, kinds[kinds.index(parts[at].lower())], ":".join(parts[at + 1 :]) or None
+        return Channel(name, kinds[kinds.index(parts[at].lower())], ":".join(parts[at + 1 :]) or None)
 
     return parse
 
 
 def propose_rate_hz(stated_hz: list[float | None], answers: Answers, interview: Interview) -> float | None:
-    """None where the files state different rates, so that each keeps its own."""
+    """The site's sample rate, or None where the files state different rates, so that each keeps its own."""
     rates_hz = [rate for rate in stated_hz if rate]
     if rates_hz and answers.sample_rate_hz is None:
         usual_hz = median_low(rates_hz)
@@ -88,8 +88,10 @@ def propose_rate_hz(stated_hz: list[float | None], answers: Answers, interview: 
 
 
 def number_between(low: float, high: float) -> Callable[[str], float]:
+    """A parser of answers that takes a number within these bounds."""
+
     def parse(answer: str) -> float:
-        meanings = [each for each in {parse_number(answer, mark) for mark in MARKS} if each is not None]
+        meanings = list(number_meanings(answer))
         if len(meanings) != 1 or not low <= meanings[0] <= high:
             raise ValueError(f"Give a number from {low:.0f} to {high:.0f}, without a thousands separator.")
         return meanings[0]

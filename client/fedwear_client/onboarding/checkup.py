@@ -1,17 +1,18 @@
-"""Everything that is wrong with a site folder, at once."""
+"""What was read from a site folder and everything that is wrong with it, as values and in words."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fedwear_common.data.folder.entries import capped
+from fedwear_common.data.folder.entries import Origin, capped
 from fedwear_common.data.folder.fields import STANDARD_NAMES
 from fedwear_common.data.folder.loading import Findings, read_folder
 from fedwear_common.data.folder.site_file import SITE_FILE
-from fedwear_common.data.names import did_you_mean
+from fedwear_common.data.names import did_you_mean, listing, name_key
 from fedwear_common.data.recordings import ConflictError, verified_layout
-from fedwear_common.data.site import Site, Source
+from fedwear_common.data.site import Cut, Site, Source, Tool
 from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress, silent
@@ -21,7 +22,10 @@ from fedwear_common.signals.inspection import inspect
 
 @dataclass(frozen=True)
 class Checkup:
-    """`mistakes` stop training. `faults` are in recordings and photos, and are worked around. `notes` may be fine."""
+    """What is wrong with a site folder.
+
+    `mistakes` stop training. `faults` are in recordings and photos, and are worked around. `notes` may be fine.
+    """
 
     findings: Findings
     mistakes: tuple[Problem, ...]
@@ -30,16 +34,20 @@ class Checkup:
 
 
 def check_folder(folder: Path, *, progress: Progress = silent) -> Checkup:
+    """Read a site folder, and look into every recording and photo."""
     findings = read_folder(folder)
     conflicts, units = _open_recordings(findings.site, progress)
-    mistakes = [*findings.mistakes, *capped([problem for problems in conflicts.values() for problem in problems])]
+    mistakes = [*findings.mistakes, *capped(problem for problems in conflicts.values() for problem in problems)]
     faults = [*inspect(_without(findings.site, set(conflicts)), progress=progress)]
     faults += [*inspect_photos(findings.site, progress=progress), *_absent_programs(findings.site)]
-    notes = [*findings.notes, *_misspelt_columns(findings), *capped(list(_doubts(findings.site)))]
+    notes = [*findings.notes, *_misspelt_columns(findings), *capped(_oddities(findings.site))]
     for channel, files in units.items():
         stated = " and ".join(f"in {unit} in {path.name}" for unit, path in files.items())
         problem = Problem(str(folder / SITE_FILE), f"channel {channel} has no unit, but is {stated}", "Give its unit.")
-        (notes if all(factor(unit, min(files)) == 1 for unit in files) else mistakes).append(problem)
+        if all(factor(unit, min(files)) == 1 for unit in files):
+            notes.append(problem)
+        else:
+            mistakes.append(problem)
     return Checkup(findings, tuple(mistakes), tuple(faults), tuple(notes))
 
 
@@ -81,12 +89,13 @@ def _absent_programs(site: Site) -> Iterator[Problem]:
 def _misspelt_columns(findings: Findings) -> Iterator[Problem]:
     for origin in findings.tables:
         for heading in origin.unused():
-            if guess := did_you_mean(heading.name, STANDARD_NAMES - origin.headings.keys()):
+            guess = did_you_mean(heading.name, STANDARD_NAMES - origin.headings.keys())
+            if guess:
                 place = origin.table.sheet.place(origin.table.header_row, heading.index)
                 yield Problem(place, f"the column {heading.name!r} is not used", guess.strip())
 
 
-def _doubts(site: Site) -> Iterator[Problem]:
+def _oddities(site: Site) -> Iterator[Problem]:
     users: dict[Source, list[str]] = defaultdict(list)
     for tool, cut in site.cuts():
         if cut.recording:
@@ -100,3 +109,133 @@ def _doubts(site: Site) -> Iterator[Problem]:
         if tool.prior_time_min == 0 and tool.cuts[0].number <= 1 and wear_um and wear_um > 0.6 * site.limit_um(tool):
             cause = f"is taken as new, but has {wear_um:g} µm of wear after its first cut"
             yield Problem(f"tool {tool.name!r}", cause, "If it had cut before, give its prior_time_min in tools.csv.")
+
+
+_MOST_TOOLS = 40
+_TOOL_COLUMNS = ("tool", "type", "cuts", "recordings", "readings", "last reading", "when first seen")
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun.
+
+    >>> counted(1, "cut"), counted(1200, "cut")
+    ('1 cut', '1,200 cuts')
+    """
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def headline(site: Site) -> str:
+    """A site's name, and how many tools, cuts, readings, recordings and photos it has."""
+    cuts = [cut for _, cut in site.cuts()]
+    counts = {"tool": len(site.tools), "cut": len(cuts), "reading": sum(tool.readings for tool in site.tools)}
+    counts["recording"] = sum(cut.recording is not None for cut in cuts)
+    counts["photo"] = sum(cut.photo is not None for cut in cuts)
+    name = f"{site.name} (simulated)" if site.simulated else site.name
+    return f"{name}: {', '.join(counted(count, noun) for noun, count in counts.items() if count or noun != 'photo')}"
+
+
+def facts(site: Site) -> Iterator[tuple[str, str]]:
+    """A title and a line for each thing that a model will take from the site."""
+    cuts = [cut for _, cut in site.cuts()]
+    timed = sum(cut.cutting_time_min is not None for cut in cuts)
+    machines = Counter(cut.machine for cut in cuts if cut.machine)
+    new = [tool.name for tool in site.tools if tool.prior_time_min == 0]
+    used = [f"{tool.name} ({_start(tool)})" for tool in site.tools if tool.prior_time_min != 0]
+    lines = [
+        ("Wear limit", f"{site.wear_limit_um:g} µm"),
+        ("Readings", _span([cut.wear_um for cut in cuts if cut.wear_um is not None], " µm")),
+        ("Cutting time", f"given for {timed:,} of {counted(len(cuts), 'cut')}" if timed else "not given"),
+        ("Sample rate", _span([cut.recording.sample_rate_hz for cut in cuts if cut.recording], " Hz")),
+        ("Channels", ", ".join(f"{each.name} ({each.kind}, {each.unit or 'no unit'})" for each in site.channels)),
+        ("Machines", listing(f"{name} ({counted(count, 'cut')})" for name, count in machines.items())),
+        *(("Parameter", _parameter(name, cuts)) for name in site.parameters),
+        ("Features", listing(site.features)),
+        ("Taken as new", listing(new, _MOST_TOOLS) or "none"),
+        ("Already used", listing(used, _MOST_TOOLS)),
+    ]
+    return ((title, line) for title, line in lines if line)
+
+
+def _parameter(name: str, cuts: Sequence[Cut]) -> str:
+    values = [cut.parameters[name] for cut in cuts if name in cut.parameters]
+    parts = [_span([each for each in values if not isinstance(each, str)]) or listing(sorted(set(map(str, values))))]
+    if len(values) < len(cuts):
+        parts.append(f"empty in {counted(len(cuts) - len(values), 'cut')}")
+    return f"{name}: {'; '.join(filter(None, parts))}"
+
+
+def table_facts(origins: Iterable[Origin]) -> Iterator[tuple[str, str]]:
+    """A title and a line for each table that was read, its renamed columns, and those that are not used."""
+    for origin in origins:
+        yield "Table", f"{origin.table.sheet.place()}: {counted(len(origin.table.rows), 'row')}"
+        for name, headings in origin.headings.items():
+            titles = [f"{each.name} [{each.unit}]" if each.unit else each.name for each in headings]
+            if titles and name_key("".join(titles)) != name_key(name):
+                yield "", f"{name} from {listing(map(repr, titles), 4)}"
+        if origin.unused():
+            yield "", f"not inputs: {listing((each.name for each in origin.unused()), 6)}"
+
+
+def tool_rows(site: Site) -> list[tuple[str, ...]]:
+    """A table of the first tools, below its header."""
+    rows: list[tuple[str, ...]] = [_TOOL_COLUMNS]
+    for tool in site.tools[:_MOST_TOOLS]:
+        readings = [cut.wear_um for cut in tool.cuts if cut.wear_um is not None]
+        counts = (len(tool.cuts), sum(cut.recording is not None for cut in tool.cuts), len(readings))
+        last = f"{readings[-1]:.0f} µm" if readings else "-"
+        rows.append((tool.name, tool.tool_type or "-", *map(str, counts), last, _start(tool)))
+    if len(site.tools) > _MOST_TOOLS:
+        rows.append((f"{len(site.tools) - _MOST_TOOLS:,} more", *[""] * (len(rows[0]) - 1)))
+    return rows
+
+
+def site_account(findings: Findings) -> str:
+    """What was read of a site: its headline, its facts and its tools."""
+    site = findings.site
+    known = aligned([*table_facts(findings.tables), *facts(site)])
+    return f"{headline(site)}\n\n{known}\n\n{aligned(tool_rows(site))}" if site.tools else headline(site)
+
+
+def account(checkup: Checkup, folder: Path) -> str:
+    """The report of `fedwear check`, but for the mistakes."""
+    parts = [site_account(checkup.findings)]
+    if checkup.faults:
+        files = counted(len({each.place for each in checkup.faults}), "file")
+        parts.append(f"Faults in {files}, which are worked around:\n{_grouped(checkup.faults, folder)}")
+    if checkup.notes:
+        parts.append("Worth a look:\n" + "\n".join(f"  {note}" for note in checkup.notes))
+    return "\n\n".join(parts)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Rows as indented lines with their columns aligned."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _grouped(faults: Iterable[Problem], folder: Path) -> str:
+    """Each fault once, followed by the files that have it."""
+    places: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for fault in faults:
+        places[fault.cause, fault.remedy].append(fault.place.removeprefix(f"{folder.absolute()}{os.sep}"))
+    lines = []
+    for (cause, remedy), files in sorted(places.items(), key=lambda each: len(each[1])):
+        if len(files) == 1:
+            lines.append(f"  {Problem(files[0], cause, remedy)}")
+        else:
+            lines.append(f"  {Problem(counted(len(files), 'file'), cause, remedy)}")
+            lines += [f"    {', '.join(files[first : first + 3])}" for first in range(0, len(files), 3)]
+    return "\n".join(lines)
+
+
+def _start(tool: Tool) -> str:
+    if tool.prior_time_min is None:
+        return "used, time unknown"
+    return f"used for {tool.prior_time_min:g} min" if tool.prior_time_min else "new"
+
+
+def _span(values: Sequence[float], unit: str = "") -> str:
+    """`3 to 5 µm`, or `3 µm` where all are equal, or nothing where there are none."""
+    if not values:
+        return ""
+    return " to ".join(f"{end:g}" for end in sorted({min(values), max(values)})) + unit

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedwear_client.onboarding.account import facts, headline, table_facts, tool_rows
+from fedwear_client.onboarding.checkup import facts, headline, table_facts, tool_rows
 from fedwear_common.data.folder.loading import Findings
 from fedwear_common.data.formats.reader import Samples
 from fedwear_common.data.recordings import read_blocks
@@ -30,11 +30,12 @@ class Preview:
 
     @property
     def duration_s(self) -> float:
+        """How long the samples last, at the site's sample rate."""
         return self.samples.shape[1] / self.source.sample_rate_hz
 
 
 def example_of(site: Site) -> Preview | None:
-    """From the middle of the list, since a first recording is often a trial."""
+    """The start of one readable recording, from the middle of the list, since a first one is often a trial."""
     recorded = [(tool, cut.number, cut.recording) for tool, cut in site.cuts() if cut.recording]
     for tool, number, source in (recorded[len(recorded) // 2 :] + recorded)[:10]:
         try:
@@ -66,6 +67,7 @@ def sparklines(example: Preview) -> list[tuple[str, str, str]]:
 
 
 def page(findings: Findings, example: Preview | None, remarks: Sequence[Problem | str]) -> str:
+    """The HTML page that shows what was understood of a folder."""
     site = findings.site
     return render(
         "fedwear_client.onboarding",

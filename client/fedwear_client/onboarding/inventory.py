@@ -10,12 +10,11 @@ from fedwear_client.onboarding.vocabulary import is_wear, known_names, rank
 from fedwear_common.data import limits
 from fedwear_common.data.folder.books import TOOLS_FILE
 from fedwear_common.data.formats.catalogue import SUFFIXES
-from fedwear_common.data.formats.text_chunks import read_head
-from fedwear_common.data.layout import Layout, describe
+from fedwear_common.data.formats.text_body import read_head
 from fedwear_common.data.names import natural_key
-from fedwear_common.data.tables.sheets import Sheet, read_sheets, text_sheet
+from fedwear_common.data.recordings import Layout, describe
+from fedwear_common.data.tables.sheets import WORKBOOK_SUFFIXES, Sheet, read_sheets, text_sheet
 from fedwear_common.data.tables.table import HEADER_SEARCH_ROWS, Heading, Table, find_table, row_headings, table_at
-from fedwear_common.data.tables.workbooks import WORKBOOK_SUFFIXES
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress
 
@@ -25,7 +24,10 @@ _MOST_FILES = 1_000_000
 
 @dataclass
 class Inventory:
-    """`logs` has a table for each sheet; `recordings` the layout and sample rate of each file that can be read."""
+    """The files of a folder, by kind.
+
+    `logs` has a table for each sheet; `recordings` the layout and sample rate of each file that can be read.
+    """
 
     logs: dict[Path, list[Table]] = field(default_factory=dict)
     recordings: dict[Path, tuple[Layout, float | None]] = field(default_factory=dict)
@@ -34,6 +36,7 @@ class Inventory:
 
 
 def inventory_folder(folder: Path, answers: Answers, progress: Progress) -> Inventory:
+    """Look at every file below a folder. Those that cannot be read are left out, each with its reason."""
     inventory = Inventory()
     names = [name for names in answers.columns.values() for name in names if "{" not in name]
     for given in answers.logs:
@@ -89,18 +92,18 @@ def _tables(sheets: Sequence[Sheet], names: Sequence[str], *, is_named: bool = F
     tables = []
     for sheet in sheets:
         table = find_table(sheet, names) if names else None
-        if table and (is_named or sum(bool(table.find(name)) for name in names) == len(names)):
+        if table and (is_named or all(map(table.find, names))):
             tables.append(table)
             continue
-        rows = [_recognised(row_headings(row)) for row in sheet.rows[:HEADER_SEARCH_ROWS]]
-        best = max(rows, key=len, default=set())
-        table = table_at(sheet, rows.index(best)) if best else None
-        found = _recognised(table.headings) if table else set()
-        if table and table.rows and (is_named or "wear_um" in found or ("tool" in found and len(found) > 1)):
-            tables.append(table)
+        counts = [len(_recognised(row_headings(row))) for row in sheet.rows[:HEADER_SEARCH_ROWS]]
+        if any(counts):
+            table = table_at(sheet, counts.index(max(counts)))
+            found = _recognised(table.headings)
+            if table.rows and (is_named or "wear_um" in found or ("tool" in found and len(found) > 1)):
+                tables.append(table)
     return tables
 
 
 def _recognised(headings: Sequence[Heading]) -> set[str]:
     found = {name for name in known_names() for heading in headings if rank(heading, name) is not None}
-    return found | ({"wear_um"} if any(map(is_wear, headings)) else set())
+    return found | {"wear_um" for heading in headings if is_wear(heading)}

@@ -1,5 +1,6 @@
 """Proposing the mapping under which a shop's own wear log is read."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -12,17 +13,19 @@ from fedwear_common.data.folder.cells import is_quantity, notation_of, split_qua
 from fedwear_common.data.folder.fields import BadCellError
 from fedwear_common.data.folder.site_file import Column, WearLog
 from fedwear_common.data.names import did_you_mean, listing, name_key, split_suffix
-from fedwear_common.data.tables.numbers import MARKS, Mark, is_missing, parse_number
+from fedwear_common.data.tables.numbers import MARKS, Mark, is_missing, number_meanings, parse_number
+from fedwear_common.data.tables.sheets import Cell
 from fedwear_common.data.tables.table import Heading, Table, as_text
 from fedwear_common.data.units import factor
 
 _UNITS = {"cutting_time_min": "min", "diameter_mm": "mm", "rpm": "rpm"}
 _TEXTS = frozenset({"tool", "wear_type", "recording", "photo", "machine", "tool_type", "material"})
-_MOST_WEAR_MM, _MOST_WEAR_IN = 3, 0.06
+_LARGEST_WEAR = {"µm": (9, math.inf), "mm": (0.06, 3)}
+"""Where a log's largest reading must lie to tell its unit. A smaller one could be inches as well as millimetres."""
 
 
 def propose_log(path: Path, file: str, tables: Sequence[Table], answers: Answers, interview: Interview) -> WearLog:
-    """From the first sheet's header. `file` is how site.toml is to name the path."""
+    """The settings for a wear log, from its first sheet's header. `file` is how site.toml is to name the path."""
     table = tables[0]
     found = _recognise(table) | {
         name: [heading for title in titles for heading in table.find(int(title) if title.isdecimal() else title)]
@@ -35,8 +38,8 @@ def propose_log(path: Path, file: str, tables: Sequence[Table], answers: Answers
             columns[name] = Column(value=titles[0])
         elif titles[0] and not found[name]:
             columns[name] = Column(column=tuple(titles))  # reading the log then says what it has instead
-    if "wear_um" not in answers.columns and (wear := _choose_wear(table, interview)):
-        found["wear_um"], columns["wear_um"] = wear, Column(column=_titles(table, wear))
+    if "wear_um" not in answers.columns:
+        found["wear_um"] = _choose_wear(table, interview)
     if "tool" not in columns:
         stem = re.sub(rf"[_ -]*({WEAR_WORDS}|verschleiß)$", "", path.stem, flags=re.IGNORECASE)
         columns["tool"] = Column(value="{sheet}" if len(tables) > 1 else stem or path.stem)
@@ -51,10 +54,8 @@ def propose_log(path: Path, file: str, tables: Sequence[Table], answers: Answers
         columns["wear_um"] = _wear(table, found["wear_um"], decimal, answers, interview)
     if found.get("cutting_time_min"):
         columns["cutting_time_min"] = _time(table, found, decimal, answers, interview)
-    order = ["tool", "cut", "wear_um", *columns]
-    return WearLog.model_construct(
-        file=file, decimal=decimal, columns={name: columns[name] for name in order if name in columns}
-    )
+    columns = {name: columns[name] for name in ("tool", "cut", "wear_um", *columns) if name in columns}
+    return WearLog.model_construct(file=file, decimal=decimal, columns=columns)
 
 
 def _recognise(table: Table) -> dict[str, list[Heading]]:
@@ -62,8 +63,9 @@ def _recognise(table: Table) -> dict[str, list[Heading]]:
     for name in known_names():
         taken = [each for headings in found.values() for each in headings]
         ranks = {each: rank(each, name) for each in table.headings if each not in taken and _suits(table, each, name)}
-        if fitting := [each for each in ranks if ranks[each] is not None]:
-            found[name] = [min(fitting, key=lambda each: ranks[each] or 0)]
+        fitting = {each: fit for each, fit in ranks.items() if fit is not None}
+        if fitting:
+            found[name] = [min(fitting, key=fitting.__getitem__)]
     return found
 
 
@@ -98,8 +100,10 @@ def _choose_wear(table: Table, interview: Interview) -> list[Heading]:
         return choices[0]
 
     def parse(answer: str) -> list[Heading]:
-        named = table.find(answer) if answer != "none" else []
-        if not named and answer != "none":
+        if answer == "none":
+            return []
+        named = table.find(answer)
+        if not named:
             names = [each.name for each in table.headings]
             raise ValueError(f"{did_you_mean(answer, names)}The columns are {listing(names)}.")
         return next((each for each in choices if named == each[:1]), named)
@@ -126,18 +130,20 @@ def _decimal(table: Table, headings: Sequence[Heading], answers: Answers, interv
             notation.number(split_quantity(cell)[0])
         if answers.decimal is None:
             return None
-    except BadCellError as doubt:
-        question = f"In {table.sheet.path.name}, {doubt}. {question}"
-    answer = interview.ask(question, "--decimal", answers.decimal, one_of(*MARKS))
-    return "," if answer == "," else "."
+    except BadCellError as ambiguity:
+        question = f"In {table.sheet.path.name}, {ambiguity}. {question}"
+    return interview.ask(question, "--decimal", answers.decimal, one_of(*MARKS)) or "."
 
 
 def _numbers(table: Table, heading: Heading, decimal: Mark | None) -> list[float | None]:
-    """Of the cells without a unit of their own."""
-    cells = table.cells(heading)
-    marks = (decimal,) if decimal else MARKS
-    meanings = ([parse_number(cell, mark) for mark in marks] if isinstance(cell, str) else [cell] for cell in cells)
-    return [min((value for value in each if value is not None), default=None) for each in meanings]
+    """A column's numbers, each the smaller of its meanings. A cell with a unit of its own is None."""
+
+    def number(cell: Cell) -> float | None:
+        if not isinstance(cell, str):
+            return cell
+        return parse_number(cell, decimal) if decimal else min(number_meanings(cell), default=None)
+
+    return [number(cell) for cell in table.cells(heading)]
 
 
 def _unit_of(wanted: str) -> Callable[[str], str]:
@@ -153,9 +159,8 @@ def _wear(table: Table, edges: list[Heading], decimal: Mark | None, answers: Ans
     values = [value for each in edges for value in _numbers(table, each, decimal) if value is not None]
     unit = None
     if answers.wear_unit or (values and not all(each.unit or each.suffix_unit for each in edges)):
-        # Only the smallest values could be inches as well as millimetres.
         largest = max(values, default=0)
-        default = "µm" if largest > 3 * _MOST_WEAR_MM else "mm" if _MOST_WEAR_IN < largest < _MOST_WEAR_MM else None
+        default = next((each for each, (low, high) in _LARGEST_WEAR.items() if low < largest < high), None)
         question = f"{edges[0].name!r} reaches {largest:g}. Is that µm, mm or in?"
         unit = interview.ask(question, "--wear-unit", answers.wear_unit, _unit_of("mm"), default)
     rule = None
@@ -181,7 +186,8 @@ def _time(
     tool = ""
     for cell, cut, value in zip(tools, cuts, values, strict=True):
         tool = as_text(cell) or tool
-        own[tool] += [] if cut is None or value is None else [(cut, value)]
+        if cut is not None and value is not None:
+            own[tool].append((cut, value))
     rises = [after > before for each in own.values() for (_, before), (_, after) in pairwise(sorted(each))]
     per_cut = answers.per_cut if answers.per_cut is not None else 4 * sum(rises) < 3 * len(rises)
     return Column(column=_titles(table, [heading]), unit=unit, per_cut=per_cut)

@@ -1,7 +1,9 @@
 """From a folder of exports to a proposed site.toml and list of cuts."""
 
+import json
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +18,6 @@ from fedwear_client.onboarding.inventory import Inventory, inventory_folder
 from fedwear_client.onboarding.log_proposal import propose_log
 from fedwear_client.onboarding.naming import place_files
 from fedwear_client.onboarding.questions import Answers, Interview
-from fedwear_client.onboarding.site_toml import site_toml
 from fedwear_common.data.export import csv_bytes
 from fedwear_common.data.file_names import CutKey
 from fedwear_common.data.folder.books import CUTS_FILE
@@ -34,20 +35,70 @@ from fedwear_common.data.names import listing, natural_key
 from fedwear_common.data.tables.sheets import text_sheet
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress, silent
-from fedwear_common.storage import write_atomically
+from fedwear_common.storage import within, write_atomically
+
+
+def site_toml(settings: SiteFile) -> str:
+    """The text of a site.toml that a person will go on to edit, with one line for each channel and column."""
+    top = settings.model_dump(exclude_defaults=True, exclude={"machines", "tools", "wear_limit_um"})
+    channels, logs = top.pop("channels", {}), top.pop("wear_logs", ())
+    always = {"format": settings.format, "name": settings.name, "wear_limit_um": settings.wear_limit_um}
+    lines = [
+        "# Proposed by `fedwear init`. After a change, `fedwear check` on this folder shows what is read.",
+        *_assignments(always | top),
+    ]
+    if channels:
+        lines += ["", "# Sites that train together use the same names. `column` is the name in this site's files."]
+        lines += ["[channels]", *_assignments(channels)]
+    for log in logs:
+        columns = {name: _shortest(column) for name, column in log.pop("columns", {}).items()}
+        lines += ["", "[[wear_logs]]", *_assignments(log)]
+        if columns:
+            lines += ["", "[wear_logs.columns]", *_assignments(columns)]
+    if "material" in settings.parameters:
+        lines += ["", "# To use other sites' names for materials:", "# [categories.material]", '# Stahl = "steel"']
+    return "\n".join(lines) + "\n"
+
+
+def _shortest(column: dict[str, object]) -> object:
+    titles = column.get("column")
+    if isinstance(titles, tuple) and len(titles) == 1:
+        column = column | {"column": titles[0]}
+    return column["column"] if column.keys() == {"column"} else column
+
+
+def _assignments(values: Mapping[str, object]) -> Iterator[str]:
+    for key, value in values.items():
+        written = key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _value(key)
+        yield f"{written} = {_value(value)}"
+
+
+def _value(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(_assignments(value))} }}"
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_value, value))}]"
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return json.dumps(value, ensure_ascii=False)  # TOML writes text, numbers and truth as JSON does
+
 
 _SECOND_CUTS_FILE = "cuts-recorded.csv"
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """`files` are to be written; `findings` is what the folder will then read as."""
+    """A site folder that is not written yet.
+
+    `files` are to be written; `findings` is what the folder will then read as.
+    """
 
     files: Mapping[Path, bytes]
     findings: Findings
     notes: tuple[Problem, ...]
 
     def write(self) -> None:
+        """Write the files, unless one of them exists by now."""
         _refuse_existing(*self.files)
         for path, content in self.files.items():
             write_atomically(path, content)
@@ -72,7 +123,7 @@ def inventory_for(folder: Path, out: Path, answers: Answers, *, progress: Progre
 
 
 def propose(folder: Path, out: Path, inventory: Inventory, answers: Answers, interview: Interview) -> Proposal:
-    """Raises UserError with every question that is left open."""
+    """The site folder that these files make. Raises UserError with every question that is left open."""
     notes = list(inventory.left_out)
     logs = [propose_log(path, _from(out, path), tables, answers, interview) for path, tables in inventory.logs.items()]
     parameters = dict.fromkeys(name for log in logs for name in log.columns if name not in STANDARD_NAMES)
@@ -93,11 +144,12 @@ def propose(folder: Path, out: Path, inventory: Inventory, answers: Answers, int
     logs = [_with_folders(log, out, {"recording": recordings, "photo": inventory.photos}) for log in logs]
     settings = settings.model_copy(update={"wear_limit_um": limit_um, "wear_logs": tuple(logs)})
     files: dict[Path, bytes] = {}
-    if rows := _list_of_cuts(folder, out, settings, recordings, inventory.photos, answers, notes):
-        is_taken = out.is_dir() and any(path.name.lower() == CUTS_FILE for path in out.iterdir())
-        name = _SECOND_CUTS_FILE if is_taken else CUTS_FILE
-        settings = settings.model_copy(update={"wear_logs": (*[WearLog(file=name)] * is_taken, *logs)})
-        files[out / name] = csv_bytes(rows[0], rows[1:])
+    header, *rows = _list_of_cuts(folder, out, settings, recordings, inventory.photos, answers, notes)
+    if rows and out.is_dir() and any(path.name.lower() == CUTS_FILE for path in out.iterdir()):
+        settings = settings.model_copy(update={"wear_logs": (WearLog(file=_SECOND_CUTS_FILE), *logs)})
+        files[out / _SECOND_CUTS_FILE] = csv_bytes(header, rows)
+    elif rows:
+        files[out / CUTS_FILE] = csv_bytes(header, rows)
     drafts = [text_sheet(path, content.decode()) for path, content in files.items()]
     text = site_toml(settings)
     files[out / SITE_FILE] = text.encode()
@@ -107,8 +159,7 @@ def propose(folder: Path, out: Path, inventory: Inventory, answers: Answers, int
 
 def _from(out: Path, path: Path) -> str:
     """A path as the site folder names it: relative if it is inside, so that the folder can be moved."""
-    path, out = Path(os.path.abspath(path)), Path(os.path.abspath(out))  # noqa: PTH100 (keeps links as they are)
-    return (path.relative_to(out) if path.is_relative_to(out) else path).as_posix()
+    return within(Path(os.path.abspath(out)), Path(os.path.abspath(path))).as_posix()  # noqa: PTH100 (keeps links)
 
 
 def _usual_recordings(inventory: Inventory, notes: list[Problem]) -> list[Path]:
@@ -130,7 +181,8 @@ def _with_folders(log: WearLog, out: Path, files: Mapping[str, Sequence[Path]]) 
     """A log often names files without the folder that they are in."""
     columns = dict(log.columns)
     for name in files.keys() & columns.keys():
-        if len(parents := {_from(out, path.parent) for path in files[name]}) == 1 and parents != {"."}:
+        parents = {_from(out, path.parent) for path in files[name]}
+        if len(parents) == 1 and parents != {"."}:
             columns[name] = columns[name].model_copy(update={"folder": parents.pop()})
     return log.model_copy(update={"columns": columns})
 
@@ -144,33 +196,34 @@ def _list_of_cuts(
     answers: Answers,
     notes: list[Problem],
 ) -> list[tuple[str, ...]]:
-    """Rows below a header, for the files that the logs do not name themselves."""
+    """A header and its rows, for the files that the logs do not name themselves."""
     findings = read_with(out, settings)
     site = findings.site
     logged = {CutKey(tool.name, cut.number) for tool, cut in site.cuts()}
     named = {os.path.abspath(cut.recording.path) for _, cut in site.cuts() if cut.recording}  # noqa: PTH100
-    columns: dict[str, dict[CutKey, Path]] = {}
+    columns: dict[str, dict[CutKey, str]] = {}
     if named:
         left_out = [path for path in recordings if os.path.abspath(path) not in named]  # noqa: PTH100
     else:
         keys = place_files(folder, recordings, logged, pattern=answers.pattern, by_time=answers.by_time)
-        if mismatch := _mismatch(keys, logged, settings.wear_logs, recordings, is_told=bool(answers.pattern)):
-            raise UserError(*(findings.mistakes if settings.wear_logs else ()), mismatch)
-        columns["recording"] = {key: path for path, key in keys.items()}
+        mismatch = _mismatch(keys, logged, settings.wear_logs, recordings, is_told=bool(answers.pattern))
+        if mismatch and settings.wear_logs:
+            raise UserError(*findings.mistakes, mismatch)
+        if mismatch:
+            raise UserError(mismatch)
+        columns["recording"] = {key: _from(out, path) for path, key in keys.items()}
         left_out = [path for path in recordings if path not in keys]
     if left_out:
         cause = f"{len(left_out):,} recordings belong to no cut: {listing((path.name for path in left_out), 4)}"
         notes.append(Problem(str(folder), cause, "Add them to the wear log." if named else "Check --pattern."))
     known = logged | columns.get("recording", {}).keys()
     if not any(cut.photo for _, cut in site.cuts()):
-        columns["photo"] = {key: path for path, key in place_files(folder, photos, known).items() if key in known}
+        keys = place_files(folder, photos, known)
+        columns["photo"] = {key: _from(out, path) for path, key in keys.items() if key in known}
     columns = {name: paths for name, paths in columns.items() if paths}
     listed = sorted({key for paths in columns.values() for key in paths}, key=lambda k: (natural_key(k.tool), k.cut))
-    rows = [
-        (*map(str, key), *(_from(out, paths[key]) if key in paths else "" for paths in columns.values()))
-        for key in listed
-    ]
-    return [("tool", "cut", *columns), *rows] if rows else []
+    rows = [(*map(str, key), *(paths.get(key, "") for paths in columns.values())) for key in listed]
+    return [("tool", "cut", *columns), *rows]
 
 
 def _mismatch(
@@ -183,7 +236,8 @@ def _mismatch(
     recorded = set(keys.values())
     both = {tool for tool, _ in recorded} & {tool for tool, _ in logged}
     apart = both - {tool for tool, _ in recorded & logged}
-    if logged and not is_told and (stray := [path for path, key in keys.items() if key.tool in apart or not both]):
+    stray = [path for path, key in keys.items() if key.tool in apart or not both]
+    if logged and stray and not is_told:
         tool, cut = keys[stray[0]]
         tools = listing(sorted({name for name, _ in logged}, key=natural_key), 6)
         cause = f"looks like cut {cut} of tool {tool!r}, but the wear log (tools {tools}) has none of that tool's cuts"

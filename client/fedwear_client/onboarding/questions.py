@@ -9,6 +9,7 @@ from typing import TypeVar
 from fedwear_common.errors import Problem, UserError
 
 T = TypeVar("T")
+Choice = TypeVar("Choice", bound=str)
 Prompt = Callable[[str, str | None], str]
 """Puts a question to a person, with the default if there is one."""
 
@@ -34,7 +35,10 @@ class Answers:
 
 @dataclass
 class Interview:
-    """Without a person to `prompt`, a default is taken and noted in `assumed`, and any other question stays `open`."""
+    """The questions of one run of `init`.
+
+    Without a person to `prompt`, a default is taken and noted in `assumed`, and any other question stays `open`.
+    """
 
     prompt: Prompt | None = None
     assumed: list[str] = field(default_factory=list)
@@ -67,19 +71,25 @@ class Interview:
             return value
 
 
-def one_of(*choices: str) -> Callable[[str], str]:
-    def parse(answer: str) -> str:
+def one_of(*choices: Choice) -> Callable[[str], Choice]:
+    """A parser of answers that takes one of these, in any letter case."""
+
+    def parse(answer: str) -> Choice:
         if answer.lower() not in choices:
             raise ValueError(f"Answer one of {', '.join(map(repr, choices))}.")
-        return answer.lower()
+        return choices[choices.index(answer.lower())]
 
     return parse
 
 
 def pairs(flag: str, texts: list[str]) -> list[tuple[str, str]]:
-    """Flags of the form `LEFT=RIGHT`."""
-    if bad := [text for text in texts if not re.fullmatch(r"\s*[^=\s][^=]*=.*", text) or not text.isprintable()]:
-        raise UserError(
-            *(Problem(flag, f"{text!r} is not of the form NAME=VALUE", "See `fedwear init --help`.") for text in bad)
-        )
+    """The two sides of flags of the form `LEFT=RIGHT`.
+
+    >>> pairs("--column", ["wear_um = VB [mm]"])
+    [('wear_um', 'VB [mm]')]
+    """
+    bad = [text for text in texts if not re.fullmatch(r"\s*[^=\s][^=]*=.*", text) or not text.isprintable()]
+    if bad:
+        remedy = "See `fedwear init --help`."
+        raise UserError(*(Problem(flag, f"{text!r} is not of the form NAME=VALUE", remedy) for text in bad))
     return [(left.strip(), right.strip()) for left, _, right in (text.partition("=") for text in texts)]

@@ -67,10 +67,12 @@ def rank(heading: Heading, name: str) -> int | None:
 
 
 def known_names() -> list[str]:
+    """The fields and parameters whose headings can be recognised, but for wear."""
     return [*_HEADINGS, *PARAMETERS]
 
 
 def is_wear(heading: Heading) -> bool:
+    """Whether a heading is that of flank wear, of the tool or of one edge."""
     if heading.unit and quantity_of(heading.unit) != "length":
         return False
     stems = [_stem(part) for part in heading.parts]
@@ -79,7 +81,11 @@ def is_wear(heading: Heading) -> bool:
 
 
 def kind_of(name: str, unit: str | None) -> ChannelKind | None:
-    """From the unit where that tells, and otherwise from the name."""
+    """A sensor's kind, from its unit where that tells, and otherwise from its name.
+
+    >>> kind_of("Kanal 1", "kN"), kind_of("Spindelstrom", "V")
+    ('force', 'current')
+    """
     by_unit = (kind for kind, (quantity, _) in _KINDS.items() if quantity == quantity_of(unit))
     by_name = (kind for kind, (_, pattern) in _KINDS.items() if re.match(pattern, name_key(name)))
     return next(by_unit, None) or next(by_name, None)

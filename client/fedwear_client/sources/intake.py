@@ -45,7 +45,8 @@ def take_in(book: Logbook, names: SiteNames, inbox: Path, path: Path, stamp: str
     name, suffix = path.relative_to(inbox).as_posix(), path.suffix.lower()
     if suffix not in _LIMITS:
         raise UserError(Problem(name, "it is no recording, photo or note", f"Known are {', '.join(_LIMITS)}."))
-    if (status := path.stat()).st_size > _LIMITS[suffix]:
+    status = path.stat()
+    if status.st_size > _LIMITS[suffix]:
         raise TooLargeError(name, _LIMITS[suffix])
     reader = names.photos if suffix in recordings.PHOTO_SUFFIXES else names.recordings
     named = reader.read(Path(name), [each.name for each in book.tool_logs.values()], needs_cut=suffix == NOTE)
@@ -62,12 +63,18 @@ def take_in(book: Logbook, names: SiteNames, inbox: Path, path: Path, stamp: str
             is_new = tool_log.cut(named.cut) is None
             note_cut(book, tool_log.id, named.cut, facts)
             return Taken(tool_log.name, named.cut, "added" if is_new else "completed")
-        cut = tool_log.cut(named.cut) if tool_log and named.cut is not None else None
-        machine = cut.machine if cut else tool_log.machine if tool_log else None
-        checked = check_recording(book, draft, machine, f"{name} {stamp}")
-        if tool_log is None and not checked.is_blank and (known := book.stored.get(checked.stored.file)):
-            return Taken(*known, "duplicate")
+        checked = check_recording(book, draft, _machine(tool_log, named.cut), f"{name} {stamp}")
+        if tool_log is None and not checked.is_blank and checked.stored.file in book.stored:
+            return Taken(*book.stored[checked.stored.file], "duplicate")
         return take_recording(book, (tool_log or _started(book, named)).id, named.cut, checked)
+
+
+def _machine(tool_log: ToolLog | None, number: int | None) -> str | None:
+    """The machine of a cut that is known already, or else the one that its tool is on."""
+    if tool_log is None:
+        return None
+    cut = None if number is None else tool_log.cut(number)
+    return (cut or tool_log).machine
 
 
 def _tool_log(book: Logbook, named: Named, name: str, written: datetime) -> ToolLog | None:
@@ -75,7 +82,8 @@ def _tool_log(book: Logbook, named: Named, name: str, written: datetime) -> Tool
 
     None for a tool that its first cut starts.
     """
-    if (tool_log := book.named(named.tool)) is None:
+    tool_log = book.named(named.tool)
+    if tool_log is None:
         if named.cut is not None and named.cut <= 1:
             return None
         remedy = "Start it, and the file will be taken in. Only a first cut starts a tool by itself."

@@ -73,8 +73,12 @@ class SiteNaming:
         undated, date = split_date(name)
         before, label, cut, after = self._order.split(undated)
         joint = "" if cut is None else before[len(before.rstrip(SEPARATORS)) :] + label.casefold()
-        words = [[word if word in self._fixed else _ANY_WORDS for word in _masked_words(t)] for t in (before, after)]
-        return bool(date), cut is None, *(word for word, _ in groupby([*words[0], joint, *words[1]]))
+        return bool(date), cut is None, *self._outline(before), joint, *self._outline(after)
+
+    def _outline(self, text: str) -> list[str]:
+        """The fixed words of a text, with one wildcard for each run of other words."""
+        words = (word if word in self._fixed else _ANY_WORDS for word in _masked_words(text))
+        return [word for word, _ in groupby(words)]
 
 
 class NameReader:
@@ -133,6 +137,7 @@ def _end_of(path: PurePath, depth: int) -> str:
 
 
 def _masked_words(text: str) -> list[str]:
+    """The words in lower case and with every number as 0, so that `T1` is like `t12`."""
     return re.findall(r"[^\W_]+", re.sub(r"[0-9]+", "0", text.casefold()))
 
 
@@ -152,7 +157,9 @@ def _read_alone(path: PurePath, is_tool: Callable[[str], bool]) -> Named | None:
         if number:
             return Named(tool, int(number["cut"]))
     # T1_2_001 is the first cut of a new tool T1_2, not one more cut of T1.
-    number = labelled if date else _TOOL_AND_CUT.fullmatch(stem) or labelled
+    number = labelled
+    if not date:  # a bare number beside a date may be a part of it
+        number = _TOOL_AND_CUT.fullmatch(stem) or labelled
     if number and not is_tool(stem):
         tool = (number["tool"] or "").strip(" _-") or folder
         return Named(tool, int(number["cut"])) if tool else None

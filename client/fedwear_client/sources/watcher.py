@@ -35,6 +35,7 @@ _SAID = {
     "replaced": "Replaces that of",
     "duplicate": "Already known as",
 }
+_TROUBLES = ("waiting", "refused")
 
 Outcome = Literal["taken", "duplicate", "waiting", "refused"]
 """A file is `waiting` for something to change in the logbook, such as its tool being started."""
@@ -42,6 +43,8 @@ Outcome = Literal["taken", "duplicate", "waiting", "refused"]
 
 @dataclass(frozen=True)
 class Delivery:
+    """What became of a file. Its `stamp`, of size and time, tells whether it has changed since."""
+
     path: str
     stamp: str
     time: datetime
@@ -50,6 +53,8 @@ class Delivery:
 
 
 class Watcher:
+    """Takes the files of a folder into the logbook. Call `step` over and over, from one thread."""
+
     def __init__(self, book: Logbook, folder: Path) -> None:
         self.folder, self._book = folder, book
         with book.engine.begin() as connection:
@@ -58,7 +63,7 @@ class Watcher:
             row.path: Delivery(row.path, row.stamp, datetime.fromisoformat(row.time), row.outcome, row.message)
             for row in rows
         }
-        self._troubled = {name: each for name, each in self._known.items() if each.outcome in ("waiting", "refused")}
+        self._troubled = {name: each for name, each in self._known.items() if each.outcome in _TROUBLES}
         self._noticed: set[Path] = set()
         self._resting: dict[Path, tuple[str, float]] = {}
         self._retried: set[str] = set(self._troubled)
@@ -70,6 +75,7 @@ class Watcher:
         self._listed, self._names = set(files_of(self._filed)), SiteNames(self._filed)
 
     def latest(self, count: int) -> list[Delivery]:
+        """The last deliveries, the newest first."""
         return list(self._known.values())[-count:][::-1]
 
     def troubled(self) -> list[Delivery]:
@@ -78,14 +84,16 @@ class Watcher:
 
     @property
     def backlog(self) -> int:
+        """How many files are noticed and not yet taken in."""
         return len(self._resting)
 
     def retry(self) -> None:
+        """Try the troubled files again at the next step."""
         self._retried |= set(self._troubled)
         self._next_scan_s = 0.0
 
     def listen(self, wake: Callable[[], None], stop: threading.Event) -> None:
-        """Only makes the answer prompt: the scan would find the same files."""
+        """Call `wake` on each change, until `stop`. That only makes it prompt: the scan finds the same files."""
         try:
             for changes in watchfiles.watch(self.folder, watch_filter=None, debounce=100, step=20, stop_event=stop):
                 self._noticed.update(Path(path) for _, path in changes)
@@ -109,7 +117,8 @@ class Watcher:
                 del self._resting[path]
             else:
                 break  # what was written later waits its turn
-        time.sleep(0.02 if self._resting else 0)
+        if self._resting:
+            time.sleep(0.02)
         return bool(self._resting)
 
     def _order(self, path: Path) -> tuple[bool, int, object, bool]:
@@ -122,8 +131,8 @@ class Watcher:
         if self._filed is not self._book.filed:
             self._note_site_folder()
             self._retried |= set(self._troubled)
-        if self._seen_entries != (entries := self._book.entries):
-            self._seen_entries = entries
+        if self._seen_entries != self._book.entries:
+            self._seen_entries = self._book.entries
             self._retried |= {name for name, each in self._troubled.items() if each.outcome == "waiting"}
         present = set()
         for path in _files_in(self.folder):
@@ -138,7 +147,7 @@ class Watcher:
         if is_hidden or path in self._listed or path in self._resting or (stamp := _stamp_of(path)) is None:
             return
         known = self._known.get(name)
-        is_back = known and known.outcome in ("waiting", "refused") and name not in self._troubled
+        is_back = known and known.outcome in _TROUBLES and name not in self._troubled
         if known is None or known.stamp != stamp or name in self._retried or is_back:
             self._resting[path] = (stamp, time.monotonic())
 
@@ -163,8 +172,10 @@ class Watcher:
             self._known.pop(name, None)
             self._known[name] = delivery
         self._retried.discard(name)
-        rest = {other: each for other, each in self._troubled.items() if other != name}
-        self._troubled = rest | ({name: self._known[name]} if outcome in ("waiting", "refused") else {})
+        troubled = {other: each for other, each in self._troubled.items() if other != name}
+        if outcome in _TROUBLES:
+            troubled[name] = self._known[name]
+        self._troubled = troubled
 
     def _name(self, path: Path) -> str:
         return _printable(path.relative_to(self.folder).as_posix())

@@ -14,9 +14,8 @@ from fedwear_client.store.logbook import Logbook
 from fedwear_client.store.refusals import ClashError
 from fedwear_client.store.tool_log import ToolLog
 from fedwear_client.store.waveform import active_part
-from fedwear_common.data.layout import describe
 from fedwear_common.data.photos import read_photo
-from fedwear_common.data.recordings import read_recording
+from fedwear_common.data.recordings import describe, read_recording
 from fedwear_common.data.site import Cut, Source
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.signals.faults import FEWEST_SAMPLES

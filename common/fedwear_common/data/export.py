@@ -49,6 +49,6 @@ def unguarded(text: str) -> str:
 def _cell(value: object) -> object:
     if isinstance(value, Path):
         value = value.as_posix()
-    if isinstance(value, str):
-        return f"'{value}" if _FORMULA.match(value) else value
+    if isinstance(value, str) and _FORMULA.match(value):
+        return f"'{value}"
     return None if isinstance(value, float) and math.isnan(value) else value

@@ -20,12 +20,13 @@ EXPANSION_FREE_BYTES = 256 * MIB
 
 
 def refuse_above(limit: int, count: int, what: str, place: Path | str) -> None:
+    """Raise UserError if `count` of `what`, such as rows, exceeds the limit."""
     if count > limit:
         raise UserError(Problem(str(place), f"has more than {limit:,} {what}", "Split it, or export less."))
 
 
 def refuse_large_file(path: Path, limit_bytes: int) -> None:
-    """Also refuses an empty file, and a folder, device or pipe, which might never end."""
+    """Refuse a file that is too large or empty, and a folder, device or pipe, which might never end."""
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise UserError(Problem(str(path), "is not a file", "Name a file instead."))
@@ -35,5 +36,6 @@ def refuse_large_file(path: Path, limit_bytes: int) -> None:
 
 
 def refuse_expansion(path: Path, unpacked_bytes: int) -> None:
+    """Refuse a compressed file that unpacks to far more than any real data would."""
     limit = max(EXPANSION_FREE_BYTES, EXPANSION * path.stat().st_size)
     refuse_above(limit, unpacked_bytes, "bytes once unpacked", path)

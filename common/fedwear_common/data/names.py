@@ -26,7 +26,11 @@ def name_key(name: str) -> str:
 
 
 def natural_key(name: str) -> tuple[list[tuple[int, str]], str]:
-    """Sorts `T2` before `T10`."""
+    """A key that sorts the numbers in names by their value.
+
+    >>> sorted(["T10", "t2"], key=natural_key)
+    ['t2', 'T10']
+    """
     pieces = re.split(r"([0-9]+)", name.casefold())
     return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(pieces)], name
 
@@ -46,16 +50,20 @@ def split_unit(heading: str) -> tuple[str, str | None]:
     >>> split_unit("Fx [N]"), split_unit("Response (Trigger)")
     (('Fx', 'N'), ('Response (Trigger)', None))
     """
-    if found := _BRACKETED.fullmatch(heading):
-        if found[2] is not None or quantity_of(found[3]):
-            return found[1].strip(), stated_unit(found[2] or found[3])
-    elif (found := _WORDED.fullmatch(heading)) and quantity_of(found[2]):
-        return found[1].strip(), found[2]
+    bracketed, worded = _BRACKETED.fullmatch(heading), _WORDED.fullmatch(heading)
+    if bracketed and (bracketed[2] is not None or quantity_of(bracketed[3])):
+        return bracketed[1].strip(), stated_unit(bracketed[2] or bracketed[3])
+    if worded and not bracketed and quantity_of(worded[2]):
+        return worded[1].strip(), worded[2]
     return heading, None
 
 
 def split_suffix(name: str) -> tuple[str, str | None]:
-    """Part the unit from a name such as `wear_um` or `feed_mm_rev`."""
+    """Part the unit from a name such as `wear_um` or `feed_mm_rev`.
+
+    >>> split_suffix("feed_mm_rev"), split_suffix("tool_type")
+    (('feed', 'mm/rev'), ('tool_type', None))
+    """
     words = re.split(r"[_ -]", name)
     for count in (2, 1):
         unit = "/".join(words[-count:])
@@ -78,8 +86,15 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:
+    """Names for a message, cut short after `most`.
+
+    >>> listing(["T1", "T2", "T3"], most=2)
+    'T1, T2 and 1 more'
+    """
     names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    if len(names) > most:
+        return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+    return ", ".join(names)
 
 
 def shown(cell: object) -> str:

@@ -18,6 +18,7 @@ Crop = tuple[int, int, int, int]
 
 
 def read_photo(path: Path, crop: Crop | None = None, *, most_pixels: int = MOST_PIXELS) -> Image.Image:
+    """The photo, or its crop, as an upright RGB picture. Raises UserError for one that cannot be read."""
     if not path.is_file():
         raise UserError(Problem(str(path), "there is no such photo", "Correct its path in the list of cuts."))
     limits.refuse_large_file(path, MOST_BYTES)

@@ -15,10 +15,12 @@ class _Snapshot(BaseModel):
 
 
 def site_to_json(site: Site) -> bytes:
+    """The site with the number of this format, for storing."""
     return _Snapshot(format=1, site=site).model_dump_json().encode()
 
 
 def site_from_json(content: bytes | str, *, place: str | Path = "snapshot") -> Site:
+    """The site that `site_to_json` stored. `place` names the content in an error."""
     try:
         return _Snapshot.model_validate_json(content).site
     except ValidationError as error:

@@ -19,7 +19,10 @@ _HALF_DAY_S = 12 * 3600
 
 @dataclass(frozen=True)
 class Timing:
-    """`rate` is samples per unit of the time column, which is `unit_s` seconds where the file says so."""
+    """The pace of a time column.
+
+    `rate` is samples per unit of the time column, which is `unit_s` seconds where the file says so.
+    """
 
     rate: float
     unit_s: float | None
@@ -36,6 +39,7 @@ class Timing:
         return next(each for each in rounded if abs(each / rate_hz - 1) <= self.tolerance)
 
     def fits(self, sample_rate_hz: float) -> bool:
+        """Whether the column agrees with this rate. Without a unit it may be in s, ms, µs or ns, or a count."""
         if self.unit_s is None and self.rate == 1:
             return True
         units_s = (self.unit_s,) if self.unit_s else (1, 1e-3, 1e-6, 1e-9)
@@ -43,7 +47,7 @@ class Timing:
 
 
 def is_time(signal: Signal) -> bool:
-    """T in °C is no time, and nor is T by itself."""
+    """Whether a signal is the time column. T in °C is no time, and nor is T by itself."""
     stem, suffix = split_suffix(signal.name or "")
     unit = signal.unit or suffix
     if unit is not None and not signal.is_clock:
@@ -60,7 +64,7 @@ def is_even_ramp(values: NDArray[np.float64]) -> bool:
 
 
 def timing_of(signal: Signal, times: NDArray[np.float64]) -> Timing | None:
-    """From one block of the time column; None where it says nothing. Raises where the rows are out of order."""
+    """The timing of one block of the time column, or None where it says nothing. Raises if rows are out of order."""
     steps = np.diff(times)
     steps = steps[np.isfinite(steps)]
     if signal.is_clock:  # a time of day starts again at midnight, or at noon
@@ -69,12 +73,12 @@ def timing_of(signal: Signal, times: NDArray[np.float64]) -> Timing | None:
         return None
     tick = float(np.median(np.abs(steps[steps != 0])))
     if steps.sum() <= 0 or steps.min() < -10 * tick:
-        raise UnreadableError(
-            "its time column runs backwards", "Sort the rows by time, and export one recording a file."
-        )
+        remedy = "Sort the rows by time, and export one recording a file."
+        raise UnreadableError("its time column runs backwards", remedy)
     if np.count_nonzero(steps > 10 * tick) <= _MOST_PAUSES:
         steps = steps[steps <= 10 * tick]
-    if (span := float(steps.sum())) <= 0:
+    span = float(steps.sum())
+    if span <= 0:
         return None
     unit_s = 1.0 if signal.is_clock else factor(signal.unit or split_suffix(signal.name or "")[1], "s")
     tolerance = float(np.ptp(steps)) / span + 1e-9

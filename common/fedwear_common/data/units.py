@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from typing import NamedTuple
 
 _INCH_M = 0.0254
 _POUND_FORCE_N = 4.4482216152605
@@ -47,13 +48,19 @@ _QUANTITIES: dict[str, dict[str, float]] = {
 }
 
 
+class _Unit(NamedTuple):
+    quantity: str | None
+    size: float
+
+
 def _spelling(unit: str) -> str:
     """`N·m`, `N m` and `Nm` are one spelling, as are `m/s²` and `m/s^2`, and the two signs for micro."""
     return re.sub(r"[\s·⋅*^.]", "", unicodedata.normalize("NFKC", unit)).replace("−", "-")
 
 
+_UNKNOWN = _Unit(None, math.nan)
 _EXACT = {
-    _spelling(name): (quantity, size)
+    _spelling(name): _Unit(quantity, size)
     for quantity, units in _QUANTITIES.items()
     for names, size in units.items()
     for name in names.split()
@@ -63,15 +70,18 @@ _CASE_MATTERS = {"mpa", "mn", "nm", "mhz", "mnm"}
 _ANY_CASE = {name.casefold(): unit for name, unit in _EXACT.items() if name.casefold() not in _CASE_MATTERS}
 
 
-def _find(unit: str) -> tuple[str, float] | None:
-    spelling = _spelling(unit)
-    return _EXACT.get(spelling) or _ANY_CASE.get(spelling.casefold())
+def _find(unit: str | None) -> _Unit:
+    spelling = _spelling(unit or "")
+    return _EXACT.get(spelling) or _ANY_CASE.get(spelling.casefold(), _UNKNOWN)
 
 
 def quantity_of(unit: str | None) -> str | None:
-    """What `unit` measures, such as `force`, or None for a unit that is not known."""
-    found = _find(unit) if unit else None
-    return found[0] if found else None
+    """What `unit` measures, or None for a unit that is not known.
+
+    >>> quantity_of("N·m"), quantity_of("counts")
+    ('moment', None)
+    """
+    return _find(unit).quantity
 
 
 def factor(from_unit: str | None, to_unit: str | None) -> float | None:
@@ -80,11 +90,9 @@ def factor(from_unit: str | None, to_unit: str | None) -> float | None:
     >>> factor("kN", "newtons")
     1000.0
     """
-    if from_unit is None or to_unit is None:
-        return 1.0 if from_unit == to_unit else None
-    if _spelling(from_unit) == _spelling(to_unit):
+    if from_unit == to_unit or (from_unit and to_unit and _spelling(from_unit) == _spelling(to_unit)):
         return 1.0
     source, target = _find(from_unit), _find(to_unit)
-    if source is None or target is None or source[0] != target[0]:
+    if source.quantity is None or source.quantity != target.quantity:
         return None
-    return source[1] / target[1]
+    return source.size / target.size

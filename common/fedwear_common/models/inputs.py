@@ -9,8 +9,8 @@ from fedwear_common.data.timing import RATE_TOLERANCE
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import conditions, spelled_as
 from fedwear_common.models.privacy.bounds import bound_names, draft_bounds
-from fedwear_common.signals.conform import unit_factor
 from fedwear_common.signals.inspection import own_signals
+from fedwear_common.signals.summary import unit_factor
 from fedwear_common.task.inputs import PHOTOS, CategoryInput, Inputs
 from fedwear_common.task.task import Privacy, Task
 

@@ -28,7 +28,11 @@ def active_cut(samples: Array, kinds: Sequence[ChannelKind]) -> slice:
 
 
 def active_interval(signal: Array) -> slice:
-    """From the first to the last sample whose finest detail stands out from the recording's start, with a margin."""
+    """From the first to the last sample whose finest detail stands out from the recording's start, with a margin.
+
+    A sample is active where (|d| - mean) / sd > THRESHOLD. Here d is its finest wavelet coefficient, and the mean and
+    the standard deviation are those of the first BASELINE_COEFFICIENTS values of |d|.
+    """
     # Of the paper's level-4 decomposition only D1 is used, and the first level alone gives the same D1.
     activity = np.abs(pywt.dwt(signal, WAVELET)[1])
     baseline = activity[:BASELINE_COEFFICIENTS]

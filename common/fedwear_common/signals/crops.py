@@ -25,6 +25,8 @@ LEAST_SHARPNESS = 1.2
 
 
 class PhotoFault(IntEnum):
+    """Why a photo that can be read shows nothing."""
+
     BLACK = 1
     BLANK = 2
     BLURRED = 3
@@ -38,7 +40,7 @@ _EXPLANATIONS = {
 
 
 def crop_of(path: Path, crop: Crop | None, size: int) -> Array:
-    """Bytes of (size, size, 3). Raises UserError for a photo that is unreadable or shows nothing."""
+    """A photo's crop as bytes of (size, size, 3). Raises UserError for one that is unreadable or shows nothing."""
     stored = cached(cache_key(path, "crop", VERSION, crop, size), lambda: _pixels_or_fault(path, crop, size))
     if stored.ndim == 0:
         raise UserError(Problem(str(path), *_EXPLANATIONS[PhotoFault(int(stored))]))
@@ -56,10 +58,12 @@ def photo_problems(tool: Tool, cut: Cut, size: int) -> tuple[Problem, ...]:
 
 
 def has_sound_photo(tool: Tool, cut: Cut, size: int) -> bool:
+    """Whether the cut has a photo that can be read and shows something."""
     return cut.photo is not None and not photo_problems(tool, cut, size)
 
 
 def inspect_photos(site: Site, *, progress: Progress = silent) -> list[Problem]:
+    """What is wrong with each of a site's photos."""
     cuts = [(tool, cut) for tool, cut in site.cuts() if cut.photo]
     problems: list[Problem] = []
     for done, (tool, cut) in enumerate(cuts, start=1):
@@ -69,6 +73,7 @@ def inspect_photos(site: Site, *, progress: Progress = silent) -> list[Problem]:
 
 
 def fault_of(picture: Image.Image) -> PhotoFault | None:
+    """Whether a picture is black, blank or blurred, in that order."""
     grey = picture.convert("L")
     shades = np.asarray(grey.resize((32, 32), Image.Resampling.BOX))  # so coarse that a sensor's noise is gone
     if shades.max() < BLACK_BELOW:

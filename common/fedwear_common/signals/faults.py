@@ -90,7 +90,11 @@ def _piles_up_at_top(signal: Array) -> bool:
 
 
 def bridge_gaps(signal: Array) -> Array:
-    """Interpolate over NaNs."""
+    """The signal with straight lines across its NaNs.
+
+    >>> bridge_gaps(np.array([1.0, np.nan, 3.0])).tolist()
+    [1.0, 2.0, 3.0]
+    """
     empty = np.isnan(signal)
     positions = np.arange(len(signal))
     return np.interp(positions, positions[~empty], signal[~empty]) if empty.any() else signal
@@ -109,4 +113,5 @@ def against_usual(faults: Array, levels: Array, usual: Array) -> Array:
 
 
 def is_sound(faults: Array) -> Array:
+    """Whether a channel with each of these faults is still used."""
     return faults < Fault.ABSENT

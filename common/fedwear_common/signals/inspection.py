@@ -32,8 +32,10 @@ def inspect(site: Site, *, progress: Progress = silent) -> list[Problem]:
     """Every unreadable recording and faulty channel, judged by the site's own usual levels."""
     inputs = own_signals(site)
     sources = [cut.recording for _, cut in site.cuts() if cut.recording]
+    if not sources:
+        return []
     summaries = Reader.of(inputs, air_cut_removal=True).summarise(sources, progress)
-    usual = np.ma.median(np.ma.masked_invalid(summaries.levels), axis=0).filled(np.nan) if sources else np.empty(0)
+    usual = np.ma.median(np.ma.masked_invalid(summaries.levels), axis=0).filled(np.nan)
     faults = against_usual(summaries.faults, summaries.levels, usual)
     problems: list[Problem] = []
     for index, source in enumerate(sources):

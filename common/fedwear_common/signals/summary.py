@@ -1,21 +1,84 @@
-"""The few numbers kept of each recording. One recording is in memory at a time, and none is read twice."""
+"""A recording as a task wants it, and the few numbers kept of it. None is read twice."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import lru_cache
 
 import numpy as np
 
 from fedwear_common.arrays import Array
 from fedwear_common.cache import cache_key, cached
-from fedwear_common.data.recordings import ConflictError
+from fedwear_common.data.recordings import ConflictError, read_recording
 from fedwear_common.data.site import Source
+from fedwear_common.data.timing import RATE_TOLERANCE
+from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress, silent
-from fedwear_common.signals.conform import ActiveCut, conform
-from fedwear_common.signals.faults import Fault, is_sound
+from fedwear_common.signals.air_cut import active_cut
+from fedwear_common.signals.faults import FEWEST_SAMPLES, Fault, bridge_gaps, find_fault, is_sound
 from fedwear_common.signals.features import feature_names, features
 from fedwear_common.task.inputs import Inputs
+
+
+@dataclass(frozen=True)
+class ActiveCut:
+    """The part of a recording in which the tool cuts.
+
+    `samples` is (the task's channels, samples), NaN where a channel is left out; `faults` says why.
+    """
+
+    samples: Array
+    faults: Array
+    duration_s: float
+
+
+def conform(source: Source, inputs: Inputs, *, air_cut_removal: bool) -> ActiveCut:
+    """A recording in the task's channels, units and sample rate. Raises UserError if the whole file is of no use."""
+    recording = read_recording(source)
+    rows = {channel.name: row for row, channel in enumerate(source.channels)}
+    samples = np.full((len(inputs.channels), recording.samples.shape[1]), np.nan)
+    faults = np.full(len(inputs.channels), Fault.ABSENT)
+    for index, wanted in enumerate(inputs.channels):
+        if wanted.name not in rows:
+            continue
+        row = rows[wanted.name]
+        signal = recording.samples[row] * unit_factor(source.channels[row].unit, wanted.unit)
+        faults[index] = Fault.MISSING if wanted.name in recording.missing else find_fault(signal)
+        if is_sound(faults[index]):
+            samples[index] = bridge_gaps(signal)
+
+    sound = is_sound(faults)
+    if air_cut_removal and sound.any():
+        kinds = [channel.kind for channel, kept in zip(inputs.channels, sound, strict=True) if kept]
+        samples = samples[:, active_cut(samples[sound], kinds)]
+    duration_s = samples.shape[1] / recording.sample_rate_hz
+    samples = _resample(samples, recording.sample_rate_hz, inputs.sample_rate_hz or recording.sample_rate_hz, source)
+    if samples.shape[1] < FEWEST_SAMPLES:
+        faults[sound] = Fault.SHORT
+    return ActiveCut(samples, faults, duration_s)
+
+
+def unit_factor(own: str | None, wanted: str | None) -> float:
+    """What to multiply a channel by, or NaN where its unit does not convert. Without a unit, it is taken as it is.
+
+    >>> unit_factor("kN", "N"), unit_factor(None, "N"), unit_factor("V", "N")
+    (1000.0, 1.0, nan)
+    """
+    return factor(own or wanted, wanted or own) or np.nan
+
+
+def _resample(samples: Array, own_hz: float, wanted_hz: float, source: Source) -> Array:
+    if abs(own_hz / wanted_hz - 1) <= RATE_TOLERANCE or samples.shape[1] < FEWEST_SAMPLES:
+        return samples
+    if own_hz < wanted_hz:
+        cause = f"sampled at {own_hz:g} Hz, but the model needs {wanted_hz:g} Hz"
+        raise UserError(Problem(str(source.path), cause, "Record faster, or train a model at the lower rate."))
+    from scipy.signal import resample_poly
+
+    ratio = Fraction(own_hz / wanted_hz).limit_denominator(100)
+    return resample_poly(samples, ratio.denominator, ratio.numerator, axis=1, padtype="mean")
+
 
 VERSION = 1
 """Part of every cache key: raise it when the same file would give other numbers."""
@@ -23,7 +86,7 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Summaries:
-    """Of several recordings. What is faulty or absent is NaN; `unreadable` is keyed by position."""
+    """The features of several recordings. What is faulty or absent is NaN; `unreadable` is keyed by position."""
 
     features: Array  # (recordings, channels, features)
     faults: Array  # (recordings, channels)
@@ -32,6 +95,7 @@ class Summaries:
 
     @property
     def levels(self) -> Array:
+        """Each channel's standard deviation, of the shape (recordings, channels)."""
         return self.features[:, :, 0]
 
 
@@ -44,12 +108,14 @@ class Reader:
 
     @classmethod
     def of(cls, inputs: Inputs, *, air_cut_removal: bool) -> "Reader":
+        """The reader for these inputs. It keeps only what concerns signals, so that tasks share the cache."""
         signals = Inputs(
             channels=inputs.channels, sample_rate_hz=inputs.sample_rate_hz, band_edges_hz=inputs.band_edges_hz
         )
         return cls(signals, air_cut_removal)
 
     def summarise(self, sources: Sequence[Source | None], progress: Progress = silent) -> Summaries:
+        """The summaries of these recordings, from the cache where it has them. A missing source is all NaN."""
         shape = (len(sources), len(self.inputs.channels), len(feature_names(self.inputs.band_edges_hz)))
         values, durations = np.full(shape, np.nan), np.full(len(sources), np.nan)
         faults = np.full(shape[:2], Fault.ABSENT)

@@ -13,18 +13,25 @@ PHOTOS = "photos"
 
 
 class ChannelInput(Settings):
+    """A sensor signal, in the unit that every site's is converted to."""
+
     name: Label
     kind: ChannelKind
     unit: Label | None = None
 
 
 class CategoryInput(Settings):
+    """A condition that is one of a few names, such as the material."""
+
     name: Label
     values: Annotated[tuple[Label, ...], Field(max_length=64)]
 
 
 class Inputs(Settings):
-    """`numbers` and `categories` are planned conditions and facts about the tool; `features` are a site's own."""
+    """What a task's model reads.
+
+    `numbers` and `categories` are planned conditions and facts about the tool; `features` are a site's own.
+    """
 
     age_unit: Literal["min", "cuts"] = "min"
     sample_rate_hz: Annotated[float, Field(ge=1, le=1e7)] | None = None
@@ -41,7 +48,8 @@ class Inputs(Settings):
             raise ValueError("channels need a sample_rate_hz")
         if list(self.band_edges_hz) != sorted(set(self.band_edges_hz)):
             raise ValueError("band_edges_hz must rise")
-        if twice := [key for key, count in Counter(self.keys()).items() if count > 1]:
+        twice = [key for key, count in Counter(self.keys()).items() if count > 1]
+        if twice:
             raise ValueError(f"listed twice: {', '.join(twice)}")
         return self
 

@@ -26,27 +26,31 @@ class Bar:
 
 
 def as_text(text: str) -> str:
-    """Plotly reads its labels as a subset of HTML, links included, and `%{...}` as a field."""
+    """Text escaped for a label. Plotly would read it as a subset of HTML, links included, and `%{...}` as a field."""
     return html.escape(text, quote=False).replace("%", "&#37;")
 
 
 def line(name: str, x: Values, y: Values, colour: str, *, dash: Literal["solid", "dash", "dot"] = "solid") -> Trace:
+    """A line, with a gap wherever a value is None. A single point is drawn as a dot."""
     mode = "lines" if len(x) > 1 else "lines+markers"
     return _scatter(name, x, y) | {"mode": mode, "line": {"color": colour, "width": 2, "dash": dash}}
 
 
 def dots(name: str, x: Values, y: Values, colour: str = INK, *, size: int = 6, hollow: bool = False) -> Trace:
+    """Points without a line between them."""
     marker = {"color": colour, "size": size, "symbol": "circle-open" if hollow else "circle"}
     return _scatter(name, x, y) | {"mode": "markers", "marker": marker}
 
 
 def band(name: str, x: Values, low: Values, high: Values, colour: str) -> Trace:
+    """A translucent area between two curves, such as an interval."""
     outline = _scatter(name, [*x, *reversed(x)], [*high, *reversed(low)])
     fill = {"fill": "toself", "fillcolor": f"{colour}29"}
     return outline | fill | {"mode": "lines", "line": {"width": 0}, "hoverinfo": "skip", "hovertemplate": None}
 
 
 def plot(traces: Sequence[Trace], *, x_title: str, y_title: str, height: int = 320, legend: bool = True) -> Figure:
+    """A figure of traces that share their axes."""
     layout = _layout(height) | {"xaxis": _axis(x_title), "yaxis": _axis(y_title), "hovermode": "x unified"}
     return {"data": list(traces), "layout": layout | {"showlegend": legend}}
 

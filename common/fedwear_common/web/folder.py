@@ -19,7 +19,8 @@ def make_room(folder: Path, kind: type[BaseModel]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if _holds(folder / RESULTS, kind):
         return
-    if taken := [name for name in (RESULTS, PREDICTIONS, REPORT) if (folder / name).exists()]:
+    taken = [name for name in (RESULTS, PREDICTIONS, REPORT) if (folder / name).exists()]
+    if taken:
         cause = f"it holds {', '.join(taken)}, but no earlier report of this kind"
         raise UserError(Problem(str(folder), cause, "Name another folder with --out."))
 

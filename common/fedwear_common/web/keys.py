@@ -18,30 +18,31 @@ _Key = Annotated[str, Field(pattern=r"^([ -]*[A-Za-z0-9]){16,200}$")]
 
 
 class Keys(Settings):
-    """A made key has 99 bits, far too many to guess, so wrong tries need no limit."""
+    """The viewer's and the editor's key.
+
+    A made key has 99 bits, far too many to guess, so wrong tries need no limit.
+    """
 
     format: Literal[1] = 1
     viewer: _Key
     editor: _Key
 
     def role_of(self, given: str) -> Role | None:
-        if secrets.compare_digest(bare(given), bare(self.editor)):
-            return "editor"
-        return "viewer" if secrets.compare_digest(bare(given), bare(self.viewer)) else None
+        """The role that a key grants, compared in constant time."""
+        roles: dict[Role, str] = {"editor": self.editor, "viewer": self.viewer}
+        return next((role for role, key in roles.items() if secrets.compare_digest(bare(given), bare(key))), None)
 
 
 def bare(key: str) -> str:
-    """A key is typed on tablets, so letter case, spaces and hyphens do not count."""
+    """A key's letters and digits in lower case. It is typed on tablets, so case, spaces and hyphens do not count."""
     return re.sub(r"[^a-z0-9]", "", key.lower())
 
 
 def load_keys(path: Path) -> Keys:
-    """They are made where there are none."""
+    """The keys in a file, which is made with new ones where there is none."""
     if not path.exists():
-        text = (
-            f'# Delete this file and restart to get new keys.\nformat = 1\nviewer = "{_new()}"\neditor = "{_new()}"\n'
-        )
-        write_atomically(path, text.encode(), private=True)
+        note = "# Delete this file and restart to get new keys."
+        write_atomically(path, f'{note}\nformat = 1\nviewer = "{_new()}"\neditor = "{_new()}"\n'.encode(), private=True)
     try:
         return Keys.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except ValueError:  # not chained, since the message would quote a key

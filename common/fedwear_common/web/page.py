@@ -23,7 +23,11 @@ def render(package: str, template: str, /, **values: object) -> str:
 
 
 def readable_size(size_bytes: float) -> str:
-    """In decimal units, to three digits."""
+    """A size in decimal units, to three digits.
+
+    >>> readable_size(1_234_567)
+    '1.23 MB'
+    """
     size = float(f"{size_bytes:.3g}")
     for unit in ("B", "kB", "MB", "GB"):
         if size < 1000:

@@ -53,7 +53,7 @@ def test_the_digest_follows_values_and_content_but_not_the_place(site_of, tmp_pa
 
 def test_loading_imports_no_heavy_library(site_of, tmp_path):
     site_of(**FULL)
-    code = "import sys; from fedwear_common.data.folder import load_site; load_site('.'); print(*sys.modules)"
+    code = "import sys; from fedwear_common.data.folder.loading import load_site; load_site('.'); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert not {"numpy", "pandas", "pyarrow", "scipy", "h5py"} & set(modules.stdout.split())
 

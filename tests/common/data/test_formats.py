@@ -14,10 +14,9 @@ import scipy.io
 import scipy.io.wavfile
 from nptdms import ChannelObject, TdmsWriter
 
-from fedwear_common.data.formats import reader, text_chunks
+from fedwear_common.data.formats import reader, text_body
 from fedwear_common.data.formats.catalogue import SUFFIXES
-from fedwear_common.data.layout import describe
-from fedwear_common.data.recordings import ConflictError, read_blocks, read_recording
+from fedwear_common.data.recordings import ConflictError, describe, read_blocks, read_recording
 from fedwear_common.data.site import Channel, Source
 from fedwear_common.errors import UserError
 
@@ -172,8 +171,8 @@ def test_gives_the_samples_that_were_written(source):
 
 
 def test_blocks_and_parts_are_slices_of_the_whole(source, monkeypatch):
-    monkeypatch.setattr(text_chunks, "FIRST_CHUNK_BYTES", 500)
-    monkeypatch.setattr(text_chunks, "CHUNK_BYTES", 1500)
+    monkeypatch.setattr(text_body, "FIRST_CHUNK_BYTES", 500)
+    monkeypatch.setattr(text_body, "CHUNK_BYTES", 1500)
     monkeypatch.setattr(reader, "BLOCK_VALUES", 130)
     blocks = [block.samples for block in read_blocks(source, 128)]
     assert [block.shape[1] for block in blocks] == [128, 128, 44]

@@ -9,8 +9,7 @@ import pytest
 from nptdms import TdmsFile
 
 from fedwear_common.data.folder.loading import load_site
-from fedwear_common.data.layout import describe
-from fedwear_common.data.recordings import read_recording
+from fedwear_common.data.recordings import describe, read_recording
 from fedwear_common.data.site import Channel, Source
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import estimate

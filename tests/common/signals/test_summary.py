@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fedwear_common.data.site import Channel, Source
-from fedwear_common.signals import conform, summary
+from fedwear_common.signals import summary
 from fedwear_common.signals.faults import Fault
 from fedwear_common.signals.summary import Reader
 from fedwear_common.task.inputs import ChannelInput, Inputs
@@ -41,8 +41,8 @@ def test_a_bad_file_is_named_and_does_not_stop_the_rest(tmp_path):
 
 
 def test_a_file_is_read_again_only_when_it_or_a_setting_changes(tmp_path, monkeypatch):
-    reads, read = [], conform.read_recording
-    monkeypatch.setattr(conform, "read_recording", lambda source: reads.append(source) or read(source))
+    reads, read = [], summary.read_recording
+    monkeypatch.setattr(summary, "read_recording", lambda source: reads.append(source) or read(source))
     source = write(tmp_path / "a.parquet")
     first = READER.summarise([source]).levels
     summary._summary.cache_clear()

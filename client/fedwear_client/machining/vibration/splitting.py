@@ -8,7 +8,7 @@ from fedwear_client.machining.vibration.analysis import analyse
 from fedwear_client.machining.vibration.edges import Detection
 from fedwear_common.data.export import write_csv
 from fedwear_common.data.folder.site_file import SITE_FILE, Machine, read_site_file
-from fedwear_common.data.layout import describe
+from fedwear_common.data.recordings import describe
 from fedwear_common.data.site import Source
 from fedwear_common.errors import Problem, UserError
 

@@ -8,12 +8,13 @@ from pathlib import Path
 from fedwear_common.data.folder.entries import TableEntry, read_entries
 from fedwear_common.data.folder.fields import PLANNED_NAMES, STANDARD_NAMES, fields_of
 from fedwear_common.data.folder.mapping import names_in_header
-from fedwear_common.data.folder.paths import FileFinder
 from fedwear_common.data.folder.site_file import SITE_FILE, SiteFile, TableSettings, WearLog
+from fedwear_common.data.folder.sources import FileFinder
 from fedwear_common.data.names import did_you_mean, listing, natural_key
 from fedwear_common.data.tables.sheets import Sheet, read_sheets
 from fedwear_common.data.tables.table import HEADER_SEARCH_ROWS, find_table
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.storage import within
 
 CUTS_FILE, TOOLS_FILE = "cuts.csv", "tools.csv"
 
@@ -43,7 +44,7 @@ def _books(
         path = finder.find(name)
         if not path.exists():
             return [each for each in drafts if each == folder / name]
-        return [folder / path.relative_to(folder.absolute()) if path.is_relative_to(folder.absolute()) else path]
+        return [folder / within(folder.absolute(), path)]
 
     logs = []
     for log in settings.wear_logs:
@@ -75,8 +76,8 @@ def _read_sheets(
     if not sheets:
         return []
     path = sheets[0].path
-    if isinstance(table_settings, WearLog) and (wanted := table_settings.sheet) and sheets[0].name is not None:
-        titles = [sheet.name or "" for sheet in sheets]
+    if isinstance(table_settings, WearLog) and table_settings.sheet and sheets[0].name is not None:
+        wanted, titles = table_settings.sheet, [sheet.name or "" for sheet in sheets]
         sheets = [sheet for sheet in sheets if (sheet.name or "").strip().casefold() == wanted.casefold()]
         if not sheets:
             raise UserError(Problem(str(path), f"has no sheet {wanted!r}", f"Its sheets are {listing(titles)}."))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from fedwear_common.data.folder.fields import BadCellError
 from fedwear_common.data.names import shown
-from fedwear_common.data.tables.numbers import MARKS, Mark, parse_number, proven_marks, scaled
-from fedwear_common.data.tables.workbooks import Cell
+from fedwear_common.data.tables.numbers import Mark, number_meanings, parse_number, proven_marks, scaled, seconds_of
+from fedwear_common.data.tables.sheets import Cell
 from fedwear_common.data.units import factor, quantity_of
 
 _WITH_UNIT = re.compile(r"""([^a-zA-Zµμ"]*[0-9]) ?([a-zA-Zµμ"]\S*)""")
@@ -23,34 +23,38 @@ class Notation:
     groups: bool
 
     def number(self, text: str) -> float | None:
-        point, comma = (parse_number(text, mark) for mark in MARKS)
-        if point is None or comma is None or point == comma:
-            return comma if point is None else point
+        """The number that a text is, if any. Raises BadCellError where it could be either of two."""
+        meanings = sorted(number_meanings(text), key=abs)
+        if len(meanings) < 2:
+            return next(iter(meanings), None)
         if self.mark and (self.mark in text or self.groups):
-            return point if self.mark == "." else comma
-        cause = f"{shown(text)} could be {min(point, comma, key=abs):g} or {max(point, comma, key=abs):g}"
+            return parse_number(text, self.mark)
+        cause = f"{shown(text)} could be {meanings[0]:g} or {meanings[1]:g}"
         raise BadCellError(cause, 'Say which mark this table uses in site.toml: decimal = "," or decimal = ".".')
 
     def quantity(self, cell: Cell, unit: str | None, to_unit: float | None) -> float:
         """The cell in `unit`. A bare number is multiplied by `to_unit`; a cell may also bring its own unit."""
-        text, own_unit = split_quantity(cell) if isinstance(cell, str) else ("", None)
-        value = self.number(text) if isinstance(cell, str) else cell
+        value, own_unit = self._split(cell)
         multiplier = factor(own_unit, unit) if own_unit else to_unit
         if value is not None and multiplier is not None:
             return scaled(value, multiplier)
         if value is not None and own_unit is None:
-            raise BadCellError(
-                "nothing gives this column's unit", 'Add it to the heading, like [mm], or set unit = "mm".'
-            )
+            remedy = 'Add it to the heading, like [mm], or set unit = "mm".'
+            raise BadCellError("nothing gives this column's unit", remedy)
         if _DATE.fullmatch(str(cell)):
             raise BadCellError(f"{shown(cell)} is a date", "The spreadsheet may have changed a number: type it again.")
-        raise BadCellError(
-            f"{shown(cell)} is not a number" + (f" in {unit}" if unit else ""), "Correct it, or empty it."
-        )
+        wanted = f"a number in {unit}" if unit else "a number"
+        raise BadCellError(f"{shown(cell)} is not {wanted}", "Correct it, or empty it.")
+
+    def _split(self, cell: Cell) -> tuple[float | None, str | None]:
+        if not isinstance(cell, str):
+            return cell, None
+        text, unit = split_quantity(cell)
+        return self.number(text), unit
 
 
 def notation_of(cells: Iterable[Cell], separator: str | None, stated: Mark | None) -> Notation:
-    """From all the cells of a table that should be numbers."""
+    """How a table writes numbers, from all of its cells that should be numbers, unless site.toml states it."""
     if stated:
         return Notation(stated, groups=True)
     usual = {",": ".", ";": ","}.get(separator or "")
@@ -62,14 +66,19 @@ def notation_of(cells: Iterable[Cell], separator: str | None, stated: Mark | Non
 
 
 def is_quantity(cell: Cell) -> bool:
-    return not isinstance(cell, str) or any(parse_number(split_quantity(cell)[0], mark) is not None for mark in MARKS)
+    """Whether a cell is a number, with or without a unit."""
+    return not isinstance(cell, str) or bool(number_meanings(split_quantity(cell)[0]))
 
 
 def split_quantity(text: str) -> tuple[str, str | None]:
-    """The number in a cell, and the unit that it brings: `0,2 mm`, or `0:02:30`, which is seconds."""
+    """The number in a cell, and the unit that it brings. A time such as `0:02:30` is seconds.
+
+    >>> split_quantity("0,2 mm"), split_quantity("T12")
+    (('0,2', 'mm'), ('T12', None))
+    """
     text = text.removeprefix("'")  # a spreadsheet's sign for a number kept as text
-    if clock := _CLOCK.fullmatch(text):
-        seconds = 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3].replace(",", "."))
-        return f"{seconds:.9e}", "s"
+    clock = _CLOCK.fullmatch(text)
+    if clock:
+        return f"{seconds_of(*clock.groups()):.9e}", "s"
     found = _WITH_UNIT.fullmatch(text)
     return (found[1], found[2]) if found and quantity_of(found[2]) else (text, None)

@@ -1,6 +1,6 @@
 """Reading one table into entries: the checked values of each row, which remember where they came from."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
@@ -12,12 +12,13 @@ from fedwear_common.data.folder.mapping import Cells, find_cells
 from fedwear_common.data.folder.site_file import Column, SiteFile, TableSettings
 from fedwear_common.data.names import did_you_mean, listing, shown
 from fedwear_common.data.tables.numbers import is_missing
+from fedwear_common.data.tables.sheets import Cell
 from fedwear_common.data.tables.table import Heading, Table, as_text
-from fedwear_common.data.tables.workbooks import Cell
 from fedwear_common.errors import Problem, UserError
 
 _MOST_PER_COLUMN = 20
 TOTALS = frozenset({"total", "totals", "sum", "average", "mean", "summe", "gesamt", "mittelwert"})
+_FILL_IN = {"tool": "Fill it in. If it repeats the one above, set fill_down = true."}
 _UNREADABLE = object()
 
 
@@ -30,19 +31,21 @@ class Origin:
     per_cut: frozenset[str]
 
     def unused(self) -> list[Heading]:
+        """The columns that no field is read from."""
         used = {heading.index for headings in self.headings.values() for heading in headings}
         return [heading for heading in self.table.headings if heading.index not in used]
 
 
 @dataclass(frozen=True, slots=True)
 class TableEntry:
-    """`values` has a field's name only where its cell is filled and sound."""
+    """One row of a table. `values` has a field's name only where its cell is filled and sound."""
 
     origin: Origin
     row: int
     values: dict[str, Any]
 
     def place(self, field: str | None = None) -> str:
+        """Where a person finds the row, or its cell for this field."""
         return _place(self.origin.table, self.row, next(iter(self.origin.headings.get(field or "", ())), None))
 
 
@@ -67,12 +70,14 @@ def read_entries(
         names = {old.casefold(): new for old, new in site.categories.get(field.name, {}).items()}
         edges = []
         for each in found[field.name]:
-            number = partial(_number, field, notation, each.to_unit)
-            convert = number if field.name in numeric else partial(_text, field, names)
+            convert = partial(_text, field, names)
+            if field.name in numeric:
+                convert = partial(_number, field, notation, each.to_unit)
             edges.append(_convert(table, each, rows, convert, problems))
         combine = fmean if settings.columns.get(field.name, Column()).edges == "mean" else max
         for entry, *values in zip(entries, *edges, strict=True):
-            if sound := [value for value in values if value is not None and value is not _UNREADABLE]:
+            sound = [value for value in values if value is not None and value is not _UNREADABLE]
+            if sound:
                 entry.values[field.name] = combine(sound) if len(sound) > 1 else sound[0]
     return [entry for entry in entries if all(key in entry.values for key in keys)]
 
@@ -113,7 +118,7 @@ def _data_rows(
             remedy = "A decimal comma may have split a number: use a point, or put the cell in quotes."
             faults.append(Problem(table.sheet.place(row), f"has {len(cells)} cells, but the header {width}", remedy))
         elif empty:
-            remedy = "Fill it in." + (" If it repeats the one above, set fill_down = true." if "tool" in empty else "")
+            remedy = _FILL_IN.get(empty[0], "Fill it in.")
             faults.append(Problem(_place(table, row, found[empty[0]][0].heading), f"no {empty[0]} is given", remedy))
         else:
             rows.append(position)
@@ -173,12 +178,12 @@ def _convert(
     return [known[column.cells[row]] for row in rows]
 
 
-def capped(problems: Sequence[Problem], most: int = _MOST_PER_COLUMN) -> list[Problem]:
-    """So that one mistake made in every row does not bury the others."""
+def capped(problems: Iterable[Problem], most: int = _MOST_PER_COLUMN) -> list[Problem]:
+    """The first problems and a count of the rest, so that one mistake made in every row does not bury the others."""
+    problems = list(problems)
     if len(problems) <= most + 1:
-        return list(problems)
-    rest = Problem(problems[most].place, f"{len(problems) - most:,} more like this from here on")
-    return [*problems[:most], rest]
+        return problems
+    return [*problems[:most], Problem(problems[most].place, f"{len(problems) - most:,} more like this from here on")]
 
 
 def _place(table: Table, row: int, heading: Heading | None) -> str:

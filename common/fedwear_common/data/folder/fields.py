@@ -26,7 +26,10 @@ def _as_it_is(value: Any) -> object:
 
 @dataclass(frozen=True)
 class Field:
-    """`convert` checks a cell's text, or its number in `unit`, and gives the value. A parameter may be `either`."""
+    """A value that a table may hold.
+
+    `convert` checks a cell's text, or its number in `unit`, and gives the value. A parameter may be `either`.
+    """
 
     name: str
     kind: Literal["text", "number", "either"]
@@ -61,9 +64,8 @@ def _positive(value: float) -> float:
 
 def _wear(wear_um: float) -> float:
     if wear_um >= _MOST_WEAR_UM:
-        raise BadCellError(
-            f"{wear_um:g} µm is too much for flank wear", "Check the column's unit and the decimal mark."
-        )
+        remedy = "Check the column's unit and the decimal mark."
+        raise BadCellError(f"{wear_um:g} µm is too much for flank wear", remedy)
     return _not_negative(wear_um)
 
 
@@ -114,9 +116,8 @@ STANDARD_FIELDS = (
     Field("end_reason", "text", of_tool=True),
 )
 STANDARD_NAMES = frozenset(field.name for field in STANDARD_FIELDS)
-ONLY_OF_CUTS = (
-    STANDARD_NAMES - {field.name for field in STANDARD_FIELDS if field.of_tool} - {"tool", "machine", "program"}
-)
+OF_TOOL = frozenset(field.name for field in STANDARD_FIELDS if field.of_tool)
+ONLY_OF_CUTS = STANDARD_NAMES - OF_TOOL - {"tool", "machine", "program"}
 # These are known beforehand, so a site may also list them as parameters.
 PLANNED_NAMES = frozenset({"machine", "tool_type", "diameter_mm", "corner_radius_mm", "teeth"})
 

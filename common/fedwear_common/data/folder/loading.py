@@ -6,17 +6,17 @@ from pathlib import Path
 
 from fedwear_common.data.folder.books import read_books
 from fedwear_common.data.folder.entries import Origin, TableEntry, capped
-from fedwear_common.data.folder.fields import STANDARD_NAMES, UNKNOWN
-from fedwear_common.data.folder.merging import Merged, MergedTool, merge
-from fedwear_common.data.folder.paths import FileFinder
-from fedwear_common.data.folder.plausibility import add_up_times, implausible
+from fedwear_common.data.folder.fields import OF_TOOL, STANDARD_NAMES, UNKNOWN
+from fedwear_common.data.folder.merging import Merged, MergedTool, add_up_times, implausible, merge
 from fedwear_common.data.folder.site_file import SITE_FILE, SiteFile, read_site_file
-from fedwear_common.data.folder.sources import find_sources, site_channels, with_stated_units
+from fedwear_common.data.folder.sources import FileFinder, find_sources, site_channels, with_stated_units
 from fedwear_common.data.names import did_you_mean, natural_key
 from fedwear_common.data.site import Cut, Site, Source, Tool
 from fedwear_common.data.tables.sheets import Sheet
 from fedwear_common.data.tables.table import Heading, as_text, cell_at
 from fedwear_common.errors import Problem, UserError
+
+_AS_IN_TABLES = OF_TOOL - {"prior_time_min", "site"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ def load_site(path: Path | str) -> Site:
 
 
 def read_folder(folder: Path) -> Findings:
+    """All that can be read of a site folder, with its mistakes. Raises only where site.toml is of no use."""
     if folder.name == SITE_FILE and folder.is_file():
         folder = folder.parent
     if not folder.is_dir():
@@ -58,16 +59,12 @@ def read_with(
     mistakes += _unfit_inputs(settings, entries, origins, place, is_complete=not mistakes)
     merged = merge(entries, settings, mistakes)
     idle = [tool.facts for tool in merged.values() if not tool.cuts]
-    notes += capped(
-        [
-            Problem(each.place("tool"), f"tool {each.values['tool']!r} has no cuts", "Is its name right?")
-            for each in idle
-        ]
-    )
+    causes = {each.place("tool"): f"tool {each.values['tool']!r} has no cuts" for each in idle}
+    notes += capped(Problem(row, cause, "Is its name right?") for row, cause in causes.items())
 
     cuts = {name: [cut for _, cut in sorted(tool.cuts.items())] for name, tool in merged.items() if tool.cuts}
-    mistakes += capped([problem for own in cuts.values() for problem in add_up_times(own)])
-    mistakes += capped([problem for own in cuts.values() for problem in implausible(own)])
+    mistakes += capped(problem for own in cuts.values() for problem in add_up_times(own))
+    mistakes += capped(problem for own in cuts.values() for problem in implausible(own))
     for name, own in cuts.items():
         for cut in own:
             cut.values = merged[name].facts.values | cut.values
@@ -107,6 +104,7 @@ def _unfit_inputs(
 
 def _cut(merged: Merged, source: Source | None, settings: SiteFile, finder: FileFinder) -> Cut:
     values = merged.values
+    files = {name: finder.find(values[name]) for name in ("photo", "program") if name in values}
     parameters = {name: values[name] for name in settings.parameters if name in values}
     return Cut(
         number=values["cut"],
@@ -114,9 +112,9 @@ def _cut(merged: Merged, source: Source | None, settings: SiteFile, finder: File
         wear_um=values.get("wear_um"),
         wear_type=values.get("wear_type"),
         recording=source,
-        photo=finder.find(values["photo"]) if "photo" in values else None,
+        photo=files.get("photo"),
         machine=values.get("machine"),
-        program=finder.find(values["program"]) if "program" in values else None,
+        program=files.get("program"),
         parameters={name: each if isinstance(each, str) else float(each) for name, each in parameters.items()},
         features={name: values[name] for name in settings.features if name in values},
     )
@@ -128,25 +126,20 @@ def _tool(name: str, merged: MergedTool, cuts: Sequence[Cut], unused: Mapping[Or
     return Tool(
         name=name,
         cuts=tuple(cuts),
-        tool_type=facts.get("tool_type"),
-        diameter_mm=facts.get("diameter_mm"),
-        corner_radius_mm=facts.get("corner_radius_mm"),
-        teeth=facts.get("teeth"),
-        wear_limit_um=facts.get("wear_limit_um"),
-        crop=facts.get("crop"),
+        **{key: facts[key] for key in _AS_IN_TABLES & facts.keys()},
         prior_time_min=None if prior_time_min == UNKNOWN else prior_time_min,
-        end_reason=facts.get("end_reason"),
-        split=facts.get("split"),
-        labels=_labels(merged, unused) | ({"site": facts["site"]} if "site" in facts else {}),
+        labels=_labels(merged, unused),
     )
 
 
 def _labels(tool: MergedTool, unused: Mapping[Origin, Sequence[Heading]]) -> dict[str, str]:
-    """The columns that mean nothing to fedwear, where they say one thing about the tool."""
+    """The tool's site, and the columns that mean nothing to fedwear where they say one thing about it."""
     texts: dict[str, set[str]] = {}
     for merged in (tool.facts, *tool.cuts.values()):
         for entry in merged.entries:
             row = entry.origin.table.sheet.rows[entry.row]
             for heading in unused[entry.origin]:
                 texts.setdefault(heading.name, set()).add(as_text(cell_at(row, heading.index)))
-    return {name: min(own) for name, own in texts.items() if len(own) == 1 and min(own) and name not in STANDARD_NAMES}
+    texts = {name: own for name, own in texts.items() if name not in STANDARD_NAMES}
+    texts["site"] = {tool.facts.values.get("site", "")}
+    return {name: min(own) for name, own in texts.items() if len(own) == 1 and min(own)}

@@ -1,19 +1,18 @@
 """Finding a field's cells in a table, under its own name or as site.toml maps it."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import PureWindowsPath
 
+from fedwear_common.data.file_names import running_counts
 from fedwear_common.data.folder.fields import STANDARD_NAMES, Field
 from fedwear_common.data.folder.site_file import Column
 from fedwear_common.data.names import did_you_mean, listing
 from fedwear_common.data.tables.numbers import is_missing
-from fedwear_common.data.tables.sheets import column_letters
+from fedwear_common.data.tables.sheets import Cell, column_letters
 from fedwear_common.data.tables.table import Heading, Table, as_text
-from fedwear_common.data.tables.workbooks import Cell
 from fedwear_common.data.units import factor, quantity_of
 from fedwear_common.errors import Problem, UserError
 
@@ -41,9 +40,9 @@ def names_in_header(fields: Sequence[Field], columns: Mapping[str, Column]) -> s
 
 
 def find_cells(table: Table, field: Field, column: Column, tools: Sequence[Cell] = ()) -> list[Cells]:
-    """No column where the table lacks the field, and one for each edge where wear has several."""
+    """The columns that hold a field: none where the table lacks it, and one for each edge where wear has several."""
     if column.value is not None:
-        to_unit = column.factor or (factor(column.unit, field.unit) if column.unit else 1.0)
+        to_unit = column.factor or factor(column.unit or field.unit, field.unit)
         return [Cells(None, _from_template(table, column.value, tools), to_unit)]
     if column.column:
         headings = [heading for name in column.column for heading in _named(table, name)]
@@ -57,11 +56,13 @@ def find_cells(table: Table, field: Field, column: Column, tools: Sequence[Cell]
         if column.fill_down:
             cells = list(accumulate(cells, _or_above))
         if column.folder:
-            cells = [
-                f"{column.folder}/{PureWindowsPath(str(cell)).name}" if not is_missing(cell) else "" for cell in cells
-            ]
+            cells = [_in_folder(column.folder, cell) for cell in cells]
         found.append(Cells(heading, cells, _to_unit(table, heading, field, column)))
     return found
+
+
+def _in_folder(folder: str, cell: Cell) -> str:
+    return "" if is_missing(cell) else f"{folder}/{PureWindowsPath(str(cell)).name}"
 
 
 def _or_above(above: Cell, cell: Cell) -> Cell:
@@ -73,7 +74,8 @@ def _holds(heading: Heading, field: Field) -> bool:
 
 
 def _named(table: Table, name: str | int) -> list[Heading]:
-    if headings := table.find(name):
+    headings = table.find(name)
+    if headings:
         return headings
     names = [heading.name for heading in table.headings]
     remedy = f"{did_you_mean(str(name), names)}Its columns are {listing(names)}."
@@ -98,7 +100,8 @@ def _to_unit(table: Table, heading: Heading, field: Field, column: Column) -> fl
         stated = [unit for unit in stated if quantity_of(unit) == quantity_of(field.unit)] or [field.unit or ""]
     if not stated:
         return None
-    if others := [unit for unit in stated if factor(unit, stated[0]) != 1]:
+    others = [unit for unit in stated if factor(unit, stated[0]) != 1]
+    if others:
         cause = f"{heading.name!r} is said to be in {stated[0]} and in {others[0]}"
         raise UserError(Problem(place, cause, "Make the header and site.toml agree on one unit."))
     to_unit = factor(stated[0], field.unit)
@@ -126,12 +129,8 @@ def _placeholder(table: Table, name: str, tools: Sequence[Cell]) -> Sequence[Cel
     if name in ("file", "sheet"):
         return [(name == "sheet" and table.sheet.name) or table.sheet.path.stem] * len(table.rows)
     if name == "count":
-        seen: Counter[str] = Counter()
-        counts: list[Cell] = []
-        for tool in tools or [""] * len(table.rows):
-            seen[as_text(tool).casefold()] += 1
-            counts.append(float(seen[as_text(tool).casefold()]))
-        return counts
+        names = (as_text(tool).casefold() for tool in tools or [""] * len(table.rows))
+        return [float(count) for count in running_counts(names)]
     headings = _named(table, name)
     if len(headings) > 1:
         raise _ambiguous(table, name, headings)

@@ -6,24 +6,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    StrictInt,
-    StringConstraints,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, ValidationError, model_validator
 
 from fedwear_common.data import limits
 from fedwear_common.data.names import did_you_mean, name_key
 from fedwear_common.data.site import Channel, ChannelKind
-from fedwear_common.data.tables.numbers import MARKS, Mark, parse_number
-from fedwear_common.data.tables.text import read_text
+from fedwear_common.data.tables.numbers import Mark, number_meanings
+from fedwear_common.data.tables.sheets import read_text
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.settings import Settings, key_and_cause
 
 SITE_FILE = "site.toml"
 DEFAULT_WEAR_LIMIT_UM = 300.0  # ISO 3685 and ISO 8688, for even flank wear
@@ -31,15 +22,15 @@ _MOST_PROBLEMS = 30
 
 
 def _number(value: object) -> object:
-    if isinstance(value, str):
-        meanings = {parse_number(value, mark) for mark in MARKS} - {None}
-        value = meanings.pop() if len(meanings) == 1 else value
+    if isinstance(value, str) and len(number_meanings(value)) == 1:
+        return number_meanings(value).pop()
     if isinstance(value, str | bool):
         raise ValueError("it must be a plain number, without quotes, unit or thousands separator")
     return value
 
 
 def checked_limit_um(limit_um: float) -> float:
+    """The limit itself, if it can be one in µm. Raises ValueError otherwise."""
     if not 10 <= limit_um <= 10_000:
         raise ValueError(f"{limit_um:g} µm is no wear limit: it must be between 10 and 10,000 µm (0.3 mm is 300)")
     return limit_um
@@ -66,17 +57,13 @@ def _as_list(value: object) -> object:
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_printable)]
 Name = Annotated[Text, Field(max_length=120)]
 Names = Annotated[tuple[Name, ...], Field(max_length=limits.TABLE_COLUMNS), BeforeValidator(_as_list)]
-Position = Annotated[StrictInt, Field(ge=1, le=limits.TABLE_COLUMNS)]
+Position = Annotated[int, Field(strict=True, ge=1, le=limits.TABLE_COLUMNS)]
 Number = Annotated[float, BeforeValidator(_number)]
 Rate = Annotated[Number, Field(ge=1, le=1e7)]
 _ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Column(_Section):
+class Column(Settings):
     """Where a table has one of the site's values. A bare name or list of names stands for `column`."""
 
     column: Annotated[tuple[Text | Position, ...], BeforeValidator(_as_list)] = ()
@@ -102,33 +89,42 @@ class Column(_Section):
         return self
 
 
-class TableSettings(_Section):
+class TableSettings(Settings):
     """How to read a table. What is left out is found from the table itself."""
 
     separator: Annotated[str, Field(pattern=r'^[^"\r\n\w]$')] | None = None
     decimal: Mark | None = None
     encoding: Annotated[Text, AfterValidator(_encoding)] | None = None
-    columns: dict[Name, Column] = {}
+    columns: dict[Name, Column] = Field(default_factory=dict)
 
 
 class WearLog(TableSettings):
+    """One of the shop's own tables. `file` may be a pattern that fits several."""
+
     file: Text
     sheet: Text | None = None
 
 
-class ChannelSettings(_Section):
+class ChannelSettings(Settings):
+    """A sensor signal, and its name or number in the files where that differs."""
+
     kind: Annotated[ChannelKind, _ANY_CASE]
     unit: Name | None = None
     column: Text | Position | None = None
 
 
-class Machine(_Section):
+class Machine(Settings):
+    """How a machine records, where that differs from the top level."""
+
     sample_rate_hz: Rate | None = None
-    channels: dict[Name, ChannelSettings] = {}
+    channels: dict[Name, ChannelSettings] = Field(default_factory=dict)
 
 
 class SiteFile(Machine, TableSettings):
-    """The top level describes cuts.csv, and every table and machine that says nothing else."""
+    """The content of site.toml.
+
+    The top level describes cuts.csv, and every table and machine that says nothing else.
+    """
 
     format: Literal[1] = 1
     name: Name | None = None
@@ -136,18 +132,18 @@ class SiteFile(Machine, TableSettings):
     simulated: bool = False
     parameters: Names = ()
     features: Names = ()
-    machines: dict[Name, Machine] = {}
-    categories: dict[Name, dict[Text, Name]] = {}
+    machines: dict[Name, Machine] = Field(default_factory=dict)
+    categories: dict[Name, dict[Text, Name]] = Field(default_factory=dict)
     tools: TableSettings = TableSettings()
     wear_logs: Annotated[tuple[WearLog, ...], BeforeValidator(_as_list)] = ()
 
     def inherited(self, table: TableSettings) -> TableSettings:
         """`table`, with the top level's decimal mark and encoding where it has none."""
-        return table.model_copy(
-            update={key: getattr(table, key) or getattr(self, key) for key in ("decimal", "encoding")}
-        )
+        inherited = {"decimal": table.decimal or self.decimal, "encoding": table.encoding or self.encoding}
+        return table.model_copy(update=inherited)
 
     def channels_of(self, machine: Machine) -> tuple[Channel, ...]:
+        """A machine's own channels, or else those of the top level."""
         return tuple(
             Channel(name, each.kind, each.unit, None if each.column is None else str(each.column))
             for name, each in (machine.channels or self.channels).items()
@@ -163,6 +159,7 @@ def read_site_file(path: Path) -> tuple[SiteFile, list[Problem]]:
 
 
 def parse_site_file(text: str, path: Path) -> tuple[SiteFile, list[Problem]]:
+    """As `read_site_file`, for a text that is or will be at `path`."""
     try:
         content = tomllib.loads("\n".join(text.replace("\N{NO-BREAK SPACE}", " ").splitlines()))
     except (ValueError, RecursionError) as error:
@@ -191,7 +188,7 @@ def _problem(path: Path, text: str, error: Mapping[str, Any]) -> Problem:
         return Problem(place, f"this fedwear reads format 1, not {error['input']!r}", "Upgrade fedwear.")
     if error["type"] == "model_type" and "channels" in keys:
         return Problem(place, "a channel needs a kind", 'Write it like Fx = { kind = "force", unit = "N" }.')
-    return Problem(place, error["msg"].removeprefix("Value error, ").replace("Input", "it"), "Correct it.")
+    return Problem(place, key_and_cause(error)[1].replace("Input", "it"), "Correct it.")
 
 
 def _line_of(keys: list[str], text: str) -> str:

@@ -1,5 +1,8 @@
-"""Giving each recording the channels and sample rate of the machine that made it."""
+"""Finding the files that tables name, and giving each recording the channels and sample rate of its machine."""
 
+import os
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,12 +10,52 @@ from pathlib import Path
 
 from fedwear_common.data.folder.entries import capped
 from fedwear_common.data.folder.merging import Merged
-from fedwear_common.data.folder.paths import FileFinder
 from fedwear_common.data.folder.site_file import Machine, SiteFile
 from fedwear_common.data.names import did_you_mean
 from fedwear_common.data.site import Channel, Source
 from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
+
+_WINDOWS_ROOT = re.compile(r"[A-Za-z]:/|//")
+
+
+class FileFinder:
+    """Finds the files that a table names, also where it was written on Windows. Each folder is listed only once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.absolute()
+        self._listings: dict[str, tuple[set[str], dict[str, str]]] = {}
+
+    def find(self, written: str) -> Path:
+        """The file that is meant, or the path as written where there is none.
+
+        Backslashes, letter case and spaces are forgiven. Of a path on another PC, the longest end that exists counts.
+        """
+        text = written.strip('"').replace("\\", "/")
+        parts = [part for part in text.split("/") if part not in ("", ".")]
+        is_absolute = bool(_WINDOWS_ROOT.match(text)) or text.startswith("/")
+        if is_absolute and not text.startswith("//") and os.path.isfile(text):  # noqa: PTH113 (never raises)
+            return Path(text).absolute()
+        ends = [parts[first:] for first in range(len(parts))] if is_absolute else [parts]
+        return Path(next(filter(None, map(self._walk, ends)), self._folder / text))
+
+    def _walk(self, parts: list[str]) -> str | None:
+        path = str(self._folder)
+        for part in parts:
+            if path not in self._listings:
+                names = sorted(os.listdir(path)) if os.path.isdir(path) and os.access(path, os.R_OK) else []  # noqa: PTH112, PTH208
+                self._listings[path] = ({*names, ".."}, {_loosely(name): name for name in names})
+            exact, loose = self._listings[path]
+            name = part if part in exact else loose.get(_loosely(part))
+            if name is None:
+                return None
+            path = f"{path}/{name}"
+        return path
+
+
+def _loosely(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
 
 _RATE_OF_NOTHING_HZ = 1.0  # where no file can be read, no sample ever meets a rate
 
@@ -37,7 +80,7 @@ def _described(channel: Channel) -> str:
 def find_sources(
     cuts: Iterable[Merged], settings: SiteFile, finder: FileFinder, place: Path, problems: list[Problem]
 ) -> dict[Merged, Source]:
-    """Opens recordings only where site.toml gives no sample rate."""
+    """The source of each cut that has a recording. Files are opened only where site.toml gives no sample rate."""
     by_machine: dict[str | None, list[Merged]] = defaultdict(list)
     for cut in cuts:
         if "recording" in cut.values:
@@ -51,15 +94,15 @@ def find_sources(
             problems += _without_channels(group, settings, place)
             continue
         paths = {text: finder.find(text) for text in {cut.values["recording"] for cut in group}}
-        if rate_hz := machine.sample_rate_hz or settings.sample_rate_hz:
+        rate_hz = machine.sample_rate_hz or settings.sample_rate_hz
+        if rate_hz:
             found = {text: Source(path, channels, rate_hz) for text, path in paths.items()}
         else:
             found = _as_files_say(paths, channels, place, problems)
         for cut in group:
-            source, start_s, end_s = found[cut.values["recording"]], cut.values.get("start_s"), cut.values.get("end_s")
-            sources[cut] = (
-                source if start_s is None and end_s is None else replace(source, start_s=start_s, end_s=end_s)
-            )
+            sources[cut] = found[cut.values["recording"]]
+            if "start_s" in cut.values or "end_s" in cut.values:
+                sources[cut] = replace(sources[cut], start_s=cut.values.get("start_s"), end_s=cut.values.get("end_s"))
     return sources
 
 
@@ -79,7 +122,7 @@ def _as_files_say(
     paths: dict[str, Path], channels: tuple[Channel, ...], place: Path, problems: list[Problem]
 ) -> dict[str, Source]:
     """Each file's own rate, and its units where site.toml has none. One that states no rate gets the most usual."""
-    from fedwear_common.data.layout import describe  # NumPy and the readers, which most sites do not need here
+    from fedwear_common.data.recordings import describe  # NumPy and the readers, which most sites do not need here
 
     rates_hz: dict[str, float | None] = {}
     own_channels = dict.fromkeys(paths, channels)
@@ -93,13 +136,13 @@ def _as_files_say(
     if rates_hz and not stated:
         cause = "gives no sample_rate_hz, and the recordings do not state theirs"
         problems.append(Problem(str(place), cause, "Add it above the first [section], like sample_rate_hz = 1000."))
-    usual_hz = stated.most_common(1)[0][0] if stated else _RATE_OF_NOTHING_HZ
+    usual_hz = max(stated, key=stated.__getitem__, default=_RATE_OF_NOTHING_HZ)
     own_hz = {text: rate_hz for text, rate_hz in rates_hz.items() if rate_hz in stated}
     return {text: Source(path, own_channels[text], own_hz.get(text) or usual_hz) for text, path in paths.items()}
 
 
 def with_stated_units(channels: tuple[Channel, ...], sources: Iterable[Source]) -> tuple[Channel, ...]:
-    """Where site.toml gives a channel no unit, the site's is that of most recordings."""
+    """The site's channels, with the unit of most recordings where site.toml gives none."""
     setups = Counter(source.channels for source in sources).most_common()
     units = {each.name: each.unit for setup, _ in reversed(setups) for each in setup if each.unit}
     return tuple(replace(each, unit=each.unit or units.get(each.name)) for each in channels)

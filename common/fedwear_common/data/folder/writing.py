@@ -12,14 +12,17 @@ from fedwear_common.data.export import write_csv
 from fedwear_common.data.site import Cut, Site, Source, Tool
 from fedwear_common.storage import write_atomically
 
+_AS_THEY_ARE = ("tool_type", "diameter_mm", "corner_radius_mm", "teeth", "wear_limit_um")
+
 
 def files_of(site: Site) -> list[Path]:
+    """Every recording, photo and program that the site refers to, once each."""
     paths = (path for _, cut in site.cuts() for path in (cut.recording and cut.recording.path, cut.photo, cut.program))
     return list(dict.fromkeys(path for path in paths if path))
 
 
 def write_site(site: Site, folder: Path, *, link: bool = False) -> None:
-    """Loading `folder` then gives `site`. Files that lie elsewhere are copied into it, or else linked."""
+    """Write a folder that loads as `site`. Files that lie elsewhere are copied into it, or with `link` linked."""
     names = {path: _bring(path, folder, number, link=link) for number, path in enumerate(files_of(site), start=1)}
     cuts = [_cut_row(tool, cut, names) for tool, cut in site.cuts()]
     _write_table(folder / "cuts.csv", cuts, always=("tool", "cut", "wear_um", *site.parameters, *site.features))
@@ -75,11 +78,7 @@ def _cut_row(tool: Tool, cut: Cut, names: Mapping[Path, Path]) -> dict[str, obje
 def _tool_row(tool: Tool) -> dict[str, object]:
     return {
         "tool": tool.name,
-        "tool_type": tool.tool_type,
-        "diameter_mm": tool.diameter_mm,
-        "corner_radius_mm": tool.corner_radius_mm,
-        "teeth": tool.teeth,
-        "wear_limit_um": tool.wear_limit_um,
+        **{name: getattr(tool, name) for name in _AS_THEY_ARE},
         "crop": tool.crop and " ".join(map(str, tool.crop)),
         "prior_time_min": "unknown" if tool.prior_time_min is None else tool.prior_time_min,
         "end_reason": tool.end_reason,
@@ -87,9 +86,9 @@ def _tool_row(tool: Tool) -> dict[str, object]:
 
 
 def _settings(site: Site) -> dict[str, object]:
-    rigs = {cut.machine: _rig(cut.recording) for _, cut in site.cuts() if cut.recording}
-    usual = rigs.get(None) or next(iter(rigs.values()), {})
-    machines = {machine: rig for machine, rig in rigs.items() if rig != usual}
+    sensors = {cut.machine: _sensors(cut.recording) for _, cut in site.cuts() if cut.recording}
+    usual = sensors.get(None) or next(iter(sensors.values()), {})
+    machines = {machine: own for machine, own in sensors.items() if own != usual}
     return {
         "name": site.name,
         "simulated": site.simulated,
@@ -101,7 +100,7 @@ def _settings(site: Site) -> dict[str, object]:
     }
 
 
-def _rig(source: Source) -> dict[str, object]:
+def _sensors(source: Source) -> dict[str, object]:
     channels = {
         channel.name: {key: value for key, value in asdict(channel).items() if key != "name" and value is not None}
         for channel in source.channels

@@ -22,7 +22,10 @@ from fedwear_common.data.formats.reader import (
 
 @dataclass(frozen=True)
 class Variable:
-    """`name` may have groups before it, parted by slashes. `array` is NumPy's, or is sliced like it."""
+    """A named array in a file.
+
+    `name` may have groups before it, parted by slashes. `array` is NumPy's, or is sliced like it.
+    """
 
     name: str
     array: Any
@@ -30,7 +33,10 @@ class Variable:
 
 
 def contents_of_arrays(variables: list[Variable]) -> Contents:
-    """A vector is a signal, a matrix several along its longer side, and a single number may be the sample rate."""
+    """The signals among a file's arrays.
+
+    A vector is a signal, a matrix several along its longer side, and a single number may be the sample rate.
+    """
     numeric = [each for each in variables if each.array.dtype.kind in "iuf" or each.array.dtype.names]
     scalars = [each for each in numeric if each.array.size == 1 and not each.array.dtype.names]
     rate_hz = stated_rate_hz({each.name.rpartition("/")[2]: each.array[()] for each in scalars})
@@ -46,8 +52,8 @@ def _series(variable: Variable, file_rate_hz: float | None) -> Iterator[Series]:
     array, properties = variable.array, {key.lower(): value for key, value in variable.properties.items()}
     rate_hz = stated_rate_hz(properties) or file_rate_hz
     if array.dtype.names:
-        for name in array.dtype.names if array.ndim == 1 else ():
-            if array.dtype[name].kind in "iuf":
+        for name in array.dtype.names:
+            if array.ndim == 1 and array.dtype[name].kind in "iuf":
                 signal = signal_named(name, None, rate_hz, variable.name)
                 yield Series(signal, len(array), partial(_field, array, name))
         return
@@ -67,8 +73,10 @@ def _series(variable: Variable, file_rate_hz: float | None) -> Iterator[Series]:
     group, _, own_name = variable.name.rpartition("/")
     names = _texts(properties, ("channels", "channel_names", "columns", "names"), count)
     units = _texts(properties, ("unit", "units"), count) or [""] * count
-    if not names:
-        names, group = ([own_name], group) if count == 1 else ([str(n + 1) for n in range(count)], variable.name)
+    if not names and count == 1:
+        names = [own_name]
+    elif not names:
+        names, group = [str(n + 1) for n in range(count)], variable.name
     for index, (name, unit) in enumerate(zip(names, units, strict=True)):
         yield Series(signal_named(name, unit, rate_hz, group), max(array.shape), partial(_row, rows, index))
 

@@ -25,7 +25,7 @@ SUFFIXES = {suffix: module for module, suffixes in _FORMATS.items() for suffix i
 
 @contextmanager
 def failures_of(path: Path) -> Iterator[None]:
-    """Around a reader's work. The libraries raise nearly every kind of exception for a damaged file."""
+    """Turn a reader's failure into a UserError. The libraries raise nearly any exception for a damaged file."""
     try:
         yield
     except UserError:
@@ -45,7 +45,7 @@ def failures_of(path: Path) -> Iterator[None]:
 
 @contextmanager
 def open_recording(path: Path) -> Iterator[Contents]:
-    """Whatever goes wrong while the file is open is a UserError."""
+    """Open a file with the reader for its ending. Whatever goes wrong while the file is open is a UserError."""
     with failures_of(path):
         limits.refuse_large_file(path, limits.RECORDING_BYTES)
         if path.suffix.lower() not in SUFFIXES:

@@ -7,14 +7,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 
 from fedwear_common.data import limits
 from fedwear_common.data.formats.reader import Contents, Signal, UnreadableError, signal_named, stated_rate_hz
-from fedwear_common.data.formats.text_body import Body, clock_s, is_sample
-from fedwear_common.data.formats.text_chunks import HEAD_BYTES, read_head
+from fedwear_common.data.formats.text_body import HEAD_BYTES, Body, clock_s, is_sample, read_head
 from fedwear_common.data.names import stated_unit
 from fedwear_common.data.tables.numbers import Mark, is_missing, is_number, proven_marks
-from fedwear_common.data.tables.text import separator_of, split_rows
+from fedwear_common.data.tables.sheets import separator_of, split_rows
+from fedwear_common.data.tables.table import cell_at
 from fedwear_common.data.units import quantity_of
 
 _SEPARATORS = ("\t", ";", "|", " ", ",")
@@ -25,6 +26,7 @@ Row = list[str]
 
 @contextmanager
 def open_file(path: Path) -> Iterator[Contents]:
+    """The columns of numbers. Separator, decimal mark, names and units are found from the top of the file."""
     file, lines = read_head(path)
     # The end of the head is the part that is surely data.
     tail = list(islice(filter(re.compile("[0-9]").search, reversed(lines)), _TYPICAL_ROWS))[::-1]
@@ -42,26 +44,24 @@ def open_file(path: Path) -> Iterator[Contents]:
     worded = [row for row in map(split, above) if not any(map(is_number, row)) and not row[0].endswith(":")]
     names, units = _names_and_units(worded[-2:], typical, separator)
 
-    width = Counter(map(len, typical)).most_common(1)[0][0]
     double_comma = _is_double_comma(separator, names, typical)
-    width = len(_trimmed(names)) if double_comma else max(width, len(_trimmed(names)))
-    columns = list(range(width)) if double_comma else _sample_columns(width, names, typical)
-    clocks = frozenset(i for i in columns if any(clock_s(_at(row, i)) is not None for row in typical))
-    mark = "." if double_comma else _decimal_mark(separator, typical)
+    mark: Mark
+    if double_comma:
+        mark, width = ".", len(_trimmed(names))
+        columns = list(range(width))
+    else:
+        mark, width = _decimal_mark(separator, typical), max(mode(map(len, typical)), len(_trimmed(names)))
+        columns = _sample_columns(width, names, typical)
+    clocks = frozenset(i for i in columns if any(clock_s(cell_at(row, i)) is not None for row in typical))
     header = frozenset(tuple(split(line)) for line in lines[:start])
     body = Body(file, start, separator, mark, width, tuple(columns), clocks, double_comma, header)
 
     rate_hz = stated_rate_hz(dict(map(_property, above)))
-    signals = [
-        signal_named(_at(names, index), _at(units, index), rate_hz) if names else Signal(None, None, rate_hz)
-        for index in columns
-    ]
+    signals = [Signal(None, None, rate_hz)] * len(columns)
+    if names:
+        signals = [signal_named(cell_at(names, index), cell_at(units, index), rate_hz) for index in columns]
     signals = [replace(each, is_clock=index in clocks) for index, each in zip(columns, signals, strict=True)]
     yield Contents(tuple(signals), body.blocks)
-
-
-def _at(row: Row, index: int) -> str:
-    return row[index] if index < len(row) else ""
 
 
 def _trimmed(row: Row) -> Row:
@@ -94,11 +94,10 @@ def _names_and_units(rows: Sequence[Row], typical: Sequence[Row], separator: str
     needed = max(len(_trimmed(row)) for row in typical)
     if separator == "," and not any("." in cell for row in typical for cell in row):
         needed = (needed + 1) // 2
-    if separator == " ":
-        rows = [re.findall(r"\S+(?: [\[(]\S*[\])])?" if index == 0 else r"\S+", " ".join(row))
-                for index, row in enumerate(rows)]  # fmt: skip
     if not rows:
         return [], []
+    if separator == " ":  # `Fx [N]` is one name
+        rows = [re.findall(r"\S+(?: [\[(]\S*[\])])?", " ".join(rows[0])), *rows[1:]]
     units = [cell for cell in rows[-1] if stated_unit(cell)]
     known = sum(cell.startswith(("[", "(")) or quantity_of(stated_unit(cell)) is not None for cell in units)
     if len(rows) == 2 and len(_trimmed(rows[0])) >= needed and 2 * known >= len(units):
@@ -115,7 +114,9 @@ def _is_double_comma(separator: str, names: Row, typical: Sequence[Row]) -> bool
 def _sample_columns(width: int, names: Row, typical: Sequence[Row]) -> list[int]:
     """A named column that starts empty is a signal; one of text, or a row index without a name, is not."""
     text, filled = _text_positions(typical[0]), max(len(_trimmed(row)) for row in typical)
-    return [index for index in range(width) if index not in text and (_at(names, index) if names else index < filled)]
+    if names:
+        return [index for index in range(width) if index not in text and cell_at(names, index)]
+    return [index for index in range(min(width, filled)) if index not in text]
 
 
 def _decimal_mark(separator: str, typical: Sequence[Row]) -> Mark:

@@ -43,6 +43,7 @@ class _CheckedFile(io.FileIO):
 
 @contextmanager
 def open_file(path: Path) -> Iterator[Contents]:
+    """The numeric datasets of a file, which are read only as their blocks are asked for."""
     with _CheckedFile(path) as stream, h5py.File(stream, "r") as file:
         variables: list[Variable] = []
 
@@ -61,4 +62,6 @@ def open_file(path: Path) -> Iterator[Contents]:
 
 def _attributes(node: h5py.HLObject) -> dict[str, Any]:
     own = {as_string(key): node.attrs[key] for key in node.attrs if not as_string(key).startswith("MATLAB_")}
-    return own if node.name == "/" else own | {k: v for k, v in _attributes(node.parent).items() if k not in own}
+    if node.name == "/":
+        return own
+    return own | {key: value for key, value in _attributes(node.parent).items() if key not in own}

@@ -5,15 +5,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fedwear_common.data.formats.reader import Contents, UnreadableError, signal_named
-from fedwear_common.data.formats.text_body import Body
-from fedwear_common.data.formats.text_chunks import read_head
+from fedwear_common.data.formats.text_body import Body, read_head
 from fedwear_common.data.tables.numbers import Mark
+from fedwear_common.data.tables.table import cell_at
 
 _X, _COMMENT = "X_Value", "Comment"
 
 
 @contextmanager
 def open_file(path: Path) -> Iterator[Contents]:
+    """The channels that have samples, and the X column as the time where the header gives no exact rate."""
     file, lines = read_head(path)
     names_line = next((number for number, line in enumerate(lines) if line.startswith(_X)), None)
     if names_line is None:
@@ -25,8 +26,7 @@ def open_file(path: Path) -> Iterator[Contents]:
 
     def stated(key: str, column: int) -> str:
         # With an X column for each channel, a channel's properties still stand above its own column.
-        row = header.get(key, [])
-        return row[column] if column < len(row) else ""
+        return cell_at(header.get(key, []), column)
 
     mark: Mark = "," if "," in (stated("Decimal_Separator", 1) or stated("Delta_X", 1)) else "."
     columns = [i for i, name in enumerate(names) if name not in (_X, _COMMENT, "") and stated("Samples", i) != "0"]
@@ -41,6 +41,6 @@ def open_file(path: Path) -> Iterator[Contents]:
     if data and data[0][0] and not all(each.sample_rate_hz for each in signals):
         columns.append(0)
         signals.append(signal_named("Time"))
-    width = max([len(data[-1]) if data else 0, *(column + 1 for column in columns)])
+    width = max([*map(len, data[-1:]), *(column + 1 for column in columns)], default=0)
     body = Body(file, names_line + 1, separator, mark, width, tuple(columns), remarks=True)
     yield Contents(tuple(signals), body.blocks)

@@ -26,6 +26,7 @@ _COMPLEX = 0x800
 
 @contextmanager
 def open_file(path: Path) -> Iterator[Contents]:
+    """The numeric variables of a file. Before version 7.3, it is read whole."""
     if scipy.io.matlab.matfile_version(path)[0] == 2:
         with hdf5.open_file(path) as contents:
             yield contents
@@ -34,7 +35,7 @@ def open_file(path: Path) -> Iterator[Contents]:
 
 
 def read_variables(path: Path) -> dict[str, Any]:
-    """Of a file from before version 7.3, with each struct as a dictionary."""
+    """The variables of a file from before version 7.3, with each struct as a dictionary."""
     limits.refuse_large_file(path, limits.IN_MEMORY_BYTES)
     if scipy.io.matlab.matfile_version(path)[0] == 1:
         _verify(path)
@@ -48,9 +49,8 @@ def _variables(fields: Mapping[str, Any], group: str) -> Iterator[Variable]:
         elif isinstance(value, np.ndarray | int | float) and not name.startswith("__"):
             yield Variable(group + name, np.asarray(value))
         elif isinstance(value, list) and value and isinstance(value[0], dict):
-            raise UnreadableError(
-                f"{group}{name} is an array of {len(value)} structs", "Save each cut to a file of its own."
-            )
+            cause = f"{group}{name} is an array of {len(value)} structs"
+            raise UnreadableError(cause, "Save each cut to a file of its own.")
 
 
 def _verify(path: Path) -> None:
@@ -71,7 +71,8 @@ def _verify(path: Path) -> None:
 def _elements(content: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:
     while content:
         kind, size = struct.unpack_from(f"{order}II", content)
-        start, end = 8, 8 + size + (0 if kind == _COMPRESSED else -size % 8)
+        padding = 0 if kind == _COMPRESSED else -size % 8
+        start, end = 8, 8 + size + padding
         if kind >> 16:  # up to four bytes share the tag
             kind, size, start, end = kind & 0xFFFF, kind >> 16, 4, 8
         if start + size > min(end, len(content)) or kind not in (*_PLAIN_TYPES, _MATRIX, _COMPRESSED):
@@ -91,7 +92,9 @@ def _verify_matrix(content: memoryview, order: str) -> None:
         shape = np.frombuffer(parts[1][1], f"{order}i4")
         is_sound = len(shape) >= 2 and 0 <= shape.prod(dtype=float) <= len(content) and (kind != _CHAR or plain == 4)
     else:
-        expected = (6 if kind == _SPARSE else 4) + bool(flags & _COMPLEX)
+        expected = 6 if kind == _SPARSE else 4
+        if flags & _COMPLEX:
+            expected += 1  # the imaginary part
         is_sound = plain == len(parts) == expected or kind not in (_SPARSE, *_NUMERIC_CLASSES)
     if not is_sound:
         raise ValueError("a variable is damaged")

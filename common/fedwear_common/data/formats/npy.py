@@ -14,6 +14,7 @@ from fedwear_common.data.formats.reader import Contents
 
 @contextmanager
 def open_file(path: Path) -> Iterator[Contents]:
+    """The array of a .npy file, mapped from the disk, or those of a .npz file, read whole."""
     if path.suffix.lower() == ".npy":
         yield contents_of_arrays([Variable("1", np.lib.format.open_memmap(path, mode="r"))])
         return

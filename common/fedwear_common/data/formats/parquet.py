@@ -27,6 +27,7 @@ _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 @contextmanager
 def open_file(path: Path) -> Iterator[Contents]:
+    """The columns of numbers and times. Row groups before the first wanted sample are never read."""
     with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=limits.MIB) as file:
         fields = [each for each in file.schema_arrow if _is_signal(each)]
         groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedwear_common.data.names import name_key, split_unit, stated_unit, tidy
-from fedwear_common.data.tables.numbers import MARKS, parse_number
+from fedwear_common.data.tables.numbers import number_meanings, parse_number
 from fedwear_common.data.units import factor
 
 Samples = NDArray[np.float64]
@@ -48,7 +48,10 @@ class Signal:
 
 @dataclass(frozen=True)
 class Contents:
-    """`blocks(indices, start)` yields those signals from sample `start` on, in blocks of any moderate size."""
+    """An open recording.
+
+    `blocks(indices, start)` yields those signals from sample `start` on, in blocks of any moderate size.
+    """
 
     signals: tuple[Signal, ...]
     blocks: Callable[[Sequence[int], int], Iterator[Samples]]
@@ -67,6 +70,8 @@ class Series:
 
 
 def contents_of(series: Sequence[Series]) -> Contents:
+    """The contents of a file whose signals are stored apart, and may differ in length."""
+
     def blocks(indices: Sequence[int], start: int) -> Iterator[Samples]:
         chosen = [series[index] for index in indices]
         # An interrupted recording leaves some signals a little shorter; one that is much shorter is padded instead.
@@ -85,7 +90,7 @@ def contents_of(series: Sequence[Series]) -> Contents:
 
 
 def signal_named(heading: str, unit: str | None = None, sample_rate_hz: float | None = None, group: str = "") -> Signal:
-    """The unit may also be in the heading, as in `Fx [N]`."""
+    """The signal under a heading. The unit may also be in the heading, as in `Fx [N]`."""
     name, in_heading = split_unit(tidy(heading))
     return Signal(name or tidy(heading), stated_unit(unit) or in_heading, sample_rate_hz, group)
 
@@ -98,7 +103,7 @@ def stated_rate_hz(properties: Mapping[str, Any]) -> float | None:
             continue
         text = as_string(np.ravel(value)[0])
         number, own_unit = text.rstrip("kKhHzZ "), text[len(text.rstrip("kKhHzZ ")) :].strip()
-        meanings = {parse_number(number, mark) for mark in (MARKS if isinstance(value, str) else MARKS[:1])}
+        meanings = number_meanings(number) if isinstance(value, str) else {parse_number(number, ".")}
         rates = [each * (factor(own_unit or unit or "Hz", "Hz") or 0) for each in meanings if each]
         # Of the two meanings of 10.000 Hz, only the time stamps could tell the right one.
         if len(rates) == 1 and 0 < rates[0] < math.inf:
@@ -107,4 +112,5 @@ def stated_rate_hz(properties: Mapping[str, Any]) -> float | None:
 
 
 def as_string(value: object) -> str:
+    """A property of a file as text, also where the library gives bytes."""
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

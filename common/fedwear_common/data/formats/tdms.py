@@ -18,6 +18,7 @@ log_manager.set_level(logging.CRITICAL)  # it would print about every interrupte
 
 @contextmanager
 def open_file(path: Path) -> Iterator[Contents]:
+    """The channels of numbers and times, of all groups."""
     # Given an open file, the library ignores a .tdms_index beside it, which is stale after an interruption.
     with path.open("rb") as stream, TdmsFile.open(stream) as file:
         channels = [each for group in file.groups() for each in group.channels() if len(each)]
@@ -29,7 +30,9 @@ def open_file(path: Path) -> Iterator[Contents]:
 def _series(channel: TdmsChannel, file_rate_hz: float | None) -> Series:
     properties = channel.properties
     step_s = float(properties.get("wf_increment", 1))  # 1 is LabVIEW's default for data without timing
-    rate_hz = 1 / step_s if step_s > 0 and step_s != 1 else stated_rate_hz(properties) or file_rate_hz
+    rate_hz = stated_rate_hz(properties) or file_rate_hz
+    if step_s > 0 and step_s != 1:
+        rate_hz = 1 / step_s
     unit = properties.get("unit_string") or properties.get("NI_UnitDescription") or ""
     signal = signal_named(channel.name, str(unit), rate_hz, channel.group_name)
     if channel.dtype.kind == "M":

@@ -1,23 +1,151 @@
-"""The rows of numbers in a text file: through Arrow where they are clean, and cell by cell where they are not."""
+"""The rows of numbers in a text file, read in chunks: through Arrow where they are clean, and else cell by cell."""
 
+import codecs
 import csv
 import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from fedwear_common.data.formats.arrow import floats
-from fedwear_common.data.formats.double_comma import join_decimals
 from fedwear_common.data.formats.reader import Samples, UnreadableError
-from fedwear_common.data.formats.text_chunks import Bookmark, Chunk, TextFile
 from fedwear_common.data.names import shown
-from fedwear_common.data.tables.numbers import MARKS, Mark, is_missing, is_number, parse_number
-from fedwear_common.data.tables.text import split_rows
+from fedwear_common.data.tables.numbers import MARKS, Mark, is_missing, is_number, parse_number, seconds_of
+from fedwear_common.data.tables.sheets import encoding_of, split_rows
+
+HEAD_BYTES = 2**16
+FIRST_CHUNK_BYTES = 2**14  # small, since often only a look at the start is wanted
+CHUNK_BYTES = 2**22
+_LONGEST_LINE = 2**16
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    """Where a chunk begins: a position to seek, and the number of lines above it."""
+
+    position: int
+    lines_before: int
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some whole lines of a file.
+
+    The digits, separators and line ends in `content` are ASCII, whatever the file's encoding.
+    """
+
+    content: bytes
+    encoding: str
+    lines_before: int
+    next: Bookmark
+    is_last: bool
+
+    def lines(self) -> list[str]:
+        """The decoded lines, without their ends."""
+        return self.content.decode(self.encoding, "replace").removesuffix("\n").split("\n")
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A text file and its encoding.
+
+    A file that `is_plain` needs neither decoding nor other line ends, which would cost a third more time.
+    """
+
+    path: Path
+    encoding: str
+    is_plain: bool
+
+    def chunks(self, header_lines: int, start: Bookmark | None) -> Iterator[Chunk]:
+        """The lines below the header, or those from a bookmark on."""
+        with self._open() as file:
+            if start:
+                file.seek(start.position)
+                lines_before, size = start.lines_before, CHUNK_BYTES
+            else:
+                for _ in range(header_lines):
+                    file.readline()
+                lines_before, size = header_lines, FIRST_CHUNK_BYTES
+            while read := file.read(size):
+                rest = file.readline(_LONGEST_LINE)
+                if len(rest) == _LONGEST_LINE:
+                    raise UnreadableError(f"has a line of over {_LONGEST_LINE:,} characters")
+                content = _as_bytes(read) + _as_bytes(rest)
+                count = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
+                following = Bookmark(file.tell(), lines_before + count)
+                is_last = not file.read(1)
+                yield Chunk(content, self.encoding if self.is_plain else "utf-8", lines_before, following, is_last)
+                file.seek(following.position)
+                lines_before, size = following.lines_before, CHUNK_BYTES
+
+    def _open(self) -> IO[Any]:
+        return self.path.open("rb") if self.is_plain else self.path.open(encoding=self.encoding, errors="replace")
+
+
+def read_head(path: Path) -> tuple[TextFile, list[str]]:
+    """A file, and the whole lines at its top."""
+    with path.open("rb") as file:
+        content = file.read(HEAD_BYTES + 4)
+    encoding = encoding_of(content, path, HEAD_BYTES)
+    text = content.decode(encoding, "replace").replace("\r\n", "\n")
+    is_plain = codecs.lookup(encoding).name in ("ascii", "utf-8", "cp1252") and "\r" not in text[:-1]
+    lines = text.replace("\r", "\n").split("\n")
+    if len(content) > HEAD_BYTES:
+        lines.pop()  # it may be cut short
+    return TextFile(path, encoding, is_plain), lines
+
+
+def _as_bytes(read: bytes | str) -> bytes:
+    return read if isinstance(read, bytes) else read.encode()
+
+
+_WHOLE = re.compile(r"[+-]?(0|[1-9][0-9]*)")
+_FRACTION = re.compile(r"[0-9]+([eE][+-]?[0-9]+)?")
+
+
+def join_decimals(pieces: Sequence[str], count: int) -> list[str]:
+    """The `count` numbers that the pieces between the commas make. Each is two pieces, but an exact zero is one.
+
+    >>> join_decimals(["0", "-1", "5", "0", "25"], 3)
+    ['0', '-1.5', '0.25']
+    """
+    pieces = ",".join(pieces).rstrip(",").split(",")
+    if len(pieces) == count:
+        return pieces
+    # Up to two readings for each count of pieces used: a second is enough to show that the row is ambiguous.
+    readings: dict[int, list[list[str]]] = {0: [[]]}
+    for done in range(1, count + 1):
+        longer: dict[int, list[list[str]]] = {}
+        for used, starts in readings.items():
+            for size, number in _next_numbers(pieces[used : used + 2], in_pairs=len(pieces) == 2 * count):
+                if count - done <= len(pieces) - used - size <= 2 * (count - done):
+                    kept = longer.setdefault(used + size, [])
+                    kept += [[*start, number] for start in starts][: 2 - len(kept)]
+        readings = longer
+    found = readings.get(len(pieces), [])
+    if len(found) == 1:
+        return found[0]
+    reason = "can be read in more than one way" if found else f"does not make {count} numbers"
+    raise ValueError(f"the comma is both separator and decimal mark, and this row {reason}")
+
+
+def _next_numbers(pieces: Sequence[str], *, in_pairs: bool) -> list[tuple[int, str]]:
+    numbers = []
+    if pieces and pieces[0] in ("0", "-0"):
+        numbers.append((1, pieces[0]))
+    if len(pieces) == 2 and _WHOLE.fullmatch(pieces[0]) and _FRACTION.fullmatch(pieces[1]):
+        number = ".".join(pieces)
+        if in_pairs or float(number):
+            numbers.append((2, number))
+    return numbers
+
 
 _ARROW_BLOCK_BYTES = 2**18  # fits the processor's cache, and gives each thread some
 _CLOCK = re.compile(
@@ -46,13 +174,15 @@ class Body:
     remarks: bool = False
 
     def blocks(self, indices: Sequence[int], start: int) -> Iterator[Samples]:
+        """The signals with these indices from sample `start` on, a block for each chunk."""
         columns = [self.columns[index] for index in indices]
         status = self.file.path.stat()
         bookmarks = _bookmarks(self, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         sample = max((first for first in list(bookmarks) if first <= start), default=0)
         for chunk in self.file.chunks(self.header_lines, bookmarks.get(sample)):
             block = self._parse_clean(chunk.content, columns)
-            block = self._parse_cells(chunk, columns) if block is None else block
+            if block is None:
+                block = self._parse_cells(chunk, columns)
             first, sample = sample, sample + block.shape[1]
             bookmarks[sample] = chunk.next
             if sample > max(start, first):
@@ -134,11 +264,12 @@ class Body:
                 return float(cell.replace(self.mark, "."))
         except ValueError:
             pass
-        meanings = {mark: value for mark in MARKS if (value := parse_number(cell, mark)) is not None}
-        value = meanings.get(self.mark, next(iter(meanings.values()), clock_s(cell)))
-        if value is None and not is_missing(cell):
+        for value in (*(parse_number(cell, mark) for mark in (self.mark, *MARKS)), clock_s(cell)):
+            if value is not None:
+                return value
+        if not is_missing(cell):
             raise ValueError(f"{shown(cell)} is not a number")
-        return math.nan if value is None else value
+        return math.nan
 
     def _remedy(self) -> str:
         if self.separator == ",":
@@ -154,10 +285,15 @@ def _bookmarks(body: Body, *stamp: int) -> dict[int, Bookmark]:
 
 @lru_cache(maxsize=1024)  # finding a file's layout asks about the same cells many times
 def is_sample(cell: str) -> bool:
+    """Whether a cell can be a value of a signal: a number, NaN, infinity or a time of day."""
     return is_number(cell) or cell.lower().lstrip("+-") in ("nan", "inf") or clock_s(cell) is not None
 
 
 def clock_s(cell: str) -> float | None:
-    """The time of day in seconds. Only the steps between samples matter, so the date does not."""
+    """The time of day in seconds. Only the steps between samples matter, so the date does not.
+
+    >>> clock_s("2030-01-31 01:00:02,5")
+    3602.5
+    """
     found = _CLOCK.fullmatch(cell.strip())
-    return 3600 * int(found[1]) + 60 * int(found[2]) + float(found[3].replace(",", ".")) if found else None
+    return seconds_of(*found.groups()) if found else None

@@ -11,6 +11,7 @@ from fedwear_common.data.formats.reader import BLOCK_VALUES, Contents, Samples, 
 
 @contextmanager
 def open_file(path: Path) -> Iterator[Contents]:
+    """The channels of a file, at the sample rate that it states."""
     with soundfile.SoundFile(path) as file:
 
         def blocks(indices: Sequence[int], start: int) -> Iterator[Samples]:

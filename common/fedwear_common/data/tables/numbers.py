@@ -34,10 +34,18 @@ def parse_number(text: str, mark: Mark) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def number_meanings(text: str) -> set[float]:
+    """Every number that `text` could be, with either decimal mark.
+
+    >>> sorted(number_meanings("1,250")), number_meanings("0,25"), number_meanings("worn")
+    ([1.25, 1250.0], {0.25}, set())
+    """
+    return {value for value in (parse_number(text, mark) for mark in MARKS) if value is not None}
+
+
 def is_number(cell: str | float) -> bool:
-    if not isinstance(cell, str):
-        return True
-    return bool(_GRAMMARS["."].fullmatch(cell.strip()) or _GRAMMARS[","].fullmatch(cell.strip()))
+    """Whether a cell is a number, with either decimal mark."""
+    return not isinstance(cell, str) or any(grammar.fullmatch(cell.strip()) for grammar in _GRAMMARS.values())
 
 
 def is_missing(cell: str | float) -> bool:
@@ -49,13 +57,22 @@ def proven_marks(cells: Iterable[str | float]) -> set[Mark]:
     """The decimal marks without which some cell would be no number: `0,5` proves a comma, `1,234` nothing."""
     proven: set[Mark] = set()
     for cell in cells:
-        if isinstance(cell, str):
-            for mark, other in (MARKS, MARKS[::-1]):
-                if mark not in proven and mark in cell and parse_number(cell, mark) is not None:
-                    proven |= {mark} if parse_number(cell, other) is None else set()
+        for mark, other in (MARKS, MARKS[::-1]):
+            is_candidate = mark not in proven and isinstance(cell, str) and mark in cell
+            if is_candidate and parse_number(str(cell), mark) is not None and parse_number(str(cell), other) is None:
+                proven.add(mark)
     return proven
 
 
+def seconds_of(hours: str, minutes: str, seconds: str) -> float:
+    """A time that is written in three parts, of which the last may have either decimal mark."""
+    return 3600 * int(hours) + 60 * int(minutes) + float(seconds.replace(",", "."))
+
+
 def scaled(value: float, factor: float) -> float:
-    """The product without the binary residue, so that 0.11 mm is exactly 110 µm."""
+    """The product without the binary residue, so that 0.11 mm is exactly 110 µm.
+
+    >>> scaled(0.07, 100), 0.07 * 100
+    (7.0, 7.000000000000001)
+    """
     return value if factor == 1 else float(f"{value * factor:.13g}")

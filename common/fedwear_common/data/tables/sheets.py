@@ -1,16 +1,143 @@
 """A CSV file or a workbook as grids of cells, numbered as a spreadsheet program shows them."""
 
 import csv
+import datetime
+import io
 import re
+import zipfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+import chardet
+from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from fedwear_common.data import limits
 from fedwear_common.data.export import unguarded
 from fedwear_common.data.names import tidy
-from fedwear_common.data.tables.text import read_text, separator_of, split_rows
-from fedwear_common.data.tables.workbooks import WORKBOOK_SUFFIXES, Cell, read_workbook
+from fedwear_common.data.tables.numbers import is_number
 from fedwear_common.errors import Problem, UserError
+
+_SEPARATORS = ("\t", ";", "|", ",")
+# Left to choose among all code pages, a detector reads a short German file as Icelandic or Thai.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+
+
+def encoding_of(content: bytes, path: Path, examined_bytes: int = limits.TABLE_BYTES) -> str:
+    """The text encoding of a file's content, among those that Western European programs write."""
+    encoding = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=examined_bytes)["encoding"]
+    if encoding is None:
+        raise UserError(Problem(str(path), "is not a text file", "Save it as text (UTF-8), or correct its ending."))
+    return encoding
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """A file's text, in the given encoding or the one that is detected."""
+    content = path.read_bytes()
+    try:
+        return content.decode(encoding or encoding_of(content, path))
+    except UnicodeError as error:
+        raise UserError(Problem(str(path), f"cannot be read as text ({error})", "Save it as UTF-8.")) from error
+
+
+def split_rows(text: str, separator: str) -> Iterator[list[str]]:
+    """Cells of each row. A space as the separator stands for any run of blanks."""
+    lines = io.StringIO(text, newline=None)
+    if separator == " ":
+        return (line.split() for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def separator_of(sample: str, candidates: Iterable[str] = _SEPARATORS) -> str:
+    """The separator that uncovers the most numbers; on a tie the earlier one, so that `1,5;2,5` is two numbers.
+
+    >>> separator_of("1,5;2,5"), separator_of("1.5,2.5")
+    (';', ',')
+    """
+
+    def merit(separator: str) -> tuple[int, int]:
+        rows = [row for row in split_rows(sample, separator) if len(row) > 1]
+        # `500 200` and `1,` are numbers too, but here they are what a wrong separator leaves.
+        cells = (cell for row in rows for cell in row if len(cell.split()) == 1 and not cell.endswith(","))
+        return sum(map(is_number, cells)), len(rows)
+
+    return max((each for each in candidates if each in sample), key=merit, default=",")
+
+
+Cell = str | float
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
+
+_FILLED_CELL = re.compile(rb"""[<:]c\s[^<>]{0,200}?\br=["']([A-Za-z]{1,9})([0-9]{1,12})["'][^<>/]{0,200}>""")
+_UNSAVED_FORMULA = re.compile(rb"""<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>""")
+
+
+def read_workbook(path: Path) -> dict[str, list[list[Cell]]]:
+    """The rows of each visible sheet, from A1.
+
+    A merged cell's value is in every row that it spans. Formulas are never run: a cell is the value saved with it.
+    """
+    try:
+        if zipfile.is_zipfile(path):
+            _inspect_archive(path)
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            return {
+                each.name: _rows(workbook.get_sheet_by_name(each.name, load_merged_cells=True))
+                for each in workbook.sheets_metadata
+                if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible
+            }
+    except (UserError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # a panic in the library's Rust code is no Exception
+        remedy = "Open it in Excel, and save it as .xlsx without a password."
+        raise UserError(Problem(str(path), f"cannot be read as a workbook ({error})", remedy)) from error
+
+
+def _inspect_archive(path: Path) -> None:
+    """The library allocates every cell up to the last filled one, and ends the process if it cannot."""
+    with zipfile.ZipFile(path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+        limits.refuse_above(limits.WORKBOOK_UNPACKED_BYTES, unpacked, "bytes once unpacked", path)
+        archive.getinfo("xl/workbook.xml")
+        cells = 0
+        for member in archive.infolist():
+            content = archive.read(member)
+            rows = columns = 0
+            for found in _FILLED_CELL.finditer(content):
+                rows, columns = max(rows, int(found[2])), max(columns, _column_number(found[1]))
+            cells += rows * columns
+            limits.refuse_above(limits.TABLE_COLUMNS, columns, "columns", path)
+            limits.refuse_above(limits.TABLE_CELLS, cells, "cells up to the last filled one", path)
+            formula = _UNSAVED_FORMULA.search(content)
+            if formula:
+                cause = f"the formula in cell {formula[1].decode()} was saved without its result"
+                raise UserError(Problem(str(path), cause, "Open the workbook in Excel, and save it."))
+
+
+def _column_number(letters: bytes) -> int:
+    number = 0
+    for letter in letters.upper():
+        number = 26 * number + letter - ord("A") + 1
+    return number
+
+
+def _rows(sheet: CalamineSheet) -> list[list[Cell]]:
+    rows = [
+        [_workbook_cell(value) for value in row] for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    ]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        for row in rows[top + 1 : bottom + 1]:
+            if left < len(row):
+                row[left] = rows[top][left]
+    return rows
+
+
+def _workbook_cell(value: object) -> Cell:
+    if type(value) in (int, float):
+        return float(str(value))
+    if isinstance(value, datetime.timedelta):
+        return f"{value.total_seconds()} s"
+    return value.value if isinstance(value, CellError) else tidy(str(value))
+
 
 _SAMPLE_CHARACTERS = 20_000
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[^\w\r\n]*(?:\r\n?|\n)', re.IGNORECASE)  # Excel obeys and hides this line
@@ -19,7 +146,7 @@ _TEXT_FORMULA = re.compile(r'="([^"]*)"')  # how exporters keep Excel from dropp
 
 @dataclass(frozen=True)
 class Sheet:
-    """`name` is that of a workbook's sheet; `separator` that of a text file."""
+    """A grid of cells. `name` is that of a workbook's sheet; `separator` that of a text file."""
 
     path: Path
     rows: list[list[Cell]]
@@ -39,10 +166,18 @@ class Sheet:
 
 
 def column_letters(index: int) -> str:
-    return (column_letters(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)
+    """A spreadsheet's name for the column with this index.
+
+    >>> column_letters(0), column_letters(27)
+    ('A', 'AB')
+    """
+    if index < 0:
+        return ""
+    return column_letters(index // 26 - 1) + chr(ord("A") + index % 26)
 
 
 def read_sheets(path: Path, *, separator: str | None = None, encoding: str | None = None) -> list[Sheet]:
+    """The visible sheets of a workbook, or the one sheet that a text file is."""
     try:
         limits.refuse_large_file(path, limits.TABLE_BYTES)
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
@@ -53,7 +188,9 @@ def read_sheets(path: Path, *, separator: str | None = None, encoding: str | Non
 
 
 def text_sheet(path: Path, text: str, separator: str | None = None) -> Sheet:
-    if hint := _SEPARATOR_HINT.match(text):
+    """The cells of delimited text. The separator is detected unless it is given."""
+    hint = _SEPARATOR_HINT.match(text)
+    if hint:
         separator, text = separator or hint[1], text[hint.end() :]
     separator = separator or separator_of(text[:_SAMPLE_CHARACTERS])
     limits.refuse_above(limits.TABLE_ROWS, max(text.count("\n"), text.count("\r")), "rows", path)

@@ -2,17 +2,18 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from fedwear_common.data.names import name_key, split_suffix, split_unit, stated_unit
 from fedwear_common.data.tables.numbers import is_number
-from fedwear_common.data.tables.sheets import Sheet
-from fedwear_common.data.tables.workbooks import Cell
+from fedwear_common.data.tables.sheets import Cell, Sheet
 from fedwear_common.data.units import quantity_of
 
 HEADER_SEARCH_ROWS = 100
 _MOST_HEADER_ROWS = 6
 _LONGEST_HEADING = 300
 _LEVELS = " / "
+_Cell = TypeVar("_Cell", str, Cell)
 
 
 @dataclass(frozen=True)
@@ -25,16 +26,18 @@ class Heading:
 
     @property
     def name(self) -> str:
+        """The parts joined, as in `VB / edge 1`."""
         return _LEVELS.join(self.parts)
 
     @property
     def suffix_unit(self) -> str | None:
+        """The unit that the name ends in, as `wear_mm` does."""
         return split_suffix(self.name)[1]
 
 
 @dataclass(frozen=True)
 class Table:
-    """`rows` are the indices of the sheet's rows that hold data."""
+    """The header and the data of a sheet. `rows` are the indices of the sheet's rows that hold data."""
 
     sheet: Sheet
     header_row: int
@@ -42,6 +45,7 @@ class Table:
     rows: tuple[int, ...]
 
     def cells(self, heading: Heading) -> list[Cell]:
+        """A column's cell in each row of data."""
         return [cell_at(self.sheet.rows[row], heading.index) for row in self.rows]
 
     def find(self, name: str | int) -> list[Heading]:
@@ -56,7 +60,8 @@ class Table:
             lambda each: name_key(each.name) == name_key("".join(parts)),
             lambda each: keys and keys <= {name_key(part) for part in each.parts},
         ):
-            if found := [each for each in self.headings if fits(each)]:
+            found = list(filter(fits, self.headings))
+            if found:
                 return found
         return []
 
@@ -69,12 +74,13 @@ class Table:
         ]
 
 
-def cell_at(row: Sequence[Cell], index: int) -> Cell:
+def cell_at(row: Sequence[_Cell], index: int) -> _Cell:
+    """A row's cell, which is empty beyond the row's end."""
     return row[index] if index < len(row) else ""
 
 
 def as_text(cell: Cell) -> str:
-    """A workbook keeps the name 12 as the number 12.0."""
+    """A cell as text, so that a name which a workbook keeps as the number 12.0 is `12`."""
     return cell if isinstance(cell, str) else f"{cell:.15g}"
 
 
@@ -88,7 +94,8 @@ def find_table(sheet: Sheet, *names: Collection[str]) -> Table | None:
         return [*(len(keys & _keys(texts)) for keys in wanted), len(texts)]
 
     merits = [merit(row) for row in sheet.rows[:HEADER_SEARCH_ROWS]]
-    return table_at(sheet, merits.index(max(merits))) if merits and any(max(merits)[:-1]) else None
+    best = max(merits, default=[])
+    return table_at(sheet, merits.index(best)) if any(best[:-1]) else None
 
 
 def _keys(names: Collection[str]) -> set[str]:
@@ -132,7 +139,9 @@ def _is_lower_header(row: Sequence[Cell], top: Sequence[Cell]) -> bool:
     numbers = [as_text(cell) for cell in row if is_number(cell)]
     if edge is None or (numbers and (len(numbers) < 2 or numbers != [str(n + 1) for n in range(len(numbers))])):
         return False
-    if edge > top_edge + bool(numbers) or row[edge] == cell_at(top, edge):
+    # The numbers of edges must start further right than words, or they could be a row of data without its tool.
+    is_indented = edge > top_edge + 1 or (edge > top_edge and not numbers)
+    if is_indented or row[edge] == cell_at(top, edge):
         return True
     units = (_as_unit(cell) for cell in row[edge + 1 :] if isinstance(cell, str) and len(cell) > 1)
     return not numbers and any(quantity_of(unit) in ("length", "time") for unit in units)
@@ -148,8 +157,10 @@ def _parts(texts: Sequence[str]) -> tuple[tuple[str, ...], str | None]:
     unit = None
     for text in (each[:_LONGEST_HEADING] for each in texts):
         # A single capital below a name is an edge (A, B) or a quantity (S) more often than a unit.
-        is_unit = parts and _as_unit(text) and not (len(text) == 1 and text.isupper())
-        name, own_unit = ("", _as_unit(text)) if is_unit else split_unit(text)
+        if parts and _as_unit(text) and not (len(text) == 1 and text.isupper()):
+            unit = _as_unit(text)
+            continue
+        name, own_unit = split_unit(text)
         parts += (part for part in name.split(_LEVELS) if part not in ("", "-", *parts))
         unit = own_unit or unit
     return tuple(parts), unit
