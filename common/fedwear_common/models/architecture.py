@@ -22,6 +22,8 @@ class Bag(Protocol):
 
 
 class Architecture(Protocol):
+    """A kind of network: its layers, its starting weights, and how a cut becomes its inputs."""
+
     @property
     def spans_cuts(self) -> bool:
         """Whether a cut's inputs draw on the tool's other cuts. Differential privacy then protects whole tools."""
@@ -40,21 +42,25 @@ class Architecture(Protocol):
 
 
 def zeroed(layer: nn.Linear) -> nn.Linear:
-    """A last layer that starts by saying nothing, so that training starts from typical wear."""
+    """The layer, with all its weights set to zero. As a last layer, it makes training start from typical wear."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
 
 
 def head(width: int) -> nn.Sequential:
-    """From what a network has made of a part to the wear that this adds."""
+    """Two layers from a row of `width` features to the scaled wear that they add, which is zero at first."""
     return nn.Sequential(nn.Linear(width, 32), nn.GELU(), zeroed(nn.Linear(32, 1)))
 
 
 def to_target(wear_um: Array, survey: Survey) -> Array:
-    """Wear as networks learn it: its root, about zero for typical wear, and about one in spread."""
+    """Wear as networks learn it: about zero for typical wear, and about one in spread.
+
+    target = 3 (root / typical root - 1)
+    """
     return 3 * (root_of(wear_um) / survey.typical_root - 1)
 
 
 def to_root(target: Array, survey: Survey) -> Array:
+    """The root of wear that a network's output stands for: the inverse of `to_target`, and never negative."""
     return np.maximum(target / 3 + 1, 0) * survey.typical_root

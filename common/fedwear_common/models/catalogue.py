@@ -35,7 +35,7 @@ def features_trainer(task: Task) -> Trainer:
 
 
 def network_trainer(task: Task, architecture: "Architecture") -> Trainer:
-    """All that a new network needs: FedAvg with early stopping, or DP-SGD if the task has noise."""
+    """The trainer of any network: FedAvg with early stopping, or DP-SGD if the task has noise."""
     if task.privacy.noise is None:
         from fedwear_common.models.networks.network_trainer import NetworkTrainer
 

@@ -17,7 +17,7 @@ class Classifier(Protocol):
 
 
 class Metrics(Settings):
-    """Precision, recall and F1 are means over the classes that occur or are predicted."""
+    """A classifier's scores. Precision, recall and F1 are means over the classes that occur or are predicted."""
 
     accuracy: float
     precision: float
@@ -26,11 +26,21 @@ class Metrics(Settings):
 
 
 def classes_of(wear_um: Array, thresholds_um: Sequence[float]) -> Array:
-    """Numbered from 0. Wear at a threshold belongs to the higher class."""
+    """The class of each reading, numbered from 0. Wear at a threshold belongs to the higher class.
+
+    >>> classes_of(np.array([20.0, 50.0, 250.0]), thresholds_um=(50, 200))
+    array([0, 1, 2])
+    """
     return np.searchsorted(thresholds_um, wear_um, side="right")
 
 
 def metrics(true: Array, predicted: Array) -> Metrics:
+    """The scores of predicted classes against the true ones.
+
+    >>> scores = metrics(np.array([0, 0, 1, 1]), np.array([0, 1, 1, 1]))
+    >>> scores.accuracy, scores.recall
+    (0.75, 0.75)
+    """
     classes = np.union1d(true, predicted)[:, None]
     is_true, is_predicted = true == classes, predicted == classes
     hits, occurring, guessed = (each.sum(axis=1) for each in (is_true & is_predicted, is_true, is_predicted))

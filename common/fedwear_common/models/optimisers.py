@@ -20,10 +20,23 @@ MOMENTUM, SQUARES, ADAPTIVITY = 0.9, 0.99, 1e-3
 
 
 def fedavg(change: Arrays, memory: Arrays, strategy: Strategy) -> tuple[Arrays, Arrays]:
+    """FedAvg: the step is the sites' mean change.
+
+    >>> fedavg({"weight": np.array([0.5])}, {}, Strategy())
+    ({'weight': array([0.5])}, {})
+    """
     return change, {}
 
 
 def fedadam(change: Arrays, memory: Arrays, strategy: Strategy) -> tuple[Arrays, Arrays]:
+    """FedAdam: Adam at the coordinator, with the mean change in place of a gradient.
+
+        m = 0.9 m + 0.1 change,   v = 0.99 v + 0.01 change²,   step = learning_rate * m / (sqrt(v) + 0.001)
+
+    >>> step, _ = fedadam({"weight": np.array([2.0, -50.0])}, {}, Strategy(learning_rate=0.01))
+    >>> step["weight"].round(3)
+    array([ 0.01, -0.01])
+    """
     first, second = {}, {}
     for name, values in change.items():
         first[name] = MOMENTUM * memory.get(f"first/{name}", 0.0) + (1 - MOMENTUM) * values
@@ -36,6 +49,7 @@ _BUILT_IN: dict[str, Optimiser] = {"fedavg": fedavg, "fedadam": fedadam}
 
 
 def optimiser_for(task: Task) -> Optimiser:
+    """The optimiser that the task names, built in or installed."""
     name = task.strategy.optimiser
     if name in _BUILT_IN:
         return _BUILT_IN[name]

@@ -26,14 +26,20 @@ class Count:
 
 
 def counted_inputs(task: Task) -> Inputs:
-    """Under noise none: what a site holds follows from its data, and the noise protects a rare input anyway."""
+    """The inputs whose holders the census counts.
+
+    Under noise there are none: what a site holds follows from its data, and the noise protects a rare input anyway.
+    """
     if task.privacy.noise:
         return Inputs()
     return task.given_inputs.model_copy(update={"photos": task.reads_photos})
 
 
 def census_shapes(task: Task) -> Shapes:
-    """`held` follows `Inputs.keys`. `unlisted` is per category: the site has a cut with none of its listed values."""
+    """The arrays of a site's reply.
+
+    `held` follows `Inputs.keys`. `unlisted` says for each category whether a cut has none of its listed values.
+    """
     inputs = counted_inputs(task)
     return {"sites": (), "held": (len(inputs.keys()),), "unlisted": (len(inputs.categories),)}
 
@@ -60,9 +66,10 @@ def count(group: Group, roster: Roster, census: Sequence[bytes]) -> Count:
     # All sites must train on the same inputs, so the strictest policy decides.
     least = max(answer.reply.min_sites_per_input for answer in answers)
     rare = list(_rare(counted_inputs(task), total, least))
-    kept = frozenset(task.given_inputs.keys()).difference(*(keys for keys, _ in rare))
-    narrowed = task.model_copy(update={"inputs": task.given_inputs.keeping(kept)}) if rare else task
-    return Count(round(float(total["sites"])), narrowed, tuple(reason for _, reason in rare), least)
+    if rare:
+        kept = frozenset(task.given_inputs.keys()).difference(*(keys for keys, _ in rare))
+        task = task.model_copy(update={"inputs": task.given_inputs.keeping(kept)})
+    return Count(round(float(total["sites"])), task, tuple(reason for _, reason in rare), least)
 
 
 def _rare(inputs: Inputs, total: Arrays, least: int) -> Iterator[tuple[list[str], str]]:

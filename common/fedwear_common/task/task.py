@@ -13,7 +13,10 @@ Backbone = Literal["resnet50", "resnet18", "small"]
 
 
 class Photos(Settings):
-    """The ResNets start from ImageNet. `small` is a few layers that start from nothing, and need no download."""
+    """How photos are read: the backbone, and the side in pixels of the square that a crop is resized to.
+
+    The ResNets start from ImageNet. `small` is a few layers that start from nothing, and need no download.
+    """
 
     backbone: Backbone = "resnet50"
     size: Annotated[int, Field(ge=32, le=512)] = 224
@@ -88,12 +91,14 @@ class Noise(Settings):
 
 
 class Privacy(Settings):
+    """How a site's contributions are hidden: masks hide them within a sum, and noise hides its tools or cuts."""
+
     masked: bool = True
     noise: Noise | None = None
 
 
 class Task(Settings):
-    """A task without `inputs` takes them from the site folder that it is first used on."""
+    """What is trained, and how. Without `inputs`, it takes them from the site folder that it is first used on."""
 
     format: Literal[1] = 1
     name: Label = "default"
@@ -119,20 +124,27 @@ class Task(Settings):
 
     @property
     def given_noise(self) -> Noise:
+        """The noise of a task that is known to have some."""
         if self.privacy.noise is None:
             raise ValueError("the task has no noise")
         return self.privacy.noise
 
     def with_noise(self, epsilon: float) -> "Task":
+        """The task under differential privacy. Any delta and bounds that it had are kept.
+
+        >>> Task().with_noise(3.0).given_noise.epsilon
+        3.0
+        """
         noise = (self.privacy.noise or Noise(epsilon=epsilon)).model_copy(update={"epsilon": epsilon})
         return self.model_copy(update={"privacy": Privacy(masked=self.privacy.masked, noise=noise)})
 
     def for_one_site(self) -> "Task":
-        """Without what only matters where contributions leave a site."""
+        """The task without its privacy and strategy, which only matter where contributions leave a site."""
         return self.model_copy(update={"privacy": Privacy(), "strategy": Strategy()})
 
     @property
     def given_inputs(self) -> Inputs:
+        """The inputs of a task that is known to have them."""
         if self.inputs is None:
             raise ValueError("the task has no inputs yet")
         return self.inputs
@@ -148,4 +160,5 @@ class Task(Settings):
         return bool(self.given_inputs.channels or self.given_inputs.features) and reads_of(self.model).signals
 
     def digest(self) -> str:
+        """The SHA-256 of all its settings."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()

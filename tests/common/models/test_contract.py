@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedwear.shop import TINY, write_shop
 from fedwear_common.arrays import add_up
+from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.site import Source
 from fedwear_common.errors import UserError
 from fedwear_common.models.alone import train_alone
@@ -14,18 +16,27 @@ from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import load_model
-from fedwear_common.task.task import Task, Training
+from fedwear_common.task.task import Photos, Task, Training
 from fedwear_common.task.task_file import load_task
 
 BRIEF = Training(rounds=3, epochs=1)
+SMALL = Photos(backbone="small", size=32)
 PAPER = load_task("paper-sensor")
 PLAIN = {
     "features": Task(),
     "sensor-cnn": Task(model="sensor-cnn", training=BRIEF),
     "force-mlp": Task(model="force-mlp", training=BRIEF),
+    "image": Task(model="image", photos=SMALL, training=BRIEF),
+    "fusion": Task(model="fusion", photos=SMALL, training=BRIEF),
     "paper-sensor": PAPER.model_copy(update={"training": PAPER.training.model_copy(update={"rounds": 2, "epochs": 1})}),
 }
-TASKS = PLAIN | {f"{name} with noise": PLAIN[name].with_noise(8) for name in ("features", "sensor-cnn", "force-mlp")}
+TASKS = PLAIN | {f"{name} with noise": PLAIN[name].with_noise(8) for name in PLAIN if name != "paper-sensor"}
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    """Nine simulated tools with recordings and photos."""
+    return load_site(write_shop(tmp_path_factory.mktemp("contract") / "shop", replace(TINY, photo_size=96)).dataset)
 
 
 @pytest.fixture(scope="module", params=TASKS)
@@ -61,9 +72,8 @@ def test_a_reading_moves_later_estimates_but_never_its_own(model, recorded, tool
 def test_an_estimate_ignores_later_cuts_and_other_tools(model, recorded, tool):
     among_all = [e.wear_um for e in estimate(model, recorded) if e.tool == tool.name]
     other = recorded.tools[-1].cuts[-1]
-    altered = changed(
-        tool, 3, wear_um=900, recording=other.recording, parameters=other.parameters, cutting_time_min=999
-    )
+    files = {"recording": other.recording, "photo": other.photo}
+    altered = changed(tool, 3, wear_um=900, parameters=other.parameters, cutting_time_min=999, **files)
     for variant in (altered, replace(tool, cuts=tool.cuts[:3])):
         np.testing.assert_allclose(figures(model, recorded, variant)[:3, 0], among_all[:3], atol=1e-3)
 
@@ -75,7 +85,11 @@ def test_a_faulty_recording_counts_as_none(model, recorded, tool, tmp_path):
     np.testing.assert_array_equal(
         figures(model, recorded, faulty), figures(model, recorded, changed(tool, 2, recording=None))
     )
-    assert "absurd" in str(estimate(model, recorded.with_tools([faulty]))[2].problems[0])
+    problems = estimate(model, recorded.with_tools([faulty]))[2].problems
+    if model.task.model == "image":
+        assert problems == ()
+    else:
+        assert "absurd" in str(problems[0])
 
 
 def test_a_saved_model_gives_the_same_estimates(model, recorded, tmp_path):
@@ -108,8 +122,9 @@ def test_a_site_without_readings_is_told_so(name, recorded):
 @pytest.mark.parametrize("name", TASKS)
 def test_contributions_are_finite_and_shaped_by_the_task_alone(name, recorded):
     trainer = trainer_for(with_inputs(TASKS[name], recorded))
-    deaf = replace(recorded.tools[0], cuts=tuple(replace(cut, recording=None) for cut in recorded.tools[0].cuts))
-    learners = [trainer.learner(recorded.with_tools(tools)) for tools in (recorded.tools[1:], [deaf], [])]
+    bare_cuts = tuple(replace(cut, recording=None, photo=None) for cut in recorded.tools[0].cuts)
+    bare = replace(recorded.tools[0], cuts=bare_cuts)
+    learners = [trainer.learner(recorded.with_tools(tools)) for tools in (recorded.tools[1:], [bare], [])]
     state, exchanges = trainer.start(), 0
     while request := state.request:
         shapes, shares = trainer.shapes(request.step), [learner.contribute(request) for learner in learners]

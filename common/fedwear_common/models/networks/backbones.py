@@ -41,7 +41,10 @@ class Backbone(nn.Module):
 
 
 class FrozenBackbone(Backbone):
-    """Its features are cached by pixels and weights, so each photo passes through it once, however many runs follow."""
+    """A backbone that is not trained.
+
+    Its features are cached by pixels and weights, so each photo passes through it once, however many runs follow.
+    """
 
     def __init__(self, layers: nn.Sequential, width: int, *, private: bool) -> None:
         super().__init__(layers.requires_grad_(False), width)
@@ -65,7 +68,7 @@ class FrozenBackbone(Backbone):
 
 
 def backbone(photos: Photos, *, private: bool) -> Backbone:
-    """A ResNet's weights are left empty, for those of `pretrained` or of a model."""
+    """The backbone that the task names. A ResNet's weights are left empty, for those of `pretrained` or a model."""
     if photos.backbone == "small":
         layers = nn.Sequential()
         for before, after in pairwise(SMALL_WIDTHS):
@@ -77,6 +80,7 @@ def backbone(photos: Photos, *, private: bool) -> Backbone:
 
 
 def pretrained(photos: Photos) -> Arrays:
+    """The backbone's ImageNet weights, under the names that `Backbone` gives them. `small` has none."""
     if photos.backbone == "small":
         return {}
     state = _resnet(photos, learns=False).state_dict()
@@ -86,14 +90,17 @@ def pretrained(photos: Photos) -> Arrays:
 
 @cache
 def has_bfloat16(kind: str) -> bool:
-    """In hardware. Emulated, it is slower than float32."""
+    """Whether this kind of device has bfloat16 in hardware. Emulated, it is slower than float32."""
     if kind == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
 
 
 def _resnet(photos: Photos, *, learns: bool) -> nn.Sequential:
-    """A frozen one ends a stage early: the last tells ImageNet's objects apart, and holds most of the weights."""
+    """A ResNet's stages, without weights.
+
+    A frozen one ends a stage early: the last tells ImageNet's objects apart, and holds most of the weights.
+    """
     from torchvision.models import get_model
 
     with torch.device("meta"):

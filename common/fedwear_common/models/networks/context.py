@@ -17,17 +17,19 @@ _WEAR_TYPES = get_args(WearType)
 
 
 def context_width(task: Task) -> int:
+    """How many columns `contexts` has for this task."""
     conditions = sum(widths(task.given_inputs)[group] for group in _CONDITIONS)
     return {"conditions": conditions, "paper": 1 + len(_WEAR_TYPES), "none": 1}[task.training.context]
 
 
 def contexts(task: Task, survey: Survey, history: History) -> Array:
-    """Float32 (cuts, 1, width): a row for each cut."""
+    """The context of each cut, as float32 of (cuts, 1, width)."""
     match task.training.context:
         case "conditions":
             scaled = columns(task.given_inputs, survey, history)
             table = np.hstack([scaled[group] for group in _CONDITIONS])
         case "paper":
+            # Cuts count from 1 here, so that 0 can stand for "no reading yet", and for a wear of 0.
             latest = np.maximum.accumulate(np.where(history.measured, np.arange(1, len(history.age) + 1), 0))
             previous_um = np.append(0.0, history.wear_um)[np.append(0, latest[:-1])]
             types = [[cut.wear_type == each for each in _WEAR_TYPES] for cut in history.tool.cuts]

@@ -31,7 +31,7 @@ _RMS = AMPLITUDES.index("rms")
 
 
 def layers(inputs: int, classes: int) -> nn.Sequential:
-    """From scaled forces to logits. They start as Keras's do, in which the paper built them."""
+    """The perceptron from scaled forces to logits. Its weights start as Keras's do, in which the paper built it."""
     stack = nn.Sequential()
     for before, after in pairwise((inputs, *HIDDEN, classes)):
         dense = nn.Linear(before, after)
@@ -42,11 +42,17 @@ def layers(inputs: int, classes: int) -> nn.Sequential:
 
 
 def min_max(values: Array, low: Array, high: Array) -> Array:
-    """0 at `low` and 1 at `high`. What is missing lies in the middle."""
+    """Values scaled to 0 at `low` and 1 at `high`. What is missing lies in the middle.
+
+    >>> min_max(np.array([10.0, 30.0, np.nan]), np.array(10.0), np.array(30.0))
+    array([0. , 1. , 0.5])
+    """
     return np.nan_to_num((values - low) / np.where(high > low, high - low, np.nan), nan=0.5)
 
 
 class ForceNetwork(nn.Module):
+    """The classifier, with the outputs and the loss that the training loop asks of a network."""
+
     def __init__(self, inputs: int, classes: int) -> None:
         super().__init__()
         self.layers = layers(inputs, classes)
@@ -63,12 +69,13 @@ class ForceNetwork(nn.Module):
             return self.layers(torch.from_numpy(forces).to(device())).softmax(dim=1).cpu().numpy()
 
     def loss(self, means: Tensor, targets: Tensor) -> Tensor:
+        """Each example's cross-entropy. The targets are classes."""
         return nn.functional.cross_entropy(means[:, 2:], targets.long(), reduction="none")
 
 
 @dataclass(frozen=True)
 class Forces:
-    """A bag of one part."""
+    """A cut's mean forces, as a bag of one part."""
 
     scaled: Array  # (1, inputs)
     typical: Array  # (1, classes): each one's scaled wear
@@ -81,7 +88,7 @@ class Forces:
 
 
 class ForceMlp:
-    """It reads the site's own per-cut features, and the rms of each channel that measures a load."""
+    """The architecture. It reads the site's own per-cut features, and the rms of each channel that measures a load."""
 
     spans_cuts = False
 

@@ -27,6 +27,11 @@ TRUST_PACE = 50.0
 
 
 class FusionNetwork(nn.Module):
+    """A weighted mean of the two branches' estimates, where a cut has both inputs.
+
+    wear = (1 - share) * by signals + share * by photo,   share = sigmoid(TRUST_PACE * trust)
+    """
+
     def __init__(self, signals: sensor_cnn.SensorNetwork, photos: image.ImageNetwork) -> None:
         super().__init__()
         self.trust = nn.Parameter(torch.tensor([FIRST_TRUST]).logit() / TRUST_PACE)
@@ -34,16 +39,16 @@ class FusionNetwork(nn.Module):
 
     def forward(self, raw: Tensor, scaling: Tensor, context: Tensor, pixels: Tensor, marks: Tensor) -> Tensor:
         by_signals, by_photo = self.signals(raw, scaling, context), self.photos(pixels, marks, context)
-        heard, seen = scaling[:, 0].any(dim=1), marks[:, 0]
-        share = seen * torch.where(heard, torch.sigmoid(TRUST_PACE * self.trust), 1.0)
+        has_signals, has_photo = scaling[:, 0].any(dim=1), marks[:, 0]
+        share = has_photo * torch.where(has_signals, torch.sigmoid(TRUST_PACE * self.trust), 1.0)
         # Detached, or the branches would learn to make up for each other, and fail alone.
         both = torch.lerp(by_signals[:, 0].detach(), by_photo[:, 0].detach(), share)
         return torch.column_stack([both, by_signals[:, 1], by_signals[:, 0], by_photo])
 
 
 @dataclass(frozen=True)
-class Both:
-    """The parts are the windows, each with the cut's photo."""
+class WindowsWithPhoto:
+    """A bag whose parts are a cut's windows, each with the cut's photo."""
 
     windows: sensor_cnn.Windows
     photo: image.Photo
@@ -57,6 +62,8 @@ class Both:
 
 
 class Fusion:
+    """The architecture for a task that has both recordings and photos."""
+
     def __init__(self, task: Task) -> None:
         self.signals, self.photos = sensor_cnn.SensorCnn(task), image.Image(task)
         self.spans_cuts = self.signals.spans_cuts
@@ -67,12 +74,12 @@ class Fusion:
     def pretrained(self) -> Arrays:
         return prefixed("photos.", self.photos.pretrained())
 
-    def bags(self, survey: Survey, history: History) -> Sequence[Both]:
-        return list(map(Both, self.signals.bags(survey, history), self.photos.bags(survey, history)))
+    def bags(self, survey: Survey, history: History) -> Sequence[WindowsWithPhoto]:
+        return list(map(WindowsWithPhoto, self.signals.bags(survey, history), self.photos.bags(survey, history)))
 
 
 def architecture(task: Task) -> Architecture:
-    """Where no site has one of the inputs, or the census leaves it out, the other branch is all there is."""
+    """The architecture for the task's inputs: just one branch, if no site has the other or the census left it out."""
     inputs = task.given_inputs
     if not (inputs.channels or inputs.photos):
         remedy = "List them in cuts.csv, or use the model features."

@@ -32,13 +32,13 @@ class ImageNetwork(nn.Module):
 
     def forward(self, pixels: Tensor, marks: Tensor, context: Tensor) -> Tensor:
         """`marks` says of each part whether its cut has a photo, and whether that is the next one in `pixels`."""
-        seen, is_next = marks.unbind(dim=1)
-        blind = self.curve(context)
+        has_photo, is_next = marks.unbind(dim=1)
+        by_context = self.curve(context)
         if not len(pixels):
-            return torch.cat([blind, blind], dim=1)
+            return torch.cat([by_context, by_context], dim=1)
         features = self.backbone(pixels)[is_next.cumsum(dim=0) - 1]
-        added = self.head(torch.cat([features, context], dim=1)) * seen[:, None]
-        return torch.cat([blind + added, blind], dim=1)
+        added = self.head(torch.cat([features, context], dim=1)) * has_photo[:, None]
+        return torch.cat([by_context + added, by_context], dim=1)
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,13 @@ class Photo:
     def take(self, parts: Array) -> Sequence[Array]:
         pixels = self.pixels()[None] if self.pixels else np.empty((0, self.size, self.size, 3), np.uint8)
         marks = np.zeros((len(parts), 2), bool)
-        marks[:, 0] = marks[0, 1] = len(pixels)
+        marks[:, 0] = marks[0, 1] = self.pixels is not None
         return pixels, marks, self.context.repeat(len(parts), axis=0)
 
 
 class Image:
+    """The architecture. It reads each cut's photo, unless that is faulty, and its context."""
+
     def __init__(self, task: Task) -> None:
         self.task = task
         self.spans_cuts = task.training.context != "none"
@@ -77,10 +79,10 @@ class Image:
     def bags(self, survey: Survey, history: History) -> Sequence[Photo]:
         tool, size, bags = history.tool, self.task.photos.size, []
         for cut, context in zip(tool.cuts, contexts(self.task, survey, history), strict=True):
-            sound = cut.photo is not None and has_sound_photo(tool, cut, size)
-            bags.append(
-                Photo(partial(crop_of, cut.photo, tool.crop, size) if cut.photo and sound else None, size, context)
-            )
+            pixels = None
+            if cut.photo and has_sound_photo(tool, cut, size):
+                pixels = partial(crop_of, cut.photo, tool.crop, size)
+            bags.append(Photo(pixels, size, context))
         return bags
 
 

@@ -17,7 +17,7 @@ FOLDER_VARIABLE = "FEDWEAR_WEIGHTS"
 
 
 def download(backbone: str, folder: Path | None = None) -> Path:
-    """Into Hugging Face's cache, or into a folder that can be carried to a machine without a network."""
+    """Fetch the weights into Hugging Face's cache, or into a folder for a machine without a network."""
     from huggingface_hub import hf_hub_download
 
     try:
@@ -28,7 +28,7 @@ def download(backbone: str, folder: Path | None = None) -> Path:
 
 
 def imagenet_weights(backbone: str, shapes: Shapes) -> Arrays:
-    """Those of these names, from the folder that FEDWEAR_WEIGHTS names, or else from an earlier download."""
+    """The weights that `shapes` names, from the folder in FEDWEAR_WEIGHTS or else from an earlier download."""
     path = _stored(backbone)
     damaged = Problem(str(path), f"does not hold the weights of {REPOSITORIES[backbone]}", "Download it again.")
     try:
@@ -42,13 +42,15 @@ def imagenet_weights(backbone: str, shapes: Shapes) -> Arrays:
 
 def _stored(backbone: str) -> Path:
     if folder := os.environ.get(FOLDER_VARIABLE):
-        if not (path := Path(folder, backbone, FILE)).is_file():
+        path = Path(folder, backbone, FILE)
+        if not path.is_file():
             remedy = f"Run `fedwear download {backbone} --out {folder}`."
             raise UserError(Problem(FOLDER_VARIABLE, f"there is no {path}", remedy))
         return path
     from huggingface_hub import try_to_load_from_cache
 
-    if not isinstance(found := try_to_load_from_cache(REPOSITORIES[backbone], FILE), str):
+    found = try_to_load_from_cache(REPOSITORIES[backbone], FILE)
+    if not isinstance(found, str):
         remedy = f"Run `fedwear download {backbone}` once, or use `--task image-small`, which needs none."
         raise UserError(Problem(backbone, "its ImageNet weights are not on this machine", remedy))
     return Path(found)

@@ -30,6 +30,7 @@ class Example:
 
 @cache
 def device() -> torch.device:
+    """The GPU if there is one, and otherwise the processor."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
@@ -42,12 +43,14 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def network_with(architecture: Architecture, weights: Arrays) -> nn.Module:
+    """A network of the architecture with these weights, on the device."""
     network = architecture.build()
     load_weights(network, weights)
     return network.to(device())
 
 
 def load_weights(network: nn.Module, weights: Arrays) -> None:
+    """Replace all of the network's weights."""
     network.load_state_dict(
         {name: torch.from_numpy(np.require(array, requirements="W")) for name, array in weights.items()}
     )
@@ -71,6 +74,7 @@ def changing(network: nn.Module) -> tuple[list[str], list[str]]:
 
 
 def adam(network: nn.Module, training: Training) -> torch.optim.Optimizer:
+    """Adam over the weights that are not frozen."""
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
     return torch.optim.Adam(trained, lr=training.learning_rate, fused=True)
 
@@ -83,7 +87,10 @@ def draw(bag: Bag, target: float, training: Training, rng: np.random.Generator) 
 
 
 def epoch(cuts: Sequence[tuple[Bag, float]], training: Training, rng: np.random.Generator) -> Iterator[list[Example]]:
-    """The order does not depend on the parts drawn, so that models of different inputs see the same batches."""
+    """The batches of one pass over the cuts.
+
+    Their order does not depend on the parts drawn, so that models of different inputs see the same batches.
+    """
     drawing, ordering = rng.spawn(2)
     examples = [example for bag, target in cuts for example in draw(bag, target, training, drawing)]
     order = ordering.permutation(len(examples))
@@ -96,7 +103,8 @@ def losses(network: nn.Module, batch: Sequence[Example], training: Training) -> 
     outputs = _forward(network, ((example.bag, example.parts) for example in batch))
     means = outputs.reshape(len(batch), -1, outputs.shape[1]).mean(dim=1)
     targets = torch.tensor([example.target for example in batch], dtype=means.dtype, device=means.device)
-    if own_loss := getattr(network, "loss", None):
+    own_loss = getattr(network, "loss", None)
+    if own_loss:
         return own_loss(means, targets)
     each = targets[:, None].expand_as(means)
     return nn.functional.huber_loss(means, each, reduction="none", delta=training.huber_delta).mean(dim=1)
@@ -105,6 +113,7 @@ def losses(network: nn.Module, batch: Sequence[Example], training: Training) -> 
 def fit(
     network: nn.Module, optimiser: torch.optim.Optimizer, batches: Iterable[Sequence[Example]], training: Training
 ) -> None:
+    """Take one step of the optimiser for each batch."""
     network.train()
     for batch in batches:
         optimiser.zero_grad()
@@ -113,7 +122,7 @@ def fit(
 
 
 def curve_of(network: nn.Module, bags: Sequence[Bag], survey: Survey, *, most_parts: int | None = None) -> Curve:
-    """The mean over each cut's parts, or over `most_parts` of them, evenly spread."""
+    """A network's wear curve: the mean over each cut's parts, or over `most_parts` of them, evenly spread."""
     rows = [
         (cut, part)
         for cut, bag in enumerate(bags)

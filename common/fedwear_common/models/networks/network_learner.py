@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -36,6 +37,18 @@ PARTS_WHILE_TRAINING = 8
 """Enough windows of a held-out cut to tell a better round from a worse."""
 
 
+class HeldOutErrors(NamedTuple):
+    """The array `errors` of a contribution. Each entry is a sum over the held-out tools."""
+
+    tools: float
+    readings: float
+    error_um: float
+    squared_error: float  # each tool's mean, in the root of wear
+
+
+ERROR_SHAPES = {"errors": (len(HeldOutErrors._fields),)}
+
+
 @dataclass(frozen=True)
 class MeasuredTool:
     """A screened history, and its cuts with a reading: each one's bag, and what the network should make of it."""
@@ -46,12 +59,13 @@ class MeasuredTool:
 
     @classmethod
     def of(cls, architecture: Architecture, surveyed: Survey, history: History) -> "MeasuredTool":
+        """Screen a history, and keep the bags of its measured cuts."""
         history = surveyed.screen(history)
         bags = architecture.bags(surveyed, history)
         wear_um = history.wear_um[history.measured]
-        targets = (
-            architecture.classes(wear_um) if isinstance(architecture, Classifier) else to_target(wear_um, surveyed)
-        )
+        targets = to_target(wear_um, surveyed)
+        if isinstance(architecture, Classifier):
+            targets = architecture.classes(wear_um)
         return cls(history, [bags[cut] for cut in np.flatnonzero(history.measured).tolist()], targets)
 
     @property
@@ -59,10 +73,11 @@ class MeasuredTool:
         return self.history.wear_um[self.history.measured]
 
     def cuts(self) -> list[tuple[Bag, float]]:
+        """Each measured cut's bag with its target."""
         return list(zip(self.bags, self.targets.tolist(), strict=True))
 
 
-def lot(task: Task, history: History) -> float:
+def _random_rank(task: Task, history: History) -> float:
     """A number from 0 to 1 that the seed and the tool's name alone decide."""
     return int.from_bytes(hashlib.sha256(f"{task.seed} {history.tool.name}".encode()).digest()[:6]) / 2**48
 
@@ -72,14 +87,15 @@ def hold_out(task: Task, histories: Sequence[History]) -> tuple[list[History], l
     if any(history.tool.split == "validation" for history in histories):
         held = {history.tool.name for history in histories if history.tool.split == "validation"}
     else:
-        drawn = sorted(histories, key=lambda history: lot(task, history))
+        drawn = sorted(histories, key=lambda history: _random_rank(task, history))
         held = {history.tool.name for history in drawn[: round(HELD_OUT_SHARE * len(drawn))]}
     return [h for h in histories if h.tool.name not in held], [h for h in histories if h.tool.name in held]
 
 
 def freeze_all_but(network: nn.Module, last_layers: int) -> None:
-    """Layers count in the order in which the network defines them."""
-    layers = [own for layer in network.modules() if (own := list(layer.parameters(recurse=False)))]
+    """Stop training all but the last layers, counted in the order in which the network defines them."""
+    own_parameters = (list(layer.parameters(recurse=False)) for layer in network.modules())
+    layers = [parameters for parameters in own_parameters if parameters]
     for layer in layers[:-last_layers]:
         for parameter in layer:
             parameter.requires_grad = False
@@ -108,10 +124,10 @@ def update(before: Arrays, network: nn.Module, *, cuts: int) -> Arrays:
 
 
 class NetworkLearner:
-    """Scores the weights that it is sent, then trains on from them: validation costs no exchange of its own.
+    """A site's side of FedAvg. It scores the weights that it is sent, and then trains on from them.
 
-    A site training `alone` keeps Adam's moments between rounds, which makes them one ordinary training run. It
-    may also train just its `last_layers`.
+    So validation costs no exchange of its own. A site training `alone` keeps Adam's moments between rounds, which
+    makes them one ordinary training run. It may also train just its `last_layers`.
     """
 
     def __init__(
@@ -133,9 +149,8 @@ class NetworkLearner:
 
     def contribute(self, request: Request) -> Arrays:
         if request.step == "survey":
-            return survey(
-                self.task.given_inputs, [h for h in (*self.trained, *self.held) if h.tool.split != "validation"]
-            )
+            histories = [each for each in (*self.trained, *self.held) if each.tool.split != "validation"]
+            return survey(self.task.given_inputs, histories)
         surveyed = Survey.from_arrays(request.arrays)
         trained, held = self._tools(surveyed)
         load_weights(self.network, under(WEIGHTS, request.arrays))
@@ -143,7 +158,7 @@ class NetworkLearner:
             scatter = float(request.arrays["scatter"][0])
             scores = (calibration.score_settings(surveyed, t.history, self._curve(t, surveyed), scatter) for t in held)
             return add_up(calibration.SHAPES, scores)
-        errors = add_up({"errors": (4,)}, (self._errors(tool, surveyed) for tool in held))
+        errors = add_up(ERROR_SHAPES, (self._errors(tool, surveyed) for tool in held))
         return errors if request.step == "score" else {**errors, **self._train(trained, request)}
 
     def _train(self, tools: Sequence[MeasuredTool], request: Request) -> Arrays:
@@ -156,10 +171,10 @@ class NetworkLearner:
         return update(under(WEIGHTS, request.arrays), self.network, cuts=len(cuts))
 
     def _errors(self, tool: MeasuredTool, surveyed: Survey) -> Arrays:
-        """One tool, its readings, their summed error in µm, and their mean squared error in the root."""
         roots, wear_um = self._curve(tool, surveyed, PARTS_WHILE_TRAINING).full, tool.wear_um
         squared = np.mean((roots - root_of(wear_um)) ** 2)
-        return {"errors": np.array([1, len(wear_um), np.abs(wear_of(roots) - wear_um).sum(), squared])}
+        error_um = np.abs(wear_of(roots) - wear_um).sum()
+        return {"errors": np.array(HeldOutErrors(1, len(wear_um), error_um, squared))}
 
     def _curve(self, tool: MeasuredTool, surveyed: Survey, most_parts: int | None = None) -> Curve:
         return curve_of(self.network, tool.bags, surveyed, most_parts=most_parts)

@@ -15,7 +15,7 @@ from fedwear_common.history.history import training_histories
 from fedwear_common.models.architecture import Architecture
 from fedwear_common.models.model import Model
 from fedwear_common.models.networks.loop import changing, curve_of, network_with, seeded, weights_of
-from fedwear_common.models.networks.network_learner import WEIGHTS, NetworkLearner
+from fedwear_common.models.networks.network_learner import ERROR_SHAPES, WEIGHTS, HeldOutErrors, NetworkLearner
 from fedwear_common.models.optimisers import optimiser_for
 from fedwear_common.models.survey import Survey, survey_shapes
 from fedwear_common.models.tracking import calibration
@@ -29,6 +29,8 @@ MEMORY = "optimiser/"
 
 
 class NetworkTrainer:
+    """The `Trainer` of any architecture, without noise."""
+
     def __init__(self, task: Task, architecture: Architecture) -> None:
         self.task, self.architecture = task, architecture
         self.optimiser = optimiser_for(task)
@@ -44,12 +46,13 @@ class NetworkTrainer:
     def shapes(self, step: str) -> Shapes:
         return {
             "survey": survey_shapes(self.task.given_inputs),
-            "train": {"errors": (4,), **self.update_shapes()},
-            "score": {"errors": (4,)},
+            "train": {**ERROR_SHAPES, **self.update_shapes()},
+            "score": ERROR_SHAPES,
             "calibrate": calibration.SHAPES,
         }[step]
 
     def update_shapes(self) -> Shapes:
+        """The arrays by which a site reports how its training changed the weights."""
         parameters, statistics = self._changing
         return {"cuts": (1,), **{UPDATE + name: shape for name, shape in (parameters | statistics).items()}}
 
@@ -66,7 +69,7 @@ class NetworkTrainer:
         return State(Request("survey"))
 
     def start_from(self, model: Model) -> State:
-        """With a trained model's scaling and weights. They count as a first round, which later ones have to beat."""
+        """A first state with a trained model's scaling and weights, as a round that later ones have to beat."""
         known = Model.of(model.card, model.arrays, ("survey/", WEIGHTS)).arrays
         return State(Request("train", 1, known), {"convergence": np.empty(0)})
 
@@ -120,25 +123,33 @@ class NetworkTrainer:
 
     def _after_round(self, request: Request, kept: Arrays, total: Arrays) -> State:
         training, weights = self.task.training, under(WEIGHTS, request.arrays)
-        kept = _remember(kept, weights, total["errors"]) if request.round else kept
-        rounds_since_best = (
-            len(kept["convergence"]) - 1 - np.argmin(kept["convergence"]) if kept["convergence"].size else 0
-        )
-        if request.step == "train" and rounds_since_best < training.patience:
+        if request.round > 0:
+            kept = _remember(kept, weights, total["errors"])
+        if request.step == "train" and _rounds_since_best(kept["convergence"]) < training.patience:
             step = "train" if request.round + 1 < training.rounds else "score"
             stepped, memory = self.stepped(weights, kept, total)
             known = {**request.arrays, **prefixed(WEIGHTS, stepped)}
             return State(Request(step, request.round + 1, known), {**kept, **memory})
-        tools, _, _, squared_error = kept["best errors"]
-        scatter = scatter_of(Survey.from_arrays(request.arrays), tools=tools, squared_error=squared_error)
+        best = HeldOutErrors(*kept["best errors"])
+        scatter = scatter_of(Survey.from_arrays(request.arrays), tools=best.tools, squared_error=best.squared_error)
         known = {**request.arrays, **prefixed(WEIGHTS, under(BEST, kept)), "scatter": np.array([scatter])}
         return State(Request("calibrate", arrays=known), {"convergence": kept["convergence"]})
 
 
 def _remember(kept: Arrays, weights: Arrays, errors: Array) -> Arrays:
     """Note a round's held-out error, and its weights if they are the best so far. Unscored, the latest are."""
-    _, readings, error_um, _ = errors
-    convergence = np.append(kept["convergence"], error_um / readings) if readings > 0.5 else kept["convergence"]
-    if readings > 0.5 and np.argmin(convergence) < len(convergence) - 1:
-        return {**kept, "convergence": convergence}
-    return {**kept, "convergence": convergence, "best errors": errors, **prefixed(BEST, weights)}
+    held_out = HeldOutErrors(*errors)
+    if held_out.readings > 0.5:
+        kept = {**kept, "convergence": np.append(kept["convergence"], held_out.error_um / held_out.readings)}
+        if _rounds_since_best(kept["convergence"]) > 0:
+            return kept
+    return {**kept, "best errors": errors, **prefixed(BEST, weights)}
+
+
+def _rounds_since_best(errors_um: Array) -> int:
+    """How many rounds have followed the one with the lowest error.
+
+    >>> _rounds_since_best(np.array([60.0, 40.0, 45.0, 41.0]))
+    2
+    """
+    return len(errors_um) - 1 - int(np.argmin(errors_um)) if len(errors_um) else 0

@@ -11,7 +11,7 @@ CENTRE_MOMENTUM = 0.001
 
 
 class BatchNorm(nn.Module):
-    """As torch's, but it keeps the mean square where that keeps the variance.
+    """Batch normalisation that keeps the mean square where torch's keeps the variance.
 
     The sites' mean variance lacks the variance between their cameras, whereas mean squares add up to those of the
     pooled photos. Unless it `learns`, it keeps the statistics that it was given, and each photo stays apart from the

@@ -43,8 +43,8 @@ class Saliency:
         backbone, pixels = self._network.backbone, torch.from_numpy(crop_of(photo, crop, self._size)).to(device())
         with torch.no_grad():
             weights = self._network.head.weight[0, : backbone.width]
-            said = torch.einsum("c,chw->hw", weights, backbone.maps(pixels[None])[0]).cpu().numpy()
-        above = np.maximum(said - np.median(said), 0)
+            activation = torch.einsum("c,chw->hw", weights, backbone.maps(pixels[None])[0]).cpu().numpy()
+        above = np.maximum(activation - np.median(activation), 0)
         return above / max(above.max(), 1e-12)
 
     def png(self, photo: Path, crop: Crop | None) -> bytes:

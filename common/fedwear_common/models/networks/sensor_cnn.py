@@ -67,9 +67,9 @@ class SensorNetwork(nn.Module):
         self.head = head(self.signals.width + context)
 
     def forward(self, raw: Tensor, scaling: Tensor, context: Tensor) -> Tensor:
-        blind, heard = self.curve(context), scaling[:, 0].amax(dim=1, keepdim=True)
-        added = self.head(torch.cat([self.signals(raw, scaling), context], dim=1)) * heard
-        return torch.cat([blind + added, blind], dim=1)
+        by_context, has_signals = self.curve(context), scaling[:, 0].amax(dim=1, keepdim=True)
+        added = self.head(torch.cat([self.signals(raw, scaling), context], dim=1)) * has_signals
+        return torch.cat([by_context + added, by_context], dim=1)
 
 
 class _Convolution(nn.Conv1d):
@@ -98,7 +98,7 @@ class Windows:
         return len(self.signals) if self.signals else 1
 
     def take(self, parts: Array) -> Sequence[Array]:
-        """A faulty channel is all zeros."""
+        """The windows, their scaling and their context. A faulty channel is all zeros."""
         if self.signals is None:
             taken = np.zeros((len(parts), self.size, self.scaling.shape[2]), np.float32)
         else:
@@ -111,6 +111,8 @@ class Windows:
 
 
 class SensorCnn:
+    """The architecture. It reads windows of each cut's sound channels, and its context."""
+
     def __init__(self, task: Task) -> None:
         self.task, self.inputs = task, task.given_inputs
         self.reader = Reader.of(self.inputs, air_cut_removal=task.signals.air_cut_removal)

@@ -10,7 +10,11 @@ from fedwear_common.arrays import Array
 
 
 def windows(samples: Array, *, size: int, stride: int) -> Array:
-    """(channels, samples) as (windows, channels, size). Only a cut shorter than one window is copied, mirrored."""
+    """(channels, samples) as (windows, channels, size). Only a cut shorter than one window is copied, mirrored.
+
+    >>> windows(np.arange(6)[None], size=4, stride=2)[:, 0].tolist()
+    [[0, 1, 2, 3], [2, 3, 4, 5]]
+    """
     if samples.shape[1] < size:
         samples = np.pad(samples, ((0, 0), (0, size - samples.shape[1])), mode="symmetric")
     return sliding_window_view(samples, size, axis=1)[:, ::stride].swapaxes(0, 1)

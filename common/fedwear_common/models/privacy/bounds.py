@@ -18,7 +18,11 @@ _STEPS = np.concatenate([-_ROUND_NUMBERS[::-1], [0], _ROUND_NUMBERS])
 
 
 def bound_names(inputs: Inputs) -> list[str]:
-    """A channel's bounds are those of its standard deviation while cutting."""
+    """What a task with noise needs bounds for. A channel's are those of its standard deviation while cutting.
+
+    >>> bound_names(Inputs(features=("load",)))
+    ['wear_um', 'age', 'feature load']
+    """
     channels = (f"channel {channel.name}" for channel in inputs.channels)
     numbers = (f"number {name}" for name in inputs.numbers)
     return ["wear_um", "age", *channels, *numbers, *(f"feature {name}" for name in inputs.features)]
@@ -27,7 +31,8 @@ def bound_names(inputs: Inputs) -> list[str]:
 def public_survey(task: Task) -> Survey:
     """A survey made of the task alone."""
     inputs, bounds = task.given_inputs, task.given_noise.bounds
-    if missing := [name for name in bound_names(inputs) if name not in bounds]:
+    missing = [name for name in bound_names(inputs) if name not in bounds]
+    if missing:
         cause = f"differential privacy needs public bounds for {', '.join(missing)}"
         remedy = "Add them under [privacy.noise.bounds]; `fedwear task SITE --epsilon N` drafts them."
         raise UserError(Problem(f"task {task.name}", cause, remedy))
@@ -61,6 +66,11 @@ def draft_bounds(task: Task, site: Site) -> dict[str, tuple[float, float]]:
 
 
 def _around(values: Array) -> tuple[float, float]:
+    """The nearest round numbers below and above the middle 70% of the values.
+
+    >>> _around(np.arange(30.0, 140.0))
+    (20.0, 200.0)
+    """
     low, high = np.percentile(values, [15, 85]) if len(values) else (0.5, 2.0)
     below = np.clip(np.searchsorted(_STEPS, low, side="right") - 1, 0, len(_STEPS) - 2)
     return float(_STEPS[below]), float(_STEPS[np.clip(np.searchsorted(_STEPS, high), below + 1, len(_STEPS) - 1)])

@@ -32,7 +32,10 @@ class _Optimiser(DPOptimizer):  # type: ignore[misc]
 
 
 def private_optimiser(inner: torch.optim.Optimizer, release: Release) -> DPOptimizer:
-    """Gradients are summed, not averaged: the number of units is private, and Adam does not mind the scale."""
+    """`inner`, with clipping and noise before each step.
+
+    Gradients are summed, not averaged: the number of units is private, and Adam does not mind the scale.
+    """
     return _Optimiser(
         inner,
         noise_multiplier=release.noise_multiplier,
@@ -65,7 +68,7 @@ def fit_privately(
 def _gradient(
     network: nn.Module, parameters: Sequence[nn.Parameter], unit: Unit, training: Training, rng: np.random.Generator
 ) -> Sequence[Tensor]:
-    """Each unit has a pass of its own, so that no layer, whatever it does, can mix one unit into another's gradient."""
+    """One unit's gradient. It has a pass of its own, so that no layer can mix another unit into it."""
     if not unit:
         return [torch.zeros_like(parameter) for parameter in parameters]
     cuts = [unit[cut] for cut in rng.integers(len(unit), size=min(len(unit), CUTS_PER_UNIT))]

@@ -11,19 +11,27 @@ from fedwear_common.models.trainer import Release
 
 
 def standard_normal(shape: Sequence[int]) -> Array:
-    """Each value is the scaled sum of four draws, which hides the gaps between floats (Holohan and Braghin, 2021)."""
+    """Standard normal noise from the operating system.
+
+    Each value is the scaled sum of four draws, which hides the gaps between floats (Holohan and Braghin, 2021).
+    """
     bits = np.frombuffer(os.urandom(4 * 8 * int(np.prod(shape))), np.uint64) >> np.uint64(12)
     return ndtri((bits + 0.5) / 2**52).reshape(4, *shape).sum(axis=0) / 2
 
 
 def clipped(unit: Arrays, bound: float) -> dict[str, Array]:
-    """One unit's arrays, shrunk together until their Euclidean norm is at most `bound`."""
+    """One unit's arrays, shrunk together until their Euclidean norm is at most `bound`.
+
+    >>> clipped({"a": np.array([3.0]), "b": np.array([4.0])}, bound=1)
+    {'a': array([0.6]), 'b': array([0.8])}
+    """
     finite = {name: np.nan_to_num(values, posinf=0, neginf=0) for name, values in unit.items()}
     norm = np.sqrt(sum(np.sum(values**2) for values in finite.values()))
     return {name: values * (bound / max(norm, bound)) for name, values in finite.items()}
 
 
 def noisy_sum(shapes: Shapes, units: Iterable[Arrays], *, bound: float, release: Release) -> dict[str, Array]:
+    """The sum of the clipped units, plus noise from N(0, (bound * noise_multiplier)²) in each entry."""
     total = add_up(shapes, (clipped(unit, bound) for unit in units))
     deviation = bound * release.noise_multiplier
     return {name: values + deviation * standard_normal(values.shape) for name, values in total.items()}

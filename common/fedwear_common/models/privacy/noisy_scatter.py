@@ -19,14 +19,14 @@ BOUND = float(np.hypot(TOOL, LARGEST_ERROR))
 
 
 def scatter_contribution(survey: Survey, tools: Iterable[tuple[Array, Array]], release: Release) -> Arrays:
-    """From each tool's estimated roots and readings in µm."""
+    """A site's noisy count of tools and sum of errors, from each tool's estimated roots and its readings in µm."""
     errors = (np.sqrt(np.mean((roots - root_of(wear_um)) ** 2)) / survey.typical_root for roots, wear_um in tools)
     units = ({"tools": np.array([TOOL]), "error": np.array([min(error, LARGEST_ERROR)])} for error in errors)
     return noisy_sum({"tools": (1,), "error": (1,)}, units, bound=BOUND, release=release) | {"sites": np.ones(1)}
 
 
 def calibration_from(survey: Survey, total: Arrays, release: Release) -> Calibration:
-    """Errs on the wide side by one standard deviation of the noise."""
+    """The tracker's settings for the sites' mean error. It errs on the wide side by one deviation of the noise."""
     deviation = BOUND * release.noise_multiplier * np.sqrt(total["sites"][0])
     tools = max((total["tools"][0] - deviation) / TOOL, 1e-9)
     error = min((max(total["error"][0], 0) + deviation) / tools, LARGEST_ERROR)

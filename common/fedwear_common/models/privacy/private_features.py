@@ -37,6 +37,8 @@ _TARGET_STRETCH = 2.0
 
 
 class PrivateFeaturesTrainer:
+    """The `Trainer` of `features` with noise: one exchange fits the model, and one measures its scatter."""
+
     most_exchanges = 2
     protected_unit: Unit = "tool"
 
@@ -82,10 +84,11 @@ class PrivateFeaturesTrainer:
         return curve
 
     def roots(self, history: History, coefficients: Array) -> Array:
+        """The root of each cut's wear, by these coefficients."""
         return MEMBER.roots(self._design(history) @ coefficients, self.survey.typical_root)
 
     def gram(self, history: History) -> Array:
-        """The mean over one tool's readings, so that a long life weighs no more than a short one."""
+        """One tool's Gram matrix: a mean over its readings, so that a long life weighs no more than a short one."""
         design = self._design(history)
         departure = root_of(history.wear_um) / self.survey.typical_root - 1 - design @ self.prior
         rows = np.column_stack([design * self.stretch, departure * _TARGET_STRETCH])[history.measured]
@@ -107,6 +110,8 @@ class PrivateFeaturesTrainer:
 
 @dataclass(frozen=True)
 class PrivateFeaturesLearner:
+    """A site's side: its tools' Gram matrices, and then their errors, each clipped and summed with noise."""
+
     trainer: PrivateFeaturesTrainer
     histories: Sequence[History]
 

@@ -35,6 +35,8 @@ SAMPLE_RATE = 0.25
 
 
 class PrivateNetworkTrainer(NetworkTrainer):
+    """The `Trainer` of any architecture, with noise."""
+
     def __init__(self, task: Task, architecture: Architecture) -> None:
         super().__init__(task, architecture)
         self.survey = public_survey(task)
@@ -77,6 +79,8 @@ class PrivateNetworkTrainer(NetworkTrainer):
 
 
 class PrivateNetworkLearner:
+    """A site's side: DP-SGD over its units, which are whole tools wherever a cut's inputs draw on other cuts."""
+
     def __init__(self, trainer: PrivateNetworkTrainer, histories: Sequence[History]) -> None:
         self.trainer = trainer
         self.tools = [MeasuredTool.of(trainer.architecture, trainer.survey, history) for history in histories]
