@@ -27,7 +27,7 @@ from fedwear_common.history.history import training_histories
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.networks.context import context_width
 from fedwear_common.models.networks.network_learner import hold_out
-from fedwear_common.models.networks.stored_windows import windows
+from fedwear_common.models.networks.sensor_cnn import windows
 from fedwear_common.signals.summary import Reader
 from fedwear_common.task.task import Task
 from fedwear_common.task.task_file import load_task

@@ -27,7 +27,7 @@ def compose(
     """Write a Docker Compose file that federates a dataset's sites, one container each."""
     from fedwear.api import named_task
     from fedwear.containers.compose import write_compose
-    from fedwear_common.task.known_models import is_built_in_network
+    from fedwear_common.task.known_models import NETWORKS
 
     checkout = None
     if (source / "deploy" / "Dockerfile").is_file():
@@ -36,9 +36,8 @@ def compose(
     names = write_compose(dataset, out, chosen, column=partition, count=sites, source=checkout)
     console.print("\n".join(f"Container {service} holds site {name}." for service, name in names.items()))
     if checkout is None:
-        build = (
-            "FEDWEAR_EXTRA=torch docker compose build" if is_built_in_network(chosen.model) else "docker compose build"
-        )
+        variable = "FEDWEAR_EXTRA=torch " if chosen.model in NETWORKS else ""
+        build = f"{variable}docker compose build"
         console.print(f"No checkout was found (--source), so build the image first: `{build}` in one.")
     console.print(f"Now run `docker compose up` in {out}")
 

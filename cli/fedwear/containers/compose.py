@@ -12,7 +12,7 @@ from fedwear_common.data.folder.writing import files_of
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.storage import write_atomically
-from fedwear_common.task.known_models import is_built_in_network
+from fedwear_common.task.known_models import NETWORKS
 from fedwear_common.task.task import Task
 from fedwear_common.task.task_file import task_toml
 
@@ -65,7 +65,7 @@ def write_compose(
 
 def render(count: int, options: list[str], *, dataset: Path | None, source: Path | None, task: Task | None) -> str:
     """The text of a compose file. `options` are those of `fedwear provision`; a network's image has torch."""
-    torch = task is not None and is_built_in_network(task.model)
+    torch = task is not None and task.model in NETWORKS
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True, keep_trailing_newline=True
     )

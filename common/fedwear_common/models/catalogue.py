@@ -1,11 +1,12 @@
 """From a task to its trainer. Each trainer is imported only when used, since most need torch."""
 
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.extras import explaining_missing_extra
 from fedwear_common.models.trainer import Trainer
-from fedwear_common.task.known_models import model_names, require_packages, trainer_function
+from fedwear_common.task.known_models import NETWORKS, model_names, plug_in, require_packages
 from fedwear_common.task.task import Task
 
 if TYPE_CHECKING:
@@ -14,13 +15,22 @@ if TYPE_CHECKING:
 
 def trainer_for(task: Task) -> Trainer:
     """The trainer of a task that has its inputs."""
-    require_packages(task.model)
-    build = trainer_function(task.model)
-    if build is None:
-        remedy = f"Choose one of {', '.join(model_names())}, or install the package that provides it."
-        raise UserError(Problem(f"task {task.name}", f"there is no model named {task.model}", remedy))
+    if task.model == "features":
+        return features_trainer(task)
     with explaining_missing_extra(f"model {task.model}"):
-        return build(task)
+        if task.model in NETWORKS:
+            return network_trainer(task, built_in_architecture(task))
+        build = plug_in(task.model)
+        if build is not None:
+            return build(task)
+    remedy = f"Choose one of {', '.join(model_names())}, or install the package that provides it."
+    raise UserError(Problem(f"task {task.name}", f"there is no model named {task.model}", remedy))
+
+
+def built_in_architecture(task: Task) -> "Architecture":
+    """The architecture of a task that names one of fedwear's own networks."""
+    require_packages(task.model)
+    return resolve_name(f"fedwear_common.models.networks.{NETWORKS[task.model].architecture}")(task)
 
 
 def features_trainer(task: Task) -> Trainer:

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
-from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from fedwear_common.extras import explaining_missing_extra, require_torch
 
@@ -38,63 +37,52 @@ class Reads:
         return function
 
 
-@dataclass(frozen=True)
-class _BuiltIn:
-    """`function` is given by its name, so that the rest is known without importing torch."""
+class BuiltInNetwork(NamedTuple):
+    """A built-in network. Its architecture is given by name, so that the rest is known without importing torch."""
 
-    function: str
-    reads: Reads
-    needs_torch: bool = True
+    architecture: str
+    reads: Reads = Reads()
 
 
-_BUILT_IN = {
-    "features": _BuiltIn("fedwear_common.models.catalogue:features_trainer", Reads(), needs_torch=False),
-    "sensor-cnn": _BuiltIn("fedwear_common.models.networks.sensor_cnn:trainer", Reads()),
-    "image": _BuiltIn("fedwear_common.models.networks.image:trainer", Reads(signals=False, photos=True)),
-    "fusion": _BuiltIn("fedwear_common.models.networks.fusion:trainer", Reads(photos=True)),
-    "force-mlp": _BuiltIn("fedwear_common.models.networks.force_mlp:trainer", Reads()),
+NETWORKS = {
+    "sensor-cnn": BuiltInNetwork("sensor_cnn:SensorCnn"),
+    "image": BuiltInNetwork("image:Image", Reads(signals=False, photos=True)),
+    "fusion": BuiltInNetwork("fusion:architecture", Reads(photos=True)),
+    "force-mlp": BuiltInNetwork("force_mlp:ForceMlp"),
 }
+"""Each name is that of a module in `models.networks`, and of its class or function that takes the task."""
+
+BUILT_IN = ("features", *NETWORKS)
 
 
 def model_names() -> tuple[str, ...]:
     """The built-in models, and then those of installed packages."""
-    return tuple(dict.fromkeys([*_BUILT_IN, *entry_points(group=GROUP).names]))
-
-
-def is_built_in_network(model: str) -> bool:
-    """Whether the model is one of fedwear's own that need torch.
-
-    >>> is_built_in_network("features"), is_built_in_network("sensor-cnn")
-    (False, True)
-    """
-    return model in _BUILT_IN and _BUILT_IN[model].needs_torch
+    return tuple(dict.fromkeys([*BUILT_IN, *entry_points(group=GROUP).names]))
 
 
 def require_packages(model: str) -> None:
     """Raise a UserError if the model needs torch and that is missing. Only a plug-in is imported to find out."""
-    if is_built_in_network(model):
+    if model in NETWORKS:
         require_torch(f"model {model}")
-    elif model not in _BUILT_IN:
-        trainer_function(model)
+    plug_in(model)
 
 
-def trainer_function(model: str) -> Callable[..., Any] | None:
-    """The model's function from a task to its trainer, or None if no such model is installed."""
+def plug_in(model: str) -> Callable[..., Any] | None:
+    """An installed package's function from a task to this model's trainer. None for a built-in or unknown model."""
+    if model in BUILT_IN:
+        return None
+    installed = entry_points(group=GROUP)
     with explaining_missing_extra(f"model {model}"):
-        if model in _BUILT_IN:
-            return resolve_name(_BUILT_IN[model].function)
-        installed = entry_points(group=GROUP)
         return installed[model].load() if model in installed.names else None
 
 
 @cache
 def reads_of(model: str) -> Reads:
-    """What the model declares. A plug-in that declares nothing reads signals, and no photos.
+    """What the model declares. One that declares nothing reads signals, and no photos.
 
-    >>> reads_of("fusion")
-    Reads(signals=True, photos=True)
+    >>> reads_of("features"), reads_of("image")
+    (Reads(signals=True, photos=False), Reads(signals=False, photos=True))
     """
-    if model in _BUILT_IN:
-        return _BUILT_IN[model].reads
-    declared = getattr(trainer_function(model), "reads", None)
-    return declared if isinstance(declared, Reads) else Reads()
+    if model in NETWORKS:
+        return NETWORKS[model].reads
+    return getattr(plug_in(model), "reads", Reads())

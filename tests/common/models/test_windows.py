@@ -7,8 +7,7 @@ import torch
 from torch.nn.functional import conv1d
 
 from fedwear_common.cache import cached
-from fedwear_common.models.networks.sensor_cnn import SignalEncoder
-from fedwear_common.models.networks.stored_windows import StoredWindows
+from fedwear_common.models.networks.sensor_cnn import SignalEncoder, StoredWindows
 
 
 def test_the_folded_convolutions_equal_torchs_own():

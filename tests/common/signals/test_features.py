@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedwear_common.models.networks.stored_windows import windows
+from fedwear_common.models.networks.sensor_cnn import windows
 from fedwear_common.signals.features import feature_names, features
 
 EDGES_HZ = (0, 100, 250, 500)

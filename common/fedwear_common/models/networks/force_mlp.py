@@ -16,11 +16,9 @@ from fedwear_common.arrays import Array, Arrays
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History
 from fedwear_common.models.architecture import to_target
-from fedwear_common.models.catalogue import network_trainer
 from fedwear_common.models.classes import classes_of
 from fedwear_common.models.networks.loop import device
 from fedwear_common.models.survey import Survey
-from fedwear_common.models.trainer import Trainer
 from fedwear_common.signals.features import AMPLITUDES
 from fedwear_common.task.task import Task
 
@@ -129,7 +127,3 @@ class ForceMlp:
         bounds = np.array([0, *self.thresholds_um, np.inf])
         below = np.interp(bounds, quantiles, shares)
         return np.clip(np.interp((below[:-1] + below[1:]) / 2, shares, quantiles), bounds[:-1], bounds[1:])
-
-
-def trainer(task: Task) -> Trainer:
-    return network_trainer(task, ForceMlp(task))

@@ -14,10 +14,8 @@ from fedwear_common.arrays import Array, Arrays, prefixed
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History
 from fedwear_common.models.architecture import Architecture
-from fedwear_common.models.catalogue import network_trainer
 from fedwear_common.models.networks import image, sensor_cnn
 from fedwear_common.models.survey import Survey
-from fedwear_common.models.trainer import Trainer
 from fedwear_common.task.task import Task
 
 FIRST_TRUST = 0.9
@@ -87,7 +85,3 @@ def architecture(task: Task) -> Architecture:
     if not inputs.photos:
         return sensor_cnn.SensorCnn(task)
     return Fusion(task) if inputs.channels else image.Image(task)
-
-
-def trainer(task: Task) -> Trainer:
-    return network_trainer(task, architecture(task))

@@ -12,11 +12,9 @@ from fedwear_common.arrays import Array, Arrays, prefixed
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History
 from fedwear_common.models.architecture import zeroed
-from fedwear_common.models.catalogue import network_trainer
 from fedwear_common.models.networks import backbones
 from fedwear_common.models.networks.context import context_width, contexts
 from fedwear_common.models.survey import Survey
-from fedwear_common.models.trainer import Trainer
 from fedwear_common.signals.crops import crop_of, has_sound_photo
 from fedwear_common.task.task import Task
 
@@ -84,7 +82,3 @@ class Image:
                 pixels = partial(crop_of, cut.photo, tool.crop, size)
             bags.append(Photo(pixels, size, context))
         return bags
-
-
-def trainer(task: Task) -> Trainer:
-    return network_trainer(task, Image(task))

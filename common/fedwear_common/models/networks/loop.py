@@ -17,6 +17,8 @@ from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.task.task import Training
 
 ROWS_AT_ONCE = 32
+PARTS_WHILE_TRAINING = 8
+"""Enough windows of a held-out cut to tell a better round from a worse."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,9 @@ def load_weights(network: nn.Module, weights: Arrays) -> None:
 def weights_of(network: nn.Module, names: Collection[str] | None = None) -> dict[str, Array]:
     """A copy of all weights, or of the named ones."""
     state = network.state_dict()
-    return {name: state[name].cpu().numpy().copy(order="C") for name in (state if names is None else names)}
+    if names is None:
+        names = state
+    return {name: state[name].cpu().numpy().copy(order="C") for name in names}
 
 
 def changing(network: nn.Module) -> tuple[list[str], list[str]]:

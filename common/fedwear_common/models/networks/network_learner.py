@@ -14,17 +14,7 @@ from fedwear_common.history.history import History
 from fedwear_common.history.wear_scale import root_of, wear_of
 from fedwear_common.models.architecture import Architecture, Bag, to_target
 from fedwear_common.models.classes import Classifier
-from fedwear_common.models.networks.loop import (
-    adam,
-    changing,
-    curve_of,
-    device,
-    epoch,
-    fit,
-    load_weights,
-    seeded,
-    weights_of,
-)
+from fedwear_common.models.networks import loop
 from fedwear_common.models.survey import Survey, survey
 from fedwear_common.models.tracking import calibration
 from fedwear_common.models.tracking.tracker import Curve
@@ -33,8 +23,6 @@ from fedwear_common.task.task import Task
 
 WEIGHTS = "weights/"
 HELD_OUT_SHARE = 0.2
-PARTS_WHILE_TRAINING = 8
-"""Enough windows of a held-out cut to tell a better round from a worse."""
 
 
 class HeldOutErrors(NamedTuple):
@@ -103,7 +91,7 @@ def freeze_all_but(network: nn.Module, last_layers: int) -> None:
 
 def local_optimiser(network: nn.Module, task: Task) -> torch.optim.Optimizer:
     """Adam for one round. FedProx adds the gradient of µ/2 times the squared distance from the present weights."""
-    optimiser, strength = adam(network, task.training), task.strategy.proximal
+    optimiser, strength = loop.adam(network, task.training), task.strategy.proximal
     if strength:
         anchors = [(each, each.detach().clone()) for each in network.parameters() if each.requires_grad]
 
@@ -118,7 +106,7 @@ def local_optimiser(network: nn.Module, task: Task) -> torch.optim.Optimizer:
 
 def update(before: Arrays, network: nn.Module, *, cuts: int) -> Arrays:
     """A round's contribution to FedAvg. What training cannot change is left out."""
-    after = weights_of(network, [name for names in changing(network) for name in names])
+    after = loop.weights_of(network, [name for names in loop.changing(network) for name in names])
     changes = {UPDATE + name: cuts * (after[name].astype(float) - before[name]) for name in after}
     return {"cuts": np.array([float(cuts)]), **changes}
 
@@ -141,10 +129,10 @@ class NetworkLearner:
     ) -> None:
         self.task, self.architecture, self.alone = task, architecture, alone
         self.trained, self.held = hold_out(task, histories)
-        self.network = architecture.build().to(device())
+        self.network = architecture.build().to(loop.device())
         if last_layers:
             freeze_all_but(self.network, last_layers)
-        self.optimiser = adam(self.network, self.task.training)
+        self.optimiser = loop.adam(self.network, self.task.training)
         self._prepared: tuple[bytes, list[MeasuredTool], list[MeasuredTool]] | None = None
 
     def contribute(self, request: Request) -> Arrays:
@@ -153,31 +141,33 @@ class NetworkLearner:
             return survey(self.task.given_inputs, histories)
         surveyed = Survey.from_arrays(request.arrays)
         trained, held = self._tools(surveyed)
-        load_weights(self.network, under(WEIGHTS, request.arrays))
+        loop.load_weights(self.network, under(WEIGHTS, request.arrays))
         if request.step == "calibrate":
             scatter = float(request.arrays["scatter"][0])
             scores = (calibration.score_settings(surveyed, t.history, self._curve(t, surveyed), scatter) for t in held)
             return add_up(calibration.SHAPES, scores)
         errors = add_up(ERROR_SHAPES, (self._errors(tool, surveyed) for tool in held))
-        return errors if request.step == "score" else {**errors, **self._train(trained, request)}
+        if request.step == "score":
+            return errors
+        return {**errors, **self._train(trained, request)}
 
     def _train(self, tools: Sequence[MeasuredTool], request: Request) -> Arrays:
         training, cuts = self.task.training, [cut for tool in tools for cut in tool.cuts()]
         rng = np.random.default_rng([self.task.seed, request.round])
         optimiser = self.optimiser if self.alone else local_optimiser(self.network, self.task)
-        with seeded(int(rng.integers(2**32))):
+        with loop.seeded(int(rng.integers(2**32))):
             for _ in range(training.epochs):
-                fit(self.network, optimiser, epoch(cuts, training, rng), training)
+                loop.fit(self.network, optimiser, loop.epoch(cuts, training, rng), training)
         return update(under(WEIGHTS, request.arrays), self.network, cuts=len(cuts))
 
     def _errors(self, tool: MeasuredTool, surveyed: Survey) -> Arrays:
-        roots, wear_um = self._curve(tool, surveyed, PARTS_WHILE_TRAINING).full, tool.wear_um
+        roots, wear_um = self._curve(tool, surveyed, loop.PARTS_WHILE_TRAINING).full, tool.wear_um
         squared = np.mean((roots - root_of(wear_um)) ** 2)
         error_um = np.abs(wear_of(roots) - wear_um).sum()
         return {"errors": np.array(HeldOutErrors(1, len(wear_um), error_um, squared))}
 
     def _curve(self, tool: MeasuredTool, surveyed: Survey, most_parts: int | None = None) -> Curve:
-        return curve_of(self.network, tool.bags, surveyed, most_parts=most_parts)
+        return loop.curve_of(self.network, tool.bags, surveyed, most_parts=most_parts)
 
     def _tools(self, surveyed: Survey) -> tuple[list[MeasuredTool], list[MeasuredTool]]:
         """Prepared once, as the survey stays the same through a run."""

@@ -152,4 +152,6 @@ def _rounds_since_best(errors_um: Array) -> int:
     >>> _rounds_since_best(np.array([60.0, 40.0, 45.0, 41.0]))
     2
     """
-    return len(errors_um) - 1 - int(np.argmin(errors_um)) if len(errors_um) else 0
+    if len(errors_um) == 0:
+        return 0
+    return len(errors_um) - 1 - int(np.argmin(errors_um))

@@ -14,11 +14,13 @@ from PIL import Image
 from fedwear_common.arrays import Array, under
 from fedwear_common.data.photos import Crop, read_photo
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.models.catalogue import built_in_architecture
 from fedwear_common.models.model import Model
-from fedwear_common.models.networks import fusion, image
+from fedwear_common.models.networks import image
 from fedwear_common.models.networks.loop import device, network_with
 from fedwear_common.models.networks.network_learner import WEIGHTS
 from fedwear_common.signals.crops import crop_of
+from fedwear_common.task.known_models import NETWORKS
 
 SHOWN_SIDE = 640
 GLOW = (255, 80, 0)
@@ -30,11 +32,10 @@ class Saliency:
 
     def __init__(self, model: Model) -> None:
         task = model.task
-        if not task.reads_photos:
-            cause = f"this {task.model} model reads no photos"
+        if not (task.reads_photos and task.model in NETWORKS):
+            cause = f"this {task.model} model reads no photos that saliency can show"
             raise UserError(Problem(f"task {task.name}", cause, "Train one with --model image or fusion."))
-        architecture = image.Image(task) if task.model == "image" else fusion.architecture(task)
-        whole = network_with(architecture, under(WEIGHTS, model.arrays)).eval()
+        whole = network_with(built_in_architecture(task), under(WEIGHTS, model.arrays)).eval()
         self._network = next(part for part in whole.modules() if isinstance(part, image.ImageNetwork))
         self._size = task.photos.size
 

@@ -3,29 +3,75 @@
 The paper does not give the layers. These are few and narrow, since a federation has tens of tools.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
 from fedwear_common.arrays import Array, Arrays
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History
 from fedwear_common.models.architecture import head, zeroed
-from fedwear_common.models.catalogue import network_trainer
 from fedwear_common.models.networks.context import context_width, contexts
-from fedwear_common.models.networks.stored_windows import StoredWindows
 from fedwear_common.models.survey import Survey
-from fedwear_common.models.trainer import Trainer
 from fedwear_common.signals.faults import is_sound
 from fedwear_common.signals.summary import Reader
 from fedwear_common.task.task import Task
 
 FOLD = 8
 """The first stride. So many samples are read as one with more channels, since processors are slow on few."""
+
+
+def windows(samples: Array, *, size: int, stride: int) -> Array:
+    """(channels, samples) as (windows, channels, size). Only a cut shorter than one window is copied, mirrored.
+
+    >>> windows(np.arange(6)[None], size=4, stride=2)[:, 0].tolist()
+    [[0, 1, 2, 3], [2, 3, 4, 5]]
+    """
+    if samples.shape[1] < size:
+        samples = np.pad(samples, ((0, 0), (0, size - samples.shape[1])), mode="symmetric")
+    return sliding_window_view(samples, size, axis=1)[:, ::stride].swapaxes(0, 1)
+
+
+class StoredWindows:
+    """The windows of the float32 (channels, samples) that `signals` maps from the cache, in Fortran order.
+
+    Mapping a file again for each use costs more than the network does, and a map that is kept holds a file
+    descriptor and every page that it has touched. So this notes where the samples lie, and reads just those.
+    """
+
+    def __init__(self, signals: Callable[[], Array], *, size: int, stride: int) -> None:
+        self._signals, self._size, self._stride = signals, size, stride
+        samples = signals()
+        if not isinstance(samples, np.memmap):  # it has only now been stored
+            samples = signals()
+        self._count, self._channels = len(windows(samples, size=size, stride=stride)), len(samples)
+        self._file = None
+        if isinstance(samples, np.memmap) and samples.shape[1] >= size:
+            self._file = (str(samples.filename), samples.offset)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def read(self, parts: Array) -> Array:
+        """A new array of (parts, size, channels)."""
+        if self._file:
+            with suppress(FileNotFoundError):  # the cache may be deleted at any time
+                return self._read_file(*self._file, parts)
+        return windows(self._signals(), size=self._size, stride=self._stride)[parts].swapaxes(1, 2).copy()
+
+    def _read_file(self, name: str, offset: int, parts: Array) -> Array:
+        taken = np.empty((len(parts), self._size, self._channels), np.float32)
+        with open(name, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much as the reading)
+            for row, part in enumerate(parts.tolist()):
+                file.seek(offset + part * self._stride * taken.strides[1])
+                file.readinto(taken[row])
+        return taken
 
 
 class SignalEncoder(nn.Module):
@@ -138,7 +184,3 @@ class SensorCnn:
             scaling = np.array([[sound, *np.nan_to_num(1 / usual)]], np.float32)
             bags.append(Windows(signals, size, scaling, np.flatnonzero(~sound).tolist(), context))
         return bags
-
-
-def trainer(task: Task) -> Trainer:
-    return network_trainer(task, SensorCnn(task))

@@ -13,14 +13,8 @@ from fedwear_common.data.site import Site
 from fedwear_common.history.history import History, training_histories
 from fedwear_common.models.architecture import Architecture
 from fedwear_common.models.model import Model
-from fedwear_common.models.networks.loop import curve_of, network_with
-from fedwear_common.models.networks.network_learner import (
-    PARTS_WHILE_TRAINING,
-    WEIGHTS,
-    MeasuredTool,
-    local_optimiser,
-    update,
-)
+from fedwear_common.models.networks.loop import PARTS_WHILE_TRAINING, curve_of, network_with
+from fedwear_common.models.networks.network_learner import WEIGHTS, MeasuredTool, local_optimiser, update
 from fedwear_common.models.networks.network_trainer import NetworkTrainer
 from fedwear_common.models.privacy import noisy_scatter
 from fedwear_common.models.privacy.accounting import calibrated
