@@ -8,20 +8,20 @@ from fedwear_common.errors import Problem, UserError
 def diagnose(node: Node) -> tuple[list[str], list[Problem]]:
     """Lines for the owner, and what is wrong."""
     enrolment = node.enrolment()
-    state, problems = _running(node) if node.service.running else _stopped(node)
+    state, problems = _connection(node)
     own = site_status(node.folder, enrolment.site_folder)
     lines = [f"Connection to {enrolment.invitation.address}: {state}", *own.lines()]
     return lines, [*problems, *own.problems]
 
 
-def _running(node: Node) -> tuple[str, list[Problem]]:
-    now = connection(node)
-    if now and now.problem:
-        return "trying to connect", [now.problem]
-    return link(node), []
+def _connection(node: Node) -> tuple[str, list[Problem]]:
+    """A running site knows how its connection stands. That of a stopped one is tried now."""
+    if node.service.running:
+        now = connection(node)
+        if now and now.problem:
+            return "trying to connect", [now.problem]
+        return link(node), []
 
-
-def _stopped(node: Node) -> tuple[str, list[Problem]]:
     from fedwear_client.node.preflight import check_connection  # it loads Flower
 
     try:

@@ -111,16 +111,13 @@ class Logbook:
                 key: overlay(self._tools.get(key), self._lines.get(key, ()), sensors)
                 for key in {**self._tools, **self._lines}
             }
-            if self.tool_logs and self.sensors == sensors and self._is_like(findings.site):
+            if self.tool_logs and self.sensors == sensors and self.filed.with_tools(()) == findings.site.with_tools(()):
                 # An unchanged tool keeps its identity, so that it is not assessed again.
                 for key, earlier in self.tool_logs.items():
                     if key in tool_logs and tool_logs[key].tool == earlier.tool:
                         tool_logs[key] = earlier
             self.filed, self.sensors, self.mistakes = findings.site, sensors, ()
             self.tool_logs = tool_logs
-
-    def _is_like(self, site: Site) -> bool:
-        return self.filed.with_tools(()) == site.with_tools(())
 
     def _note(self, lines: Iterable[DatedEntry]) -> None:
         for line in lines:

@@ -53,10 +53,14 @@ SPOOLED_BYTES = 2**20
 
 def run_superlink(spool: Path) -> None:
     """`flower-superlink`, with this process's arguments."""
-    vars(object_store_factory).update(InMemoryObjectStore=functools.partial(SpoolingStore, spool))
-    superlink = entry_points(group="console_scripts")["flower-superlink"].load()
-    gc.freeze()  # so that the store's collections need not search all that was imported
-    superlink()
+
+    def new_store() -> SpoolingStore:
+        # Only by now has Flower imported all that it needs, which the store's collections then need not search.
+        gc.freeze()
+        return SpoolingStore(spool)
+
+    vars(object_store_factory).update(InMemoryObjectStore=new_store)
+    entry_points(group="console_scripts")["flower-superlink"].load()()
 
 
 class SpoolingStore(InMemoryObjectStore):
