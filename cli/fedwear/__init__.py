@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from fedwear.api import adapt as adapt
     from fedwear.api import predict as predict
     from fedwear.api import simulate as simulate
-    from fedwear.api import suggest as suggest
     from fedwear.api import train as train
     from fedwear.api import write_estimates as write_estimates
     from fedwear.api.life import explain_life as explain_life
     from fedwear.api.life import predict_life as predict_life
+    from fedwear.api.life import suggest as suggest
     from fedwear.api.life import train_life as train_life
     from fedwear.api.life import write_forecasts as write_forecasts
     from fedwear.benchmark import run_benchmark as run_benchmark

@@ -57,7 +57,7 @@ def test_three_sites_follow_three_strategies(nasa_federation):
     run = nasa_federation.train()
 
     assert 50 < run.model().card.readings < 100  # of 146: all at one site, and 30% at two
-    assert not (nasa_federation.sites["A"].state / "personal").exists()
+    assert "as it was delivered" in nasa_federation.sites["A"]("status")
     for name in "BC":
         site = nasa_federation.sites[name]
         eventually(lambda site=site: "held-out tools of this site" in site("status"))

@@ -4,10 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from fedwear_client.learning import suggestions
 from fedwear_client.learning.personalisation import Choice, Kind
 from fedwear_client.learning.strategy import PLAIN, TRANSFER, LocalStrategy
-from fedwear_client.learning.suggestions import Suggestion
 from fedwear_client.learning.training import train_locally
 from fedwear_client.store.snapshot import load_snapshot
 from fedwear_common.data.digest import digest
@@ -56,11 +54,6 @@ def adapt(
     retuned = _retuned(source.task, choose_task(task, model))
     source = replace(source, card=source.card.model_copy(update={"task": retuned}))
     return train_locally(retuned, as_site(site), strategy.transferring(), source=source, use=use, progress=progress)
-
-
-def suggest(model: Model | Location, site: Site | Location, *, progress: Progress = silent) -> list[Suggestion]:
-    """The tools in service, the one most worth measuring first."""
-    return suggestions.suggest(as_model(model), as_site(site), progress=progress)
 
 
 def simulate(

@@ -5,13 +5,15 @@ from dataclasses import astuple, replace
 from pathlib import Path
 
 from fedwear.api import Location, as_model, as_site, choose_task
-from fedwear_client.life import training
+from fedwear_client.life import suggestions, training
 from fedwear_client.life.budget import DEFAULT_S, Budget
 from fedwear_client.life.explain import Explanation, explain
-from fedwear_client.life.forecast import Forecast, Forecaster, checked_limit
-from fedwear_client.life.model import LifeModel, load_life_model
+from fedwear_client.life.forecast import Forecast
+from fedwear_client.life.forecaster import Forecaster, checked_limit
+from fedwear_client.life.model import LifeModel, load_any_model, load_life_model
 from fedwear_client.life.plan import Plan, Values
 from fedwear_client.life.plan_file import read_plan
+from fedwear_client.life.suggestions import Suggestion
 from fedwear_common.data.digest import digest
 from fedwear_common.data.export import write_own_csv
 from fedwear_common.data.names import did_you_mean, listing, shown
@@ -57,22 +59,34 @@ def predict_life(
     With `now`, one forecast for each tool as it is, latest reading included. `changes` replace parameters from here on.
     """
     forecaster, site = Forecaster(as_life_model(model)), as_site(site)
-    limit_um, planned = checked_limit(limit_um), as_plan(plan, forecaster, site).changing(changes or {})
-    forecasts, records = [], forecaster.records(site, progress)
-    for done, record in enumerate(records, start=1):
+    planned = as_plan(plan, forecaster, site).changing(changes or {}, "--set")
+    if checked_limit(limit_um):
+        site = site.with_tools(replace(tool, wear_limit_um=limit_um) for tool in site.tools)
+    forecasts, histories = [], forecaster.histories(site, progress)
+    for done, history in enumerate(histories, start=1):
         if now:
-            forecasts.append(forecaster.now(record, limit_um=limit_um, plan=planned).forecast)
+            forecasts.append(forecaster.now(history, planned).forecast)
         else:
-            forecasts += forecaster.forecasts(record, limit_um=limit_um, plan=planned)
-        progress("Forecasting", done, len(records))
+            forecasts += forecaster.forecasts(history, planned)
+        progress("Forecasting", done, len(histories))
     return forecasts
 
 
 def explain_life(model: LifeModel | Location, site: Site | Location, tool: str, cut: int | None = None) -> Explanation:
     """Why a tool's wear is estimated as it is: after a cut, or else now."""
     forecaster, site = Forecaster(as_life_model(model)), as_site(site)
-    (record,) = forecaster.records(site.with_tools([tool_named(site, tool, "TOOL")]))
-    return explain(forecaster, record, cut)
+    (history,) = forecaster.histories(site.with_tools([tool_named(site, tool, "TOOL")]))
+    return explain(forecaster, history, cut)
+
+
+def suggest(
+    model: LifeModel | Model | Location, site: Site | Location, *, progress: Progress = silent
+) -> list[Suggestion]:
+    """The tools in service, the one most worth measuring first. A wear model forecasts as with a budget of 0."""
+    site, loaded = as_site(site), model if isinstance(model, LifeModel | Model) else load_any_model(model)
+    if isinstance(loaded, Model):
+        loaded = training.train_life(site, budget_s=0, wear_model=loaded, with_importance=False, progress=progress)
+    return suggestions.suggest(Forecaster(loaded), site, progress=progress)
 
 
 def write_forecasts(forecasts: Iterable[Forecast], path: Location) -> None:

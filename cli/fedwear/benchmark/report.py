@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from fedwear.benchmark.folds import as_shown
 from fedwear.benchmark.methods import METHODS, family
 from fedwear.benchmark.results import BenchmarkResults, Entrant, WearErrors, WearScore
 from fedwear.benchmark.scores import rows_of
 from fedwear.benchmark.verdict import site_gains
+from fedwear_common.data.folds import as_shown
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.web import charts
 from fedwear_common.web.page import render

@@ -3,6 +3,7 @@
 from statistics import median
 from typing import Literal
 
+from fedwear.evaluation.evidence import Finding
 from fedwear_common.models.classes import Metrics
 from fedwear_common.settings import Settings
 from fedwear_common.task.task import Task
@@ -124,12 +125,6 @@ class Studies(Settings):
     readings: tuple[CurvePoint, ...] = ()
     sites: tuple[SiteWorth, ...] = ()
     new_site: NewSite | None = None
-
-
-class Finding(Settings):
-    tone: Literal["good", "bad", "neutral"]
-    headline: str
-    detail: str
 
 
 class BenchmarkResults(Settings):

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedwear.benchmark.attempt import NO_MODEL, Guess
-from fedwear.benchmark.folds import PartitionedFold, as_shown
+from fedwear.benchmark.folds import PartitionedFold
+from fedwear_common.data.folds import as_shown
 from fedwear_common.data.site import Site, Tool
 
 QUANTILES = (0.05, 0.95)

@@ -1,11 +1,9 @@
 """Running a benchmark, and saving what it found."""
 
-import platform
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 from statistics import fmean
@@ -23,6 +21,7 @@ from fedwear.benchmark.results import BenchmarkResults, Dataset, Entrant, Holdin
 from fedwear.benchmark.scores import compare_all, score, score_classes
 from fedwear.benchmark.studies import choose_studies, run_studies
 from fedwear.benchmark.verdict import notices, verdict
+from fedwear.evaluation.evidence import versions
 from fedwear_common.data.digest import digest
 from fedwear_common.data.export import write_csv
 from fedwear_common.data.site import Site
@@ -149,7 +148,7 @@ def _results(plan: BenchmarkPlan, attempts: Attempts, predictions: pd.DataFrame)
         ),
         evaluation=plan.evaluation,
         tasks=tuple(plan.tasks),
-        versions={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
+        versions=versions(LIBRARIES),
         scores=tuple(score(predictions, entrant) for entrant in attempts),
         comparisons=tuple(compare_all(predictions, list(attempts))),
         classes=tuple(score_classes(predictions, list(attempts), plan.tasks)),

@@ -8,7 +8,7 @@ import pandas as pd
 from fedwear.benchmark.attempt import NO_MODEL
 from fedwear.benchmark.methods import family
 from fedwear.benchmark.results import ClassScore, Comparison, Entrant, WearErrors, WearScore
-from fedwear.evaluation.bootstrap import range_of_mean
+from fedwear.evaluation.evidence import range_of_mean
 from fedwear_common.models.classes import classes_of, metrics
 from fedwear_common.task.task import Task
 

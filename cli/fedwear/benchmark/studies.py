@@ -7,13 +7,14 @@ from itertools import product
 from statistics import fmean
 
 from fedwear.benchmark.fold_models import WearModels
-from fedwear.benchmark.folds import PartitionedFold, as_shown
+from fedwear.benchmark.folds import PartitionedFold
 from fedwear.benchmark.plan import BenchmarkPlan
 from fedwear.benchmark.results import CurvePoint, NewSite, SiteWorth, Studies
 from fedwear_client.learning.personalisation import adapt
 from fedwear_client.learning.pool import Pool
 from fedwear_client.learning.selection import select
 from fedwear_client.learning.strategy import LocalStrategy
+from fedwear_common.data.folds import as_shown
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.estimate import estimate

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from fedwear.benchmark.attempt import NO_MODEL
 from fedwear.benchmark.fold_models import CLOSED_FORM
 from fedwear.benchmark.methods import METHODS, family
-from fedwear.benchmark.results import BenchmarkResults, Comparison, Finding, WearScore
+from fedwear.benchmark.results import BenchmarkResults, Comparison, WearScore
+from fedwear.evaluation.evidence import Finding
 
 SAME_UM = 0.1
 """Far below what a microscope resolves."""

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from fedwear.terminal import console, progress_bars
 from fedwear_client.onboarding import first_look
-from fedwear_client.onboarding.checkup import aligned, counted, site_account
+from fedwear_client.onboarding.checkup import aligned, site_account
 from fedwear_client.onboarding.proposal import Proposal, inventory_for, propose
 from fedwear_client.onboarding.questions import Answers, Interview, Prompt, one_of
 from fedwear_common.cache import cache_folder, cache_key
 from fedwear_common.data.folder.entries import capped
+from fedwear_common.data.names import counted
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.storage import write_atomically
 

@@ -85,7 +85,8 @@ def check(site: Annotated[Path, typer.Argument(help="The site folder.")]) -> Non
 
     Mistakes end with exit code 2. Faulty recordings are only named, since training works around them.
     """
-    from fedwear_client.onboarding.checkup import account, check_folder, counted
+    from fedwear_client.onboarding.checkup import account, check_folder
+    from fedwear_common.data.names import counted
 
     with progress_bars() as progress:
         checkup = check_folder(site, progress=progress)

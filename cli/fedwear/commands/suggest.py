@@ -17,9 +17,9 @@ def suggest(
     count: Annotated[int, typer.Option(min=1, metavar="N", help="How many tools to list at most.")] = 5,
 ) -> None:
     """Say which tools to measure next, and why."""
-    from fedwear import api
+    from fedwear.api import life
     from fedwear.commands import summaries
 
     with progress_bars() as progress:
-        suggestions = api.suggest(model, site, progress=progress)
+        suggestions = life.suggest(model, site, progress=progress)
     console.print(*summaries.suggestion_summary(suggestions, count), sep="\n")

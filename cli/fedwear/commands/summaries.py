@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from fedwear_client.learning.personalisation import Choice
-from fedwear_client.learning.suggestions import Suggestion
+from fedwear_client.life.suggestions import Suggestion
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem
 from fedwear_common.models.estimate import FEWEST_TOOLS
@@ -48,6 +48,8 @@ def suggestion_summary(suggestions: Sequence[Suggestion], count: int) -> Iterato
     for rank, each in enumerate(suggestions[:count], start=1):
         wear = f"{each.wear_um:.0f} µm ({each.low_um:.0f} to {each.high_um:.0f})"
         advice = "measure now" if each.is_due else "can wait"
+        if each.action == "change":
+            advice = "change it"
         yield f"{rank}. {each.tool}: {advice}. After cut {each.cut}, about {wear}."
         yield f"   {each.reason}"
     yield "Enter a reading in cuts.csv, and the tool's next estimates use it. No training is needed."

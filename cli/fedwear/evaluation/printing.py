@@ -29,9 +29,8 @@ def print_results(results: LifeResults) -> None:
     console.print(table)
     for finding in findings(results):
         console.print(finding.headline, style={"good": "green", "bad": "red", "neutral": None}[finding.tone])
-    if safe := results.scores[0].cautious_changes:
-        console.print(
-            f"Going by the interval's low end: {safe.late:.0%} changed late, {safe.wasted:.0%} of life unused."
-        )
+    safe = results.scores[0].cautious_changes
+    if safe:
+        console.print(f"Changing at the first Measure: {safe.late:.0%} changed late, {safe.wasted:.0%} of life unused.")
     for note in results.notes:
         console.print(note)

@@ -1,13 +1,11 @@
 """The report of an evaluation: what its template needs beyond the results."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from fedwear.evaluation.bootstrap import range_of_mean
+from fedwear.evaluation.evidence import Finding, range_of_mean
 from fedwear.evaluation.fold_models import METHODS
 from fedwear.evaluation.results import LifeResults
 from fedwear.evaluation.scores import ALPHA, LAMBDAS, LifeScore
@@ -29,31 +27,27 @@ GROUP_COLOURS = {"cumulative": charts.BLUE, "parameter": charts.GREEN, "instanta
 _RIVALS = {"counter": "a fixed counter", "taylor": "Taylor's equation", "spectra-forest": "a forest on spectra alone"}
 
 
-@dataclass(frozen=True)
-class Finding:
-    tone: Literal["good", "bad", "neutral"]
-    headline: str
-    detail: str
-
-
 def findings(results: LifeResults) -> Iterator[Finding]:
     """The default forecaster against each rival, on the tools that both forecast."""
     own, unit = results.scores[0].by_tool, results.unit
     for method, name in _RIVALS.items():
-        if (rival := results.score(method)) is None:
+        rival = results.score(method)
+        if rival is None:
             continue
         gains = np.array([errors.mae - own[tool].mae for tool, errors in rival.by_tool.items()])
         bounds = range_of_mean(gains, np.ones(len(gains)))
         detail = f"Off by {rival.mae - gains.mean():.1f} {unit} against {rival.mae:.1f}, "
         detail += f"and closer for {(gains > 0).sum()} of {len(gains)} tools."
         if bounds is None:
-            yield Finding("neutral", f"Too few worn tools to compare the forecast with {name}.", detail)
+            yield Finding(
+                tone="neutral", headline=f"Too few worn tools to compare the forecast with {name}.", detail=detail
+            )
         elif bounds[0] > 0:
-            yield Finding("good", f"The forecast beats {name}.", detail)
+            yield Finding(tone="good", headline=f"The forecast beats {name}.", detail=detail)
         elif bounds[1] < 0:
-            yield Finding("bad", f"The forecast does worse than {name}.", detail)
+            yield Finding(tone="bad", headline=f"The forecast does worse than {name}.", detail=detail)
         else:
-            yield Finding("neutral", f"These tools cannot tell the forecast from {name}.", detail)
+            yield Finding(tone="neutral", headline=f"These tools cannot tell the forecast from {name}.", detail=detail)
 
 
 def report_html(results: LifeResults, forecasts: pd.DataFrame) -> str:
@@ -91,7 +85,8 @@ def life_chart(rows: pd.DataFrame, unit: str, methods: Sequence[str]) -> charts.
     traces = [charts.band("interval", ages, own["low"].tolist(), own["high"].tolist(), charts.BLUE)]
     traces.append(charts.line("true", [*ages, life], [*own["actual"], 0], charts.INK, dash="dot"))
     for method in methods:
-        if left := rows.loc[rows["method"] == method, "left"].round(2).tolist():
+        left = rows.loc[rows["method"] == method, "left"].round(2).tolist()
+        if left:
             traces.append(charts.line(method, ages, left, COLOURS[method]))
     x_title = "Cutting time (min)" if unit == "min" else "Cuts made"
     return charts.plot(traces, x_title=x_title, y_title=f"Life left ({unit})", height=220, legend=False)

@@ -1,9 +1,8 @@
 """The paper's nested test: each tool in turn is kept from all training, within which the others validate and vote."""
 
-import platform
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 from typing import Literal
@@ -12,16 +11,18 @@ import numpy as np
 import pandas as pd
 
 from fedwear.api import Location, as_model, as_site, choose_task
+from fedwear.evaluation.evidence import versions
 from fedwear.evaluation.fold_models import FoldModels
 from fedwear.evaluation.report import report_html
 from fedwear.evaluation.results import LifeResults
-from fedwear.evaluation.scores import scores_of
+from fedwear.evaluation.scores import Repeat, life_score
 from fedwear_client.life.budget import DEFAULT_S, Budget
-from fedwear_client.life.lives import reaches_limit
 from fedwear_client.life.model import Importance, LifeCard
+from fedwear_client.life.scores import Replay
 from fedwear_common.data.digest import digest
 from fedwear_common.data.export import write_csv
-from fedwear_common.data.site import Site, Tool
+from fedwear_common.data.folds import Fold, folds_by_tool
+from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.model import Model
 from fedwear_common.progress import Progress, silent
@@ -33,14 +34,8 @@ _AGES = {"actual": "actual", "left": "remaining", "low": "low", "high": "high"}
 
 
 @dataclass(frozen=True)
-class Fold:
-    training: Site
-    tested: tuple[Tool, ...]
-
-
-@dataclass(frozen=True)
 class Evaluation:
-    """`forecasts` has a row for each method, seed and scored cut, with ages in `results.unit`."""
+    """The results, and `forecasts`: a row for each method, seed and scored cut, in `results.unit`."""
 
     results: LifeResults
     forecasts: pd.DataFrame
@@ -81,15 +76,13 @@ def evaluate_life(
 def folds_of(site: Site) -> list[Fold]:
     """One for the tools of the `test` split, if there are any; otherwise one for each tool that reached its limit."""
     fixed = [tool for tool in site.tools if tool.split == "test"]
-    worn = tuple(tool for tool in fixed or site.tools if reaches_limit(tool, site.limit_um(tool)))
+    worn = tuple(tool for tool in fixed or site.tools if tool.reaches(site.limit_um(tool)))
     if not worn:
         cause = f"no {'test ' if fixed else ''}tool has a reading at its wear limit, so no life is known to score"
         raise UserError(Problem(site.name, cause, "Measure some tools up to the limit, or lower wear_limit_um."))
     if not (any(tool.readings and tool.split != "test" for tool in site.tools if fixed or tool is not worn[0])):
         raise UserError(Problem(site.name, "no other tool has a reading to learn from", "Add tools with readings."))
-    if fixed:
-        return [Fold(site.with_tools(tool for tool in site.tools if tool.split != "test"), worn)]
-    return [Fold(site.with_tools(tool for tool in site.tools if tool is not tested), (tested,)) for tested in worn]
+    return folds_by_tool(site, worn, 1 if fixed else None)
 
 
 def evaluations(
@@ -104,7 +97,7 @@ def evaluations(
     progress: Progress = silent,
 ) -> Iterator[Evaluation]:
     """One for each value of `readings_every` in `schedules`. They share their training."""
-    tables: dict[int | None, list[pd.DataFrame]] = {every: [] for every in schedules}
+    replays: dict[int | None, dict[str, dict[Repeat, Replay]]] = {every: defaultdict(dict) for every in schedules}
     cards: list[LifeCard] = []
     times_s = []
     for seed, fold in product(range(task.seed, task.seed + seeds), folds):
@@ -112,13 +105,13 @@ def evaluations(
         seeded = task.model_copy(update={"seed": seed})
         models = FoldModels.train(fold.training, budget_s=budget_s, task=seeded, source=source)
         for every, tool in product(schedules, fold.tested):
-            tables[every].append(models.forecasts(site, tool, every).assign(seed=seed))
-        cards.append(models.forecaster.model.card)
+            for method, replay in models.replays(site, tool, every):
+                if replay.is_scored.any():
+                    replays[every][method][Repeat(tool.name, seed)] = replay
+        cards.append(models.forecasters["default"].model.card)
         times_s.append(models.training_s)
-
-    for every, parts in tables.items():
-        forecasts = pd.concat(parts, ignore_index=True)
-        if forecasts.empty:
+    for every, by_method in replays.items():
+        if not by_method:
             cause = "every worn tool was past its limit after its first cut, so there is nothing to forecast"
             raise UserError(Problem(site.name, cause, "Check wear_limit_um, and the unit of the readings."))
         results = LifeResults(
@@ -126,19 +119,29 @@ def evaluations(
             simulated=site.simulated,
             data_digest=digest(site),
             task=task,
-            versions={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
+            versions=versions(LIBRARIES),
             unit=_unit(site, cards),
             split="fixed" if any(tool.split == "test" for tool in site.tools) else "leave-one-tool-out",
             readings_every=every,
             budget_s=budget_s,
             longest_training_s=max(times_s),
             tools=sum(bool(tool.cuts) for tool in site.tools),
-            scores=scores_of(forecasts),
+            scores=tuple(life_score(method, each) for method, each in by_method.items()),
             importance=_pooled([card.importance for card in cards]),
             group_importance=_pooled([card.group_importance for card in cards]),
             notes=tuple(_notes(cards, has_source=source is not None)),
         )
-        yield Evaluation(results, forecasts)
+        yield Evaluation(results, pd.concat(_tables(site, by_method), ignore_index=True))
+
+
+def _tables(site: Site, by_method: Mapping[str, Mapping[Repeat, Replay]]) -> Iterator[pd.DataFrame]:
+    numbers = {tool.name: [cut.number for cut in tool.cuts] for tool in site.tools}
+    for method, replays in by_method.items():
+        for (tool, seed), each in replays.items():
+            truth = {"age": each.age, "actual": each.actual, "measured_um": each.measured_um}
+            said = {"left": each.left.value, "low": each.left.low, "high": each.left.high, "wear_um": each.wear_um}
+            columns = {"method": method, "tool": tool, "cut": numbers[tool], **truth, **said, "seed": seed}
+            yield pd.DataFrame(columns).assign(next_duration=np.diff(each.age, append=np.inf))[each.is_scored]
 
 
 def _unit(site: Site, cards: Sequence[LifeCard]) -> Literal["min", "cuts"]:
@@ -162,5 +165,6 @@ def _pooled(rankings: Sequence[Sequence[Importance]]) -> tuple[Importance, ...]:
 def _notes(cards: Sequence[LifeCard], *, has_source: bool) -> Iterator[str]:
     if has_source:
         yield "If the model given with --from learned from these tools, the figures flatter it."
-    if reasons := [card.no_lstm for card in cards if card.no_lstm]:
+    reasons = [card.no_lstm for card in cards if card.no_lstm]
+    if reasons:
         yield f"There is no LSTM in {len(reasons)} of {len(cards)} folds: {reasons[0]}."

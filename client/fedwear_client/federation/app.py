@@ -1,15 +1,14 @@
 """The site's Flower ClientApp: it carries frames to the door and back."""
 
-from functools import partial
 from pathlib import Path
 
 from flwr.app import Array, ArrayRecord, Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.common.constant import ErrorCode
 
-from fedwear_client.federation.adaptation import after_delivery
 from fedwear_client.federation.door import Door
 from fedwear_client.federation.frozen_snapshot import Snapshots
+from fedwear_client.federation.site_model import Personaliser
 from fedwear_client.federation.state import open_state
 
 
@@ -17,7 +16,7 @@ def client_app(state_folder: Path, site_folder: Path | None) -> ClientApp:
     """The app of an enrolled site. A receiver needs no site folder."""
     state = open_state(state_folder)
     data = Snapshots(state.database, site_folder, state_folder)
-    return app_behind(Door(state, data, on_delivery=partial(after_delivery, state, site_folder)))
+    return app_behind(Door(state, data, on_delivery=Personaliser(state_folder, site_folder)))
 
 
 def app_behind(door: Door) -> ClientApp:

@@ -15,7 +15,7 @@ from pydantic import Field, ValidationError
 
 from fedwear_client.federation.database import Database, transaction
 from fedwear_client.federation.ledger import Ledger
-from fedwear_client.onboarding.checkup import counted
+from fedwear_common.data.names import counted
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.trainer import Release
 from fedwear_common.protocol.keys import PrivateKeys

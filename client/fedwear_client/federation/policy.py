@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from fedwear_client.learning.strategy import PLAIN, LocalStrategy
+from fedwear_client.learning.strategy import TRANSFER, LocalStrategy
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.extras import INSTALL_TORCH, has_torch
@@ -72,7 +72,7 @@ class Policy(Settings):
     renew_after_tools: int = Field(
         default=3, ge=0, description="Contribute the same frozen data until this many new tools have readings."
     )
-    learning: LocalStrategy = PLAIN
+    learning: LocalStrategy = TRANSFER
 
     @property
     def needs_census(self) -> bool:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedwear_client.federation.adaptation import current_model, current_reason
 from fedwear_client.federation.audit import outflow_of
 from fedwear_client.federation.frozen_snapshot import Snapshots, stored_snapshot
 from fedwear_client.federation.ledger import Ledger
 from fedwear_client.federation.policy import Policy, RefusalError, learned_tools
+from fedwear_client.federation.site_model import site_model
 from fedwear_client.federation.state import POLICY, SiteState, delivered_models, open_state, own_member
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.protocol.roster import Member, Roster
@@ -70,8 +70,9 @@ def site_status(state_folder: Path, site_folder: Path | None) -> SiteStatus:
         problems.append(Problem(f"rule {refusal.rule}", refusal.reason, refusal.detail))
     models = delivered_models(state.folder)
     facts["Models"] = f"{len(models)}, the latest in {models[-1]}" if models else "none received yet"
-    if reason := current_reason(state):
-        facts["Model to use"] = f"{current_model(state)}. {reason}"
+    if models:
+        own = site_model(state, models[-1].name)
+        facts["Model to use"] = f"{own.folder}. {own.reason}"
     return SiteStatus(facts, tuple(problems))
 
 

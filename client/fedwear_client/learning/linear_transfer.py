@@ -12,12 +12,12 @@ import numpy as np
 
 from fedwear_client.learning.adaptation import Adaptation, HeldOutCurve, adapted_model, mae_um
 from fedwear_client.learning.rescaling import rescaled
-from fedwear_common.arrays import Array, Arrays, add_up, prefixed
+from fedwear_common.arrays import Array, Arrays, add_up, prefixed, soft_weights
 from fedwear_common.data.site import Site
 from fedwear_common.history.history import History, training_histories
 from fedwear_common.models.columns import Group, columns, widths
 from fedwear_common.models.features import COEFFICIENTS, Designs
-from fedwear_common.models.linear.committee import Regression, members_for, soft_weights, solve
+from fedwear_common.models.linear.committee import Regression, members_for, solve
 from fedwear_common.models.model import Model
 from fedwear_common.models.privacy.private_features import MEMBER
 from fedwear_common.models.survey import Survey

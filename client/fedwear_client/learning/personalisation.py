@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -11,12 +11,14 @@ from scipy.special import stdtrit
 from fedwear_client.learning.adaptation import Adaptation, HeldOutCurve, HeldOutCurves, mae_um
 from fedwear_client.learning.pool import Pool
 from fedwear_client.learning.strategy import TRANSFER, LocalStrategy
+from fedwear_common.data.folds import folds_by_tool
+from fedwear_common.data.names import counted
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.extras import require_torch
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.catalogue import trainer_for
-from fedwear_common.models.estimate import Estimator
+from fedwear_common.models.estimate import FEWEST_TOOLS, Estimator
 from fedwear_common.models.inputs import obstacles
 from fedwear_common.models.model import Model
 from fedwear_common.progress import Progress, silent
@@ -24,7 +26,6 @@ from fedwear_common.progress import Progress, silent
 Kind = Literal["shared", "personalised", "own"]
 CLOSED_FORM = "features"
 FOLDS = 4
-FEWEST_TOOLS = 3
 CONFIDENCE = 0.95
 """The lowest error on a handful of tools is mostly luck, and following it made estimates worse."""
 
@@ -67,7 +68,7 @@ def personalise(
     errors_um = {kind: mae_um(trials) for kind, trials in found.items() if trials}
     winners = [kind for kind, trials in found.items() if _is_clearly_better(trials, adaptation.after)]
     chosen = use or min(winners, key=errors_um.__getitem__, default="personalised")
-    model = own.without(frozenset()) if chosen == "own" else shared if chosen == "shared" else adaptation.model
+    model = own.whole if chosen == "own" else {"shared": shared, "personalised": adaptation.model}[chosen]
     tools = len(adaptation.after)
     return Choice(model, chosen, errors_um, tools, _reason(chosen, errors_um, tools, asked=use is not None))
 
@@ -98,23 +99,18 @@ class _OwnModel:
 
     def __init__(self, site: Site, train: Callable[[Site], Model], model: str) -> None:
         self.site, self.train, self.model = site, train, model
-        self._models: dict[frozenset[str], Model] = {}
 
-    def without(self, names: frozenset[str]) -> Model:
-        if names not in self._models:
-            rest = self.site.with_tools(tool for tool in self.site.tools if tool.name not in names)
-            self._models[names] = self.train(rest)
-        return self._models[names]
+    @cached_property
+    def whole(self) -> Model:
+        return self.train(self.site)
 
     def trials(self, held: HeldOutCurves) -> HeldOutCurves:
         """On the same tools, or on none where the site's data cannot make such a model without them."""
-        names = list(held)
         trials: dict[str, HeldOutCurve] = {}
-        for fold in range(min(FOLDS, len(names))):
-            tested = frozenset(names[fold::FOLDS])
+        for fold in folds_by_tool(self.site, [each.history.tool for each in held.values()], FOLDS):
             try:  # a network holds these tools out by itself
-                estimator = Estimator(self.without(tested if self.model == CLOSED_FORM else frozenset()))
-                tools = estimator.histories(self.site.with_tools(held[name].history.tool for name in sorted(tested)))
+                estimator = Estimator(self.train(fold.training) if self.model == CLOSED_FORM else self.whole)
+                tools = estimator.histories(self.site.with_tools(fold.tested))
             except UserError:
                 return {}
             trials |= {history.tool.name: HeldOutCurve(history, estimator.predict(history).full) for history in tools}
@@ -126,8 +122,8 @@ def _is_clearly_better(rival: HeldOutCurves, usual: HeldOutCurves) -> bool:
     if len(rival) < FEWEST_TOOLS:
         return False
     gains_um = np.array([usual[name].error_um - trial.error_um for name, trial in rival.items()])
-    doubt_um = stdtrit(len(rival) - 1, CONFIDENCE) * gains_um.std(ddof=1) / np.sqrt(len(rival))
-    return bool(gains_um.mean() > doubt_um and mae_um(rival) < 0.95 * mae_um(usual))
+    margin_um = stdtrit(len(rival) - 1, CONFIDENCE) * gains_um.std(ddof=1) / np.sqrt(len(rival))
+    return bool(gains_um.mean() > margin_um and mae_um(rival) < 0.95 * mae_um(usual))
 
 
 def _reason(chosen: Kind, errors_um: Mapping[Kind, float], tools: int, *, asked: bool) -> str:
@@ -135,7 +131,7 @@ def _reason(chosen: Kind, errors_um: Mapping[Kind, float], tools: int, *, asked:
     if chosen not in errors_um:
         return f"{using}. The site has too few measured tools to hold any out and compare models."
     figures = ", ".join(f"{kind} {error_um:.1f} µm" for kind, error_um in errors_um.items())
-    compared = f"Mean error on {tools} held-out tool{'s' * (tools > 1)} of this site: {figures}."
+    compared = f"Mean error on {counted(tools, 'held-out tool')} of this site: {figures}."
     rival = min((kind for kind in errors_um if kind != chosen), key=errors_um.__getitem__)
     lead_um = errors_um[rival] - errors_um[chosen]
     if abs(lead_um) < 0.05:

@@ -39,6 +39,6 @@ def train_locally(
             return train_alone(task, data, progress=progress)
         return adapt(source, data, freeze=strategy.freeze, progress=progress).model
 
-    own_doubt = fit if task.model == CLASSIFIER.model else None  # as in its paper, also after a transfer
-    site = select(site, strategy, within_tools=is_private, train=own_doubt, progress=progress)
+    own_classifier = fit if task.model == CLASSIFIER.model else None  # as in its paper, also after a transfer
+    site = select(site, strategy, within_tools=is_private, train=own_classifier, progress=progress)
     return personalise(source, site, strategy, use=use, progress=progress) if source else Choice(fit(site), "own")

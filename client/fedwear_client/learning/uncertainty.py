@@ -1,4 +1,4 @@
-"""Choosing readings by the doubt of `force-mlp`: the active-learning paper's rule, and the same within a budget."""
+"""Choosing the readings that `force-mlp` is unsure of: the paper's rule, and the same within a budget."""
 
 from collections.abc import Callable
 
@@ -22,32 +22,32 @@ STEPS = (0.4, 0.6, 0.8, 1.0)
 """The shares of a budget that are spent at random, and then after each training."""
 
 
-def doubt(probabilities: Array) -> Array:
+def uncertainty_of(probabilities: Array) -> Array:
     """The paper does not define its uncertainty. This is the chance that the likeliest class is wrong."""
     return 1 - probabilities.max(axis=-1)
 
 
-def with_all_doubtful(chosen: Array, probabilities: Array) -> Array:
-    return chosen | (doubt(probabilities) > THRESHOLD)
+def with_all_uncertain(chosen: Array, probabilities: Array) -> Array:
+    return chosen | (uncertainty_of(probabilities) > THRESHOLD)
 
 
-def with_most_doubtful(chosen: Array, probabilities: Array, total: int) -> Array:
+def with_most_uncertain(chosen: Array, probabilities: Array, total: int) -> Array:
     """The choice, filled up to `total` readings."""
-    order = np.argsort(-np.where(chosen, np.inf, doubt(probabilities)), kind="stable")
+    order = np.argsort(-np.where(chosen, np.inf, uncertainty_of(probabilities)), kind="stable")
     return chosen | np.isin(np.arange(len(chosen)), order[:total])
 
 
 def by_threshold(pool: Pool, share: float, rng: np.random.Generator, train: Train) -> Array:
     """The paper's rule. `share` is only its random start, and nothing limits what it adds."""
     chosen = pool.at_random(share, rng)
-    return with_all_doubtful(chosen, _probabilities(train(pool.keeping(chosen)), pool))
+    return with_all_uncertain(chosen, _probabilities(train(pool.keeping(chosen)), pool))
 
 
 def by_uncertainty(pool: Pool, share: float, rng: np.random.Generator, train: Train) -> Array:
     chosen = pool.at_random(STEPS[0] * share, rng)
     for step in STEPS[1:]:
         if (total := pool.budget(step * share)) > chosen.sum():
-            chosen = with_most_doubtful(chosen, _probabilities(train(pool.keeping(chosen)), pool), total)
+            chosen = with_most_uncertain(chosen, _probabilities(train(pool.keeping(chosen)), pool), total)
     return chosen
 
 

@@ -4,13 +4,14 @@ Wear is taken for a Gaussian process: linear in age and conditions, plus each to
 How far a reading lowers its variance depends on where it is taken, and not on what it shows.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from fedwear_client.learning.pool import Pool
-from fedwear_common.arrays import Array
+from fedwear_common.arrays import Array, thinned
 from fedwear_common.history.history import History, histories
 from fedwear_common.models.columns import columns
 from fedwear_common.models.inputs import with_inputs
@@ -58,6 +59,24 @@ def after_reading(covariance: Array, cut: int) -> Array:
     return covariance - np.outer(covariance[cut], covariance[cut]) / (covariance[cut, cut] + NOISE)
 
 
+def lessons(inputs: Inputs, surveyed: Survey, tools: Sequence[History], asked: Sequence[int]) -> Array:
+    """From 0 to 1: how far a reading of each asked tool's latest cut would lower the variance at all tools' cuts."""
+    process = GaussianProcess.of(inputs, surveyed, tools)
+    latest = np.cumsum([len(history) for history in tools])[asked] - 1
+    measured = np.concatenate([~np.isnan(history.flank_um) for history in tools])
+    known, unknown = (
+        rows[thinned(len(rows), MOST_AT_ONCE // 2)] for rows in map(np.flatnonzero, (measured, ~measured))
+    )
+    found = []
+    for block in _blocks(latest):
+        covariance = process.covariance(np.concatenate([known, unknown, block]))
+        for reading in range(len(known)):
+            covariance = after_reading(covariance, reading)
+        found.append(np.where(measured[block], 0.0, gains(covariance)[-len(block) :]))
+    taught = np.concatenate(found)
+    return taught / max(taught.max(), 1e-9)
+
+
 def by_variance(pool: Pool, share: float, progress: Progress) -> Array:
     """Choose greedily, each time the reading with the highest gain.
 
@@ -72,7 +91,7 @@ def by_variance(pool: Pool, share: float, progress: Progress) -> Array:
 
     chosen, spare = np.zeros(len(pool), dtype=bool), pool.budget(share) - len(pool.tools)
     is_first = np.diff(pool.owners, prepend=-1) > 0
-    for block in np.array_split(np.arange(len(pool)), -(-len(pool) // MOST_AT_ONCE)):
+    for block in _blocks(np.arange(len(pool))):
         # One reading for each tool that begins here, and an even share of the rest.
         count = round(spare * np.sum(~is_first[block]) / max(int(np.sum(~is_first[block[0] :])), 1))
         spare -= count
@@ -82,13 +101,18 @@ def by_variance(pool: Pool, share: float, progress: Progress) -> Array:
     return chosen
 
 
+def _blocks(rows: Array) -> list[Array]:
+    return np.array_split(rows, math.ceil(len(rows) / MOST_AT_ONCE))
+
+
 def _greedy(covariance: Array, owners: Array, owed: Array, spare: int) -> Array:
     """`spare` readings, and one more for each tool whose cuts are marked as `owed` one."""
     chosen = np.zeros(len(owners), dtype=bool)
     while spare or owed.any():
         best = int(np.argmax(np.where(~chosen if spare else owed, gains(covariance), -1)))
         chosen[best] = True
-        spare -= not owed[best]
+        if not owed[best]:
+            spare -= 1
         owed = owed & (owners != owners[best])
         covariance = after_reading(covariance, best)
     return chosen

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from fedwear_client.life.automl.table import Group
-from fedwear_client.life.forecast import Forecaster
-from fedwear_client.life.record import Record
+from fedwear_client.life.automl.table import FeatureGroup
+from fedwear_client.life.forecaster import Forecaster
 from fedwear_common.arrays import Array
 from fedwear_common.history.history import History
 from fedwear_common.models.estimate import Estimator
@@ -19,11 +19,13 @@ _ONE_BIN = 0.06  # a survey's range of a constant is no wider than this share of
 
 @dataclass(frozen=True)
 class Factor:
+    """One thing that a model reads, such as the age, a parameter or a channel."""
+
     kind: Kind
     name: str
 
     @property
-    def group(self) -> Group:
+    def group(self) -> FeatureGroup:
         if self.kind in ("age", "volume", "rate"):
             return "cumulative"
         return "parameter" if self.kind in ("number", "category") else "instantaneous"
@@ -43,21 +45,21 @@ def factors_of(forecaster: Forecaster) -> list[Factor]:
     return list(dict.fromkeys(factors))
 
 
-def without(forecaster: Forecaster, record: Record, absent: Collection[Factor]) -> Record:
-    """Totals become the typical ones. All else becomes unknown, which each member reads as typical."""
+def without(forecaster: Forecaster, history: History, absent: Collection[Factor]) -> History:
+    """The tool without these factors. Totals become the typical ones; all else becomes unknown, and so typical too."""
     kinds, typical = {factor.kind for factor in absent}, forecaster.learned.ensemble.typical
-    histories = zip(forecaster.estimators, record.histories, strict=True)
+    first, *others = map(partial(_view_without, absent=absent), forecaster.estimators, history.views)
     return replace(
-        record,
-        histories=tuple(_history_without(estimator, history, absent) for estimator, history in histories),
-        spectra=_hidden(record.spectra, "spectrum", forecaster.model.card.spectra.channels, absent),
-        volume_cm3=np.where("volume" in kinds, typical.volume_cm3, record.volume_cm3),
-        removal_rate=np.where("rate" in kinds, typical.removal_rate, record.removal_rate),
+        first,
+        spectra=_hidden(history.spectra, "spectrum", forecaster.model.card.spectra.channels, absent),
+        volume_cm3=np.where("volume" in kinds, typical.volume_cm3, history.volume_cm3),
+        removal_rate=np.where("rate" in kinds, typical.removal_rate, history.removal_rate),
+        others=tuple(others),
     )
 
 
 def _inputs_of(estimator: Estimator) -> Iterator[Factor]:
-    inputs, numbers = estimator.model.task.given_inputs, estimator.survey.numbers
+    inputs, numbers = estimator.inputs, estimator.survey.numbers
     varied = numbers.high - numbers.low > _ONE_BIN * np.abs(numbers.median)
     yield from (Factor("number", name) for name, has_varied in zip(inputs.numbers, varied, strict=True) if has_varied)
     yield from (Factor("category", each.name) for each in inputs.categories if len(each.values) > 1)
@@ -65,16 +67,19 @@ def _inputs_of(estimator: Estimator) -> Iterator[Factor]:
     yield from (Factor("channel", each.name) for each in inputs.channels)
 
 
-def _history_without(estimator: Estimator, history: History, absent: Collection[Factor]) -> History:
-    inputs = estimator.model.task.given_inputs
+def _view_without(estimator: Estimator, history: History, absent: Collection[Factor]) -> History:
+    inputs = estimator.inputs
     if any(factor.kind == "age" for factor in absent):
         typical = np.full_like(history.age, np.nan_to_num(estimator.survey.age.median))
         history = replace(history, age=typical, age_is_known=True)
     categories = [each.name for each in inputs.categories for _ in each.values]
+    numbers = _hidden(history.numbers, "number", inputs.numbers, absent)
+    one_hot = _hidden(history.categories, "category", categories, absent)
     return replace(
         history,
-        numbers=_hidden(history.numbers, "number", inputs.numbers, absent),
-        categories=_hidden(history.categories, "category", categories, absent),
+        numbers=numbers,
+        categories=one_hot,
+        conditions=np.nan_to_num(estimator.survey.conditions(numbers, one_hot)),
         features=_hidden(history.features, "feature", inputs.features, absent),
         signals=_hidden(history.signals, "channel", [each.name for each in inputs.channels], absent),
     )

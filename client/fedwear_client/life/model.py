@@ -9,20 +9,13 @@ import safetensors.numpy
 from pydantic import Field, ValidationError
 from safetensors import SafetensorError
 
-from fedwear_client.life.automl.ensemble import Ensemble
-from fedwear_client.life.automl.table import Group
-from fedwear_client.life.forecasting.course import UsualWork
-from fedwear_client.life.forecasting.curve import WearLaw
-from fedwear_client.life.forecasting.kin import JobEffect
-from fedwear_client.life.lstm.network import Lstm
-from fedwear_client.life.packing import pack, unpack
-from fedwear_client.life.record import Spectra
-from fedwear_client.life.validation import Blend
+from fedwear_client.life.automl.table import FeatureGroup
+from fedwear_client.life.histories import Spectra
+from fedwear_client.life.learned import Learned
 from fedwear_common.arrays import prefixed, under
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.models.model import Card, Model
-from fedwear_common.models.tracking.calibration import Calibration
-from fedwear_common.settings import Settings
+from fedwear_common.models.model import Card, Model, load_model, safetensors_of
+from fedwear_common.settings import Settings, first_cause
 from fedwear_common.storage import write_atomically
 
 CARD = "life.json"
@@ -36,7 +29,7 @@ class Importance(Settings):
     """
 
     name: str
-    group: Group
+    group: FeatureGroup
     share: float
     spread: float
 
@@ -65,31 +58,24 @@ class LifeCard(Settings):
 
     @property
     def unit(self) -> Literal["min", "cuts"]:
+        """What the model counts age in."""
         return self.wear_models[0].task.given_inputs.age_unit
 
 
 @dataclass(frozen=True)
-class Learned:
-    ensemble: Ensemble
-    calibration: Calibration
-    curve: WearLaw
-    kin: JobEffect
-    habit: UsualWork
-    blend: Blend
-    lstm: Lstm | None
-
-
-@dataclass(frozen=True)
 class LifeModel:
+    """A site's model of tool life. The first of its wear models sets the unit of age and the parameters."""
+
     card: LifeCard
     wear_models: tuple[Model, ...]
     learned: Learned
 
     def save(self, folder: Path | str) -> None:
-        arrays = prefixed("learned/", pack(self.learned))
+        """Write the folder that `load_life_model` reads."""
+        arrays = prefixed("learned/", self.learned.to_arrays())
         for number, model in enumerate(self.wear_models):
-            arrays |= prefixed(f"wear model {number}/", {name: pack(each)[""] for name, each in model.arrays.items()})
-        content = safetensors.numpy.save(arrays)
+            arrays |= prefixed(f"wear model {number}/", model.arrays)
+        content = safetensors_of(arrays)
         card = self.card.model_copy(update={"arrays_digest": hashlib.sha256(content).hexdigest()})
         write_atomically(Path(folder, ARRAYS), content)
         write_atomically(Path(folder, CARD), card.model_dump_json(indent=2).encode())
@@ -108,10 +94,13 @@ def load_life_model(folder: Path | str) -> LifeModel:
             raise UserError(Problem(str(folder), f"{ARRAYS} is damaged, or does not belong to {CARD}", remedy))
         arrays = safetensors.numpy.load(content)
         models = (Model(each, under(f"wear model {number}/", arrays)) for number, each in enumerate(card.wear_models))
-        return LifeModel(card, tuple(models), unpack(Learned, under("learned/", arrays)))
+        return LifeModel(card, tuple(models), Learned.from_arrays(under("learned/", arrays)))
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = f"{CARD} cannot be read ({'.'.join(map(str, first['loc']))}: {first['msg']})"
-        raise UserError(Problem(str(folder), cause, remedy)) from error
+        raise UserError(Problem(str(folder), f"{CARD} cannot be read ({first_cause(error)})", remedy)) from error
     except (SafetensorError, KeyError) as error:
         raise UserError(Problem(str(folder), f"{ARRAYS} is not what this fedwear writes", remedy)) from error
+
+
+def load_any_model(folder: Path | str) -> LifeModel | Model:
+    """Read the folder of a tool-life model or of a wear model, whichever it is."""
+    return load_life_model(folder) if Path(folder, CARD).exists() else load_model(folder)

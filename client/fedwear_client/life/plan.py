@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fedwear_client.life.forecasting.course import FutureCuts, conditions_of
 from fedwear_client.machining.evidence import programmed_use
 from fedwear_client.machining.parameters import programmed_values, role_of
 from fedwear_common.arrays import Array
@@ -18,8 +17,9 @@ from fedwear_common.data.names import did_you_mean, listing, name_key, shown, sp
 from fedwear_common.data.site import Tool
 from fedwear_common.data.tables.table import as_text
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.history.history import History
-from fedwear_common.models.survey import RANGE_MARGIN, Survey
+from fedwear_common.history.history import History, encoded
+from fedwear_common.models.life.future import FutureCuts
+from fedwear_common.models.survey import Survey
 from fedwear_common.task.inputs import Inputs
 
 Values = Mapping[str, float | str]
@@ -40,14 +40,19 @@ class Operation:
 
 @dataclass(frozen=True)
 class Plan:
-    """The operations repeat until the tool is worn. `changes` replace parameters in every one of them."""
+    """The operations that a tool is to run, again and again until it is worn.
+
+    `changes` replace parameters in every one of them. A mistake in those is reported at `place_of_changes`.
+    """
 
     operations: tuple[Operation, ...] = ()
     changes: Values = field(default_factory=dict)
     notation: Notation = _TYPED
+    place_of_changes: str = "changes"
 
-    def changing(self, changes: Values) -> "Plan":
-        return replace(self, changes={**self.changes, **changes})
+    def changing(self, changes: Values, place: str = "changes") -> "Plan":
+        """The plan with these changes too."""
+        return replace(self, changes={**self.changes, **changes}, place_of_changes=place)
 
 
 @dataclass(frozen=True)
@@ -72,43 +77,35 @@ def parameters_of(inputs: Inputs) -> tuple[str, ...]:
 
 
 def schedule(plan: Plan, inputs: Inputs, survey: Survey, history: History) -> Schedule:
-    """Raises UserError for what the model cannot take into account: ignoring it would answer another question."""
-    tool, changes = history.tool, _values(plan.changes, inputs, _TYPED, "--set", strict=True)
+    """The plan for one tool. What the model cannot take into account is refused, never ignored."""
+    tool, changes = history.tool, _values(plan.changes, inputs, _TYPED, plan.place_of_changes, strict=True)
     own = [each for each in plan.operations if each.tool is None or each.tool.casefold() == tool.name.casefold()]
     operations = [_with_program(each, tool, inputs) for each in _with_durations(own, history)] or [Operation()]
     rows = [_values(each.parameters, inputs, plan.notation, each.place, strict=False) | changes for each in operations]
 
-    numbers = np.array([[row.get(name) for name in inputs.numbers] for row in rows], dtype=float)
-    values = [(category.name, value) for category in inputs.categories for value in category.values]
-    categories = np.array(
-        [[row[name] == each if name in row else None for name, each in values] for row in rows], float
-    )
+    numbers, categories = encoded(inputs, rows)
     durations = [each.duration_min if inputs.age_unit == "min" else 1.0 for each in operations]
-    is_unseen = ((categories == 1) & (survey.categories < 1e-9)).any()
     return Schedule(
         durations=np.array(durations, dtype=float),
-        conditions=conditions_of(survey, numbers, categories),
+        conditions=survey.conditions(numbers, categories),
         is_job=bool(own),
-        is_unfamiliar=bool(is_unseen or survey.numbers.beyond(numbers, margin=RANGE_MARGIN).any()),
+        is_unfamiliar=bool(survey.is_new_to(numbers, categories).any()),
         notes=tuple(_notes(own, rows, inputs)),
     )
 
 
 def _notes(operations: Sequence[Operation], rows: Sequence[Values], inputs: Inputs) -> Iterator[str]:
     """What a user may wrongly believe that the forecast takes into account."""
-    known, columns = (
-        set(map(name_key, parameters_of(inputs))),
-        [name for each in operations for name in each.parameters],
-    )
-    if unused := [name for name in dict.fromkeys(columns) if name_key(name) not in known]:
+    known = set(map(name_key, parameters_of(inputs)))
+    columns = dict.fromkeys(name for each in operations for name in each.parameters)
+    unused = [name for name in columns if name_key(name) not in known]
+    unstated = [name for name in inputs.numbers if role_of(name) and all(name not in row for row in rows)]
+    are_timed = all(each.duration_min or each.ends_at_min or each.program for each in operations)
+    if unused:
         yield f"Not used, as the model has no such parameter: {listing(map(shown, unused))}."
-    if operations and (
-        unstated := [name for name in inputs.numbers if role_of(name) and all(name not in r for r in rows)]
-    ):
+    if operations and unstated:
         yield f"Not in the plan, and so taken to be as usual for the tool: {listing(unstated)}."
-    if inputs.age_unit == "min" and any(
-        not (each.duration_min or each.ends_at_min or each.program) for each in operations
-    ):
+    if inputs.age_unit == "min" and not are_timed:
         yield "An operation without duration_min is taken to last as long as the tool's usual cut."
     if inputs.age_unit != "min" and operations:
         yield "The model counts in cuts, so each operation is one cut, however long."

@@ -7,30 +7,29 @@ from dataclasses import replace
 import numpy as np
 
 from fedwear_client.life.automl.ensemble import Ensemble, physical_member
-from fedwear_client.life.automl.table import Typical
 from fedwear_client.life.automl.training import Trained, as_if_unseen, calibrate, mean_error_um, train_ensemble
 from fedwear_client.life.budget import DEFAULT_S, Budget
-from fedwear_client.life.forecast import Forecaster
-from fedwear_client.life.forecasting.course import Course, UsualWork
-from fedwear_client.life.forecasting.curve_fit import CurveFit, fit_curve
-from fedwear_client.life.forecasting.kin import JobEffect
+from fedwear_client.life.forecaster import Forecaster
 from fedwear_client.life.importance import importance
-from fedwear_client.life.lives import flank_wear_um, life_of
-from fedwear_client.life.lstm.network import Lstm, obstacle, voter_of
-from fedwear_client.life.model import Learned, LifeCard, LifeModel
-from fedwear_client.life.record import Record
+from fedwear_client.life.learned import Learned
+from fedwear_client.life.lstm.network import Lstm, obstacle, voters_of
+from fedwear_client.life.model import LifeCard, LifeModel
 from fedwear_client.life.start import Start
-from fedwear_client.life.synthetic_tools import synthetic_tools
-from fedwear_client.life.validation import HeldOut, choose_blend, held_out_error, trials_of
+from fedwear_client.life.synthetic_tools import law_of, synthetic_tools
+from fedwear_client.life.validation import Blend, HeldOutTool, validate
 from fedwear_common.arrays import Array
+from fedwear_common.data.names import counted
 from fedwear_common.data.site import Site
+from fedwear_common.history.history import History
 from fedwear_common.models.estimate import FEWEST_TOOLS
+from fedwear_common.models.life.fit import LawFit
+from fedwear_common.models.life.future import UsualWork
+from fedwear_common.models.life.law import JobEffect
 from fedwear_common.models.model import Model
 from fedwear_common.models.tracking.calibration import Calibration
 from fedwear_common.progress import Progress, silent
 from fedwear_common.task.task import Task
 
-HORIZON_LIVES = 3
 MOST_VALIDATED = 60
 
 
@@ -43,100 +42,105 @@ def train_life(
     with_importance: bool = True,
     progress: Progress = silent,
 ) -> LifeModel:
-    """Learn from every tool with a reading outside the `test` split.
+    """Learn from every tool with a flank reading outside the `test` split.
 
     `task` is that of the wear model trained here, and `wear_model` a finished one that joins it. With that and a
     budget of 0, or under three tools, it alone estimates the wear.
     """
     budget = budget_s if isinstance(budget_s, Budget) else Budget(budget_s)
     start = Start.of(site, task or Task(), wear_model, budget, progress)
-    records, survey = start.records, start.first.survey
-    needs_more = len(records) < FEWEST_TOOLS and start.own_s is None
-    shown = [*records, *(synthetic_tools(start.first, site.wear_limit_um) if needs_more else ())]
-    fit = fit_curve(start.first.model.task.given_inputs, survey, shown)
-    courses = [(Course.of(survey, record.history), record) for record in records or shown]
-    habit = UsualWork.learn([course for course, _ in courses])
-    wear, calibration = _wear(start, shown, fit, budget, progress)
+    tools, taught = start.histories, list(start.histories)
+    if len(tools) < FEWEST_TOOLS and not start.trains_own:
+        taught += synthetic_tools(start.first, site.wear_limit_um)
+    fit, real = law_of(start.first, taught), list(tools or taught)
+    usual_work = UsualWork.learn(real)
+
+    wear, calibration = _wear(start, taught, fit, budget, progress)
     lstm, no_lstm = _lstm(start, budget, progress)
+    voters = voters_of(len(tools))
 
-    def held_out(number: int) -> HeldOut:
-        curve, voter = fit.without[number], lstm.voter(voter_of(number)) if lstm else None
-        kin = JobEffect.learn(curve, courses[:number] + courses[number + 1 :])
-        return HeldOut(records[number], wear.held_out[number], curve, kin, voter)
+    def held_out(number: int) -> HeldOutTool:
+        law, voter = fit.without[number], lstm.voter(voters[number]) if lstm else None
+        jobs = JobEffect.learn(law, real[:number] + real[number + 1 :])
+        return HeldOutTool(tools[number], wear.held_out[number], law, jobs, voter)
 
-    validated = range(0, len(wear.held_out), len(records) // MOST_VALIDATED + 1)
-    trials = list(trials_of([*map(held_out, validated)], survey, calibration, habit))
-    blend = choose_blend(trials, horizon=HORIZON_LIVES * max(1e-3, *(record.history.age[-1] for record in shown)))
-    learned = Learned(wear.ensemble, calibration, fit.curve, JobEffect.learn(fit.curve, courses), habit, blend, lstm)
+    validated = [*map(held_out, range(0, len(wear.held_out), len(tools) // MOST_VALIDATED + 1))]
+    blend, held_out_mae = validate(validated, start.first.survey, calibration, usual_work, Blend.assumed(taught))
+    learned = Learned(wear.ensemble, calibration, usual_work, fit.law, JobEffect.learn(fit.law, real), lstm, blend)
+
+    wear_models = tuple(each.model for each in start.estimators.values())
     card = LifeCard(
         site=site.name,
         simulated=site.simulated,
-        tools=len(records),
-        readings=sum(record.tool.readings for record in records),
+        tools=len(tools),
+        readings=sum(history.tool.readings for history in tools),
         budget_s=budget.seconds,
         pipelines_tried=wear.tried,
         members=_members(start, wear),
-        held_out_mae=held_out_error(trials, blend),
-        held_out_wear_mae_um=mean_error_um(records, wear.held_out) if wear.held_out else None,
+        held_out_mae=held_out_mae,
+        held_out_wear_mae_um=mean_error_um(tools, wear.held_out) if wear.held_out else None,
         no_lstm=no_lstm or None,
-        notes=tuple(_notes(records, no_lstm, blend.lstm_share, budget)),
+        notes=tuple(_notes(tools, no_lstm, blend.lstm_share, budget)),
         spectra=start.spectra,
-        wear_models=tuple(each.model.card for each in start.estimators),
+        wear_models=tuple(each.card for each in wear_models),
     )
-    model = LifeModel(card, tuple(each.model for each in start.estimators), learned)
-    if not (with_importance and records):
+    model = LifeModel(card, wear_models, learned)
+    if not (with_importance and tools):
         return model
-    features, groups = importance(Forecaster(model), records, budget)
+    features, groups = importance(Forecaster(model), tools, budget)
     return replace(model, card=card.model_copy(update={"importance": features, "group_importance": groups}))
 
 
 def _wear(
-    start: Start, shown: Sequence[Record], fit: CurveFit, budget: Budget, progress: Progress
+    start: Start, taught: Sequence[History], fit: LawFit, budget: Budget, progress: Progress
 ) -> tuple[Trained, Calibration]:
-    records, first = start.records, start.first
-    if (is_few := len(records) < FEWEST_TOOLS) or start.own_s is None:
-        alone = Ensemble(np.eye(len(start.estimators) + 1)[0], Typical.of(shown))
-        return Trained(alone, (), 0, [] if is_few else as_if_unseen(first, records, 0)), first.calibration
-    folds = start.folds(budget)
+    tools, first = start.histories, start.first
+    if len(tools) < FEWEST_TOOLS:
+        return Trained(Ensemble.of_first(taught), (), 0, []), first.calibration
+    if not start.trains_own:
+        return Trained(Ensemble.of_first(taught), (), 0, as_if_unseen(first, tools)), first.calibration
+    folds, (_, *finished) = start.affordable_folds(budget), start.estimators.values()
     standing = [
-        start.left_out(folds, progress),
-        *(as_if_unseen(each, records, number) for number, each in enumerate(start.estimators) if number),
-        [physical_member(curve, first.survey, record) for curve, record in zip(fit.without, records, strict=True)],
+        start.out_of_fold(folds, progress),
+        *(as_if_unseen(each, [tool.others[number] for tool in tools]) for number, each in enumerate(finished)),
+        [physical_member(law, first.survey, tool) for law, tool in zip(fit.without, tools, strict=True)],
     ]
-    wear = train_ensemble(first, records, standing, folds, budget, progress)
-    return wear, calibrate(first.survey, records, wear.held_out)
+    wear = train_ensemble(first, tools, standing, folds, budget, progress)
+    return wear, calibrate(first.survey, tools, wear.held_out)
 
 
 def _lstm(start: Start, budget: Budget, progress: Progress) -> tuple[Lstm | None, str]:
     """The LSTM, or else why there is none."""
-    if reason := obstacle(start.records, budget):
+    reason = obstacle(start.histories, budget)
+    if reason:
         return None, reason
     from fedwear_client.life.lstm.training import train_lstm
 
-    lstm = train_lstm(start.records, start.first.survey, budget, seed=start.first.model.task.seed, progress=progress)
+    lstm = train_lstm(start.histories, budget, seed=start.first.model.task.seed, progress=progress)
     return lstm, "" if lstm else "the budget ran out before it had learned"
 
 
 def _members(start: Start, wear: Trained) -> tuple[tuple[str, float], ...]:
     """Each kind of member with its weight, the heaviest first."""
     counts = Counter(wear.learners)
-    pipelines = [f"{name} ({counts[name]} pipeline{'s' * (counts[name] > 1)})" for name in wear.learners]
-    names = np.array([*start.names, "physical curve", *pipelines])
+    pipelines = [f"{name} ({counted(counts[name], 'pipeline')})" for name in wear.learners]
+    names = np.array([*start.estimators, "physical curve", *pipelines])
     shares = {name: round(float(wear.ensemble.weights[names == name].sum()), 3) for name in names.tolist()}
     return tuple(sorted(((name, share) for name, share in shares.items() if share), key=lambda member: -member[1]))
 
 
-def _notes(records: Sequence[Record], no_lstm: str, lstm_share: Array, budget: Budget) -> Iterator[str]:
+def _notes(tools: Sequence[History], no_lstm: str, lstm_share: Array, budget: Budget) -> Iterator[str]:
     if no_lstm:
         yield f"Forecasts come from the physical wear curve. There is no LSTM: {no_lstm}."
     elif lstm_share.any():
         yield f"Validation gave the LSTM {lstm_share.mean():.0%} of each forecast, and the physical curve the rest."
     else:
         yield "Forecasts come from the physical wear curve, which beat the LSTM on held-out tools."
-    if len(records) < FEWEST_TOOLS:
+    worn = sum(history.life() is not None for history in tools)
+    if len(tools) < FEWEST_TOOLS:
         yield f"With under {FEWEST_TOOLS} measured tools at this site nothing was validated, and intervals are assumed."
-    elif (worn := sum(life_of(record) is not None for record in records)) < FEWEST_TOOLS:
-        highest_um = max(np.nanmax(flank_wear_um(record)) for record in records)
+    elif worn < FEWEST_TOOLS:
+        highest_um = max(np.nanmax(history.flank_um) for history in tools)
         yield f"Tools that reached the limit: {worn}. Beyond {highest_um:.0f} µm, wear is extrapolated."
     if budget.seconds and budget.left_s() < 0:
         yield "Reading the data and the first fits used up the budget. Recordings are now cached, so train again."

@@ -2,23 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from fedwear_client.machining.nc.summary import ToolUse
 from fedwear_common.data.names import name_key
-
-
-@dataclass(frozen=True)
-class Role:
-    """What a parameter is to Taylor's extended equation, in which the pace of wear goes with speedᵃ · feedᵇ · depthᶜ.
-
-    `exponent` is the role's usual power for carbide, and `prior_sd` the standard deviation of the prior around it.
-    """
-
-    name: str
-    exponent: float
-    prior_sd: float
-
+from fedwear_common.models.life.fit import Role
 
 SPEED = Role("cutting speed", exponent=3.5, prior_sd=2.4)
 FEED = Role("feed", exponent=1.0, prior_sd=0.8)

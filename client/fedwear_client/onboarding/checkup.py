@@ -10,7 +10,7 @@ from fedwear_common.data.folder.entries import Origin, capped
 from fedwear_common.data.folder.fields import STANDARD_NAMES
 from fedwear_common.data.folder.loading import Findings, read_folder
 from fedwear_common.data.folder.site_file import SITE_FILE
-from fedwear_common.data.names import did_you_mean, listing, name_key
+from fedwear_common.data.names import counted, did_you_mean, listing, name_key
 from fedwear_common.data.recordings import ConflictError, verified_layout
 from fedwear_common.data.site import Cut, Site, Source, Tool
 from fedwear_common.data.units import factor
@@ -113,15 +113,6 @@ def _oddities(site: Site) -> Iterator[Problem]:
 
 _MOST_TOOLS = 40
 _TOOL_COLUMNS = ("tool", "type", "cuts", "recordings", "readings", "last reading", "when first seen")
-
-
-def counted(count: int, noun: str) -> str:
-    """A count with its noun.
-
-    >>> counted(1, "cut"), counted(1200, "cut")
-    ('1 cut', '1,200 cuts')
-    """
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def headline(site: Site) -> str:

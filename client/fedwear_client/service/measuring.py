@@ -1,57 +1,49 @@
-"""The list of tools to measure next, ranked by active learning from the wear that the board shows."""
+"""The board's list of tools to measure next."""
 
-from fedwear_client.learning.suggestions import Suggestion, rank
-from fedwear_client.service.assessor import Assessment, Assessor, Seen
+from fedwear_client.life.suggestions import Suggestion, rank
+from fedwear_client.service.assessor import Assessment, Assessor
 from fedwear_client.store.logbook import Logbook
-from fedwear_common.models.estimate import Estimate
 
-MOST_CANDIDATES = 60
+MOST_IN_USE = 90
 MOST_RETIRED = 30
 
 
 class MeasureNext:
-    """What a reading would teach is judged among the most urgent tools and the latest retired ones."""
+    """The ranking of `fedwear suggest`, without the tools that are to be changed or have just been measured.
+
+    At a large site it covers the most urgent tools, and what they would teach is judged on the latest retired ones.
+    """
 
     def __init__(self, book: Logbook, assessor: Assessor) -> None:
         self._book, self._assessor = book, assessor
         self._ranked: list[tuple[Assessment, Suggestion]] = []
-        self._basis: list[Assessment] | None = None
+        self._basis: list[Assessment] = []
 
     def suggestions(self) -> list[Suggestion]:
         """One that a later entry has overtaken is left out until the next ranking."""
         return [found for each, found in self._ranked if self._book.tool_logs.get(each.tool_log.id) is each.tool_log]
 
     def refresh(self) -> None:
+        """Rank the tools again, if one of them has changed."""
         tool_logs = self._book.tool_logs.values()
-        known = (self._assessor.current(tool_log) for tool_log in tool_logs if tool_log.is_in_use)
-        open_ = (each for each in known if each and each.seen and each.advice.action != "change")
-        unmeasured = (each for each in open_ if each.tool_log.tool.cuts[-1].wear_um is None)
-        candidates = sorted(unmeasured, key=lambda each: each.urgency)[:MOST_CANDIDATES]
-        if candidates == self._basis:
+        known = (self._assessor.current(each) for each in tool_logs if each.is_in_use)
+        in_use = sorted((each for each in known if each and each.seen), key=_need)[:MOST_IN_USE]
+        if in_use == self._basis:
             return
-        ranked = []
-        if candidates and (model := candidates[0].model):
-            rest = [tool_log for tool_log in tool_logs if tool_log.tool.readings and not tool_log.is_in_use][
-                -MOST_RETIRED:
-            ]
-            others = [*map(self._assessor.assess, rest), *self._measured(candidates)]
-            tools = [each.seen.record.history for each in (*candidates, *others) if each.seen and each.model is model]
-            by_name = {each.tool_log.name: each for each in candidates}
-            states = [_state(each.seen) for each in candidates if each.seen and each.model is model]
-            found = rank(model.forecaster.estimators[0], self._book.filed, tools, states)
-            ranked = [(by_name[each.tool], each) for each in found]
-        self._ranked = sorted(ranked, key=lambda pair: pair[0].advice.action != "measure")
-        self._basis = candidates
-
-    def _measured(self, candidates: list[Assessment]) -> list[Assessment]:
-        """Tools in use that are no candidates, but whose readings say what is already known."""
-        known = (self._assessor.current(tool_log) for tool_log in self._book.tool_logs.values() if tool_log.is_in_use)
-        return [each for each in known if each and each.tool_log.tool.readings and each not in candidates][
-            -MOST_RETIRED:
-        ]
+        self._ranked, model = [], in_use[0].model if in_use else None
+        if model:
+            retired = [each for each in tool_logs if not each.is_in_use][-MOST_RETIRED:]
+            tools = [each for each in (*in_use, *map(self._assessor.assess, retired)) if each.model is model]
+            seen = {each.tool_log.name: (each, each.seen) for each in tools if each.seen}
+            running = {name: (now.outlook.forecast, a.advice) for name, (a, now) in seen.items() if a in in_use}
+            found = rank(model.forecaster, [now.history for _, now in seen.values()], running)
+            self._ranked = [(seen[each.tool][0], each) for each in found if _is_open(seen[each.tool][0])]
+        self._basis = in_use
 
 
-def _state(seen: Seen) -> Estimate:
-    now = seen.outlook.forecast
-    status = "ok" if now.status == "beyond-horizon" else now.status
-    return Estimate(now.tool, now.cut, now.wear_um.value, now.wear_um.low, now.wear_um.high, status)
+def _is_open(assessment: Assessment) -> bool:
+    return assessment.advice.action != "change" and assessment.tool_log.tool.cuts[-1].flank_um is None
+
+
+def _need(assessment: Assessment) -> tuple[bool, tuple[int, float, float]]:
+    return not _is_open(assessment), assessment.urgency

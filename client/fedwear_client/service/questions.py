@@ -9,7 +9,6 @@ from pydantic import Field
 
 from fedwear_client.life.explain import Explanation, explain
 from fedwear_client.life.forecast import Outlook, Verdict
-from fedwear_client.life.lives import Interval
 from fedwear_client.life.plan import Operation, Plan
 from fedwear_client.life.plan_file import MOST_OPERATIONS, read_plan
 from fedwear_client.service.assessor import Assessment, Seen
@@ -20,6 +19,7 @@ from fedwear_client.store.refusals import ClashError
 from fedwear_client.store.tools import Typed, Values
 from fedwear_common.data.tables.numbers import is_missing
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.intervals import Interval
 from fedwear_common.settings import Settings
 
 Repeats = Annotated[int, Field(ge=1, le=MOST_OPERATIONS)]
@@ -36,7 +36,10 @@ class Job(Settings):
 
 @dataclass(frozen=True)
 class Answer:
-    """`finishes` is None where the model cannot know. `length` and `left` are in `unit`."""
+    """Whether a tool will finish a job.
+
+    `finishes` is None where the model cannot know. `length` and `left` are in `unit`.
+    """
 
     finishes: Verdict | None
     length: float | None
@@ -46,13 +49,15 @@ class Answer:
 
 
 def reasons(assessment: Assessment) -> Explanation:
+    """Why the tool's wear is estimated as it is."""
     model, seen = _ready(assessment)
     if assessment not in _EXPLAINED:
-        _EXPLAINED[assessment] = explain(model.forecaster, seen.record)
+        _EXPLAINED[assessment] = explain(model.forecaster, seen.history)
     return _EXPLAINED[assessment]
 
 
 def ask_job(book: Logbook, assessment: Assessment, job: Job) -> Answer:
+    """Whether the tool will last for so many more cuts."""
     model, seen = _ready(assessment)
     given = {name: value for name, value in job.parameters.items() if not is_missing(value)}
     listed = typed.parameters(book, {name: value for name, value in given.items() if name in book.filed.parameters})
@@ -64,7 +69,7 @@ def ask_job(book: Logbook, assessment: Assessment, job: Job) -> Answer:
     )
     plan = Plan((Operation(duration_min, usual, place="job"),) * job.cuts)
     changes = {name: value for name, value in (given | listed).items() if usual.get(name) != value}
-    return _answer(assessment, _outlook(model, seen, plan.changing(changes)))
+    return _answer(assessment, model.forecaster.now(seen.history, plan.changing(changes, "job")))
 
 
 def ask_program(assessment: Assessment, path: Path, repeats: int) -> Answer:
@@ -75,7 +80,7 @@ def ask_program(assessment: Assessment, path: Path, repeats: int) -> Answer:
         raise UserError(Problem(str(path), "it holds running totals, which cannot be repeated", "Give duration_min."))
     if repeats * len(plan.operations) > MOST_OPERATIONS:
         raise UserError(Problem(str(path), f"that makes more than {MOST_OPERATIONS} operations", "Ask for fewer."))
-    return _answer(assessment, _outlook(model, seen, replace(plan, operations=plan.operations * repeats)))
+    return _answer(assessment, model.forecaster.now(seen.history, replace(plan, operations=plan.operations * repeats)))
 
 
 def _ready(assessment: Assessment) -> tuple[InUse, Seen]:
@@ -84,13 +89,6 @@ def _ready(assessment: Assessment) -> tuple[InUse, Seen]:
             Problem(assessment.tool_log.name, "it has no forecast", "That needs a model, and a first cut.")
         )
     return assessment.model, assessment.seen
-
-
-def _outlook(model: InUse, seen: Seen, plan: Plan) -> Outlook:
-    try:
-        return model.forecaster.now(seen.record, plan=plan)
-    except UserError as error:
-        raise UserError(*(replace(p, place=p.place.replace("--set", "job")) for p in error.problems)) from error
 
 
 def _answer(assessment: Assessment, outlook: Outlook) -> Answer:
@@ -105,6 +103,8 @@ def _answer(assessment: Assessment, outlook: Outlook) -> Answer:
         return Answer(None, length, None, unit, f"{takes}. {assessment.advice.reason}")
     if now.status not in ("ok", "beyond-horizon"):
         return Answer(None, length, None, unit, f"{takes}, under conditions or a limit that are new to the model.")
-    lasts = f"about {left.value:.3g} {unit} ({left.low:.3g} to {left.high:.3g})"
-    lasts = f"more than {left.low:.0f} {unit}" if now.status == "beyond-horizon" else lasts
+    if now.status == "beyond-horizon":
+        lasts = f"more than {left.low:.0f} {unit}"
+    else:
+        lasts = f"about {left.value:.3g} {unit} ({left.low:.3g} to {left.high:.3g})"
     return Answer(now.finishes, length, left, unit, f"{takes}. Under its conditions the tool lasts {lasts}.")

@@ -74,7 +74,9 @@ class Logbook:
             for line in lines:
                 added[id_of(line.entry.tool)].append(line)
             changed = {
-                key: overlay(self._tools.get(key), [*self._lines.get(key, ()), *own], self.sensors)
+                key: overlay(
+                    self._tools.get(key), [*self._lines.get(key, ()), *own], self.sensors, self.filed.numbering
+                )
                 for key, own in added.items()
             }
             with self.engine.begin() as connection:
@@ -108,7 +110,7 @@ class Logbook:
             self._stamp = "".join(before.get(path) or _stamp_of(path) for path in self._watched)
             self._tools = {id_of(tool.name): tool for tool in findings.site.tools}
             tool_logs = {
-                key: overlay(self._tools.get(key), self._lines.get(key, ()), sensors)
+                key: overlay(self._tools.get(key), self._lines.get(key, ()), sensors, findings.site.numbering)
                 for key in {**self._tools, **self._lines}
             }
             if self.tool_logs and self.sensors == sensors and self.filed.with_tools(()) == findings.site.with_tools(()):

@@ -1,19 +1,17 @@
 """One tool: what the site folder says of it, overlaid with its entries."""
 
 import hashlib
-import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import pairwise
 from typing import Any
 
 from fedwear_client.store.entries import CutEntry, DatedEntry, Sensors, ToolEntry
-from fedwear_common.data.site import Cut, Tool
+from fedwear_common.data.ages import Clock
+from fedwear_common.data.site import Cut, CutNumbers, Tool
 
 _OF_TOOL = {"tool_type", "diameter_mm", "corner_radius_mm", "teeth", "wear_limit_um", "prior_time_min", "end_reason"}
 _OF_CUT = {"cutting_time_min", "machine", "wear_um", "wear_type"}
-PACE_CUTS = 5
 
 
 def id_of(name: str) -> str:
@@ -23,7 +21,9 @@ def id_of(name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class ToolLog:
-    """`parameters`, `machine` and `cut_min` are what the next cut gets, unless it brings its own.
+    """A tool as the service knows it, with the entries about it.
+
+    `parameters`, `machine` and `cut_min` are what the next cut gets, unless it brings its own.
 
     `derived` are the cuts whose total time nobody stated. If `is_time_guessed`, it is that of other tools.
     """
@@ -58,7 +58,7 @@ class ToolLog:
         return self.tool.cuts[-1].number + 1 if self.tool.cuts else 1
 
 
-def overlay(filed: Tool | None, lines: Sequence[DatedEntry], sensors: Sensors) -> ToolLog:
+def overlay(filed: Tool | None, lines: Sequence[DatedEntry], sensors: Sensors, numbers: CutNumbers) -> ToolLog:
     """Where the folder and an entry disagree, the entry holds."""
     draft = _Draft(filed or Tool(lines[0].entry.tool, ()), sensors)
     for line in lines:
@@ -66,14 +66,7 @@ def overlay(filed: Tool | None, lines: Sequence[DatedEntry], sensors: Sensors) -
             draft.change_tool(line.entry)
         else:
             draft.change_cut(line.entry)
-    return draft.tool_log(tuple(lines))
-
-
-def pace_min(cuts: Sequence[Cut]) -> float | None:
-    """How long a cut has lately taken."""
-    timed = [(cut.number, cut.cutting_time_min) for cut in cuts[-PACE_CUTS - 1 :] if cut.cutting_time_min is not None]
-    steps = [(time - earlier) / (number - before) for (before, earlier), (number, time) in pairwise(timed)]
-    return round(statistics.median(steps), 6) or None if steps else None
+    return draft.tool_log(tuple(lines), numbers)
 
 
 @dataclass
@@ -119,14 +112,22 @@ class _Draft:
             self.latest, self.machine = entry.cut, entry.machine or self.machine
             self.parameters = self.parameters | entry.parameters
 
-    def tool_log(self, lines: tuple[DatedEntry, ...]) -> ToolLog:
-        stated = [self._with_files(cut) for _, cut in sorted(self.cuts.items())]
-        cuts, is_guessed = self._timed(stated)
-        derived = frozenset(cut.number for cut in stated if cut.cutting_time_min is None)
-        cut_min = self.cut_min or (None if is_guessed else self._pace(cuts))
-        tool = replace(self.tool, cuts=tuple(cuts))
-        usual = (self.parameters, self.machine, cut_min)
-        return ToolLog(id_of(tool.name), tool, lines, *usual, self.successor, derived, is_guessed)
+    def tool_log(self, lines: tuple[DatedEntry, ...], numbers: CutNumbers) -> ToolLog:
+        stated = replace(self.tool, cuts=tuple(self._with_files(cut) for _, cut in sorted(self.cuts.items())))
+        clock, is_guessed = self._clock(stated, numbers)
+        cuts = (self._timed(cut, total_min) for cut, total_min in zip(stated.cuts, clock.totals_min, strict=True))
+        pace_min = None if is_guessed else round(clock.pace_min or 0, 6) or None
+        return ToolLog(
+            id=id_of(stated.name),
+            tool=replace(stated, cuts=tuple(cuts)),
+            lines=lines,
+            parameters=self.parameters,
+            machine=self.machine,
+            cut_min=self.cut_min or pace_min,
+            successor=self.successor,
+            derived=frozenset(cut.number for cut in stated.cuts if cut.cutting_time_min is None),
+            is_time_guessed=is_guessed,
+        )
 
     def _with_files(self, cut: Cut) -> Cut:
         told = self.told.get(cut.number, {})
@@ -134,32 +135,22 @@ class _Draft:
             cut = replace(cut, recording=self.sensors.source(recording, cut.machine))
         return replace(cut, photo=self.sensors.files / told["photo"]) if told.get("photo") else cut
 
-    def _pace(self, cuts: Sequence[Cut]) -> float | None:
-        if len(cuts) == 1 and self.tool.prior_time_min == 0 and cuts[0].cutting_time_min:
-            return cuts[0].cutting_time_min / max(cuts[0].number, 1)
-        return pace_min(cuts)
-
-    def _timed(self, stated: Sequence[Cut]) -> tuple[list[Cut], bool]:
-        """A new cut lasts as long as it was said to, or else as the tool's cuts do. No total passes a later one."""
-        if not self.told or not stated:
-            return list(stated), False
-        cuts: list[Cut] = []
-        number, total, is_guessed = stated[0].number - 1, self.tool.prior_time_min or 0.0, False
-        for cut in stated:
-            told = self.told.get(cut.number, {})
+    def _clock(self, stated: Tool, numbers: CutNumbers) -> tuple[Clock, bool]:
+        """The tool's times, and whether the latest rests on how long other tools' cuts take, for want of its own."""
+        told = [self.told.get(cut.number, {}) for cut in stated.cuts]
+        durations_min = [each.get("duration_min") or each.get("usual_min") for each in told]
+        own_totals_min, is_guessed = Clock(stated, numbers, durations_min).totals_min, False
+        for row, cut in enumerate(stated.cuts):
             if cut.cutting_time_min is not None:
                 is_guessed = False
-            elif "usual_min" in told or told.get("duration_min"):
-                known = told.get("duration_min") or told.get("usual_min") or (None if is_guessed else self._pace(cuts))
-                if duration := known or told.get("guessed_min"):
-                    cut = replace(cut, cutting_time_min=round(total + duration * (cut.number - number), 6))
-                    is_guessed |= not known
-            if cut.cutting_time_min is not None:
-                number, total = cut.number, cut.cutting_time_min
-            cuts.append(cut)
-        ceiling = float("inf")
-        for row in reversed(range(len(cuts))):
-            if (time := cuts[row].cutting_time_min) is not None:
-                ceiling = min(ceiling, time)
-                cuts[row] = cuts[row] if time == ceiling else replace(cuts[row], cutting_time_min=ceiling)
-        return cuts, is_guessed
+            elif own_totals_min[row] is None and told[row].get("guessed_min"):
+                durations_min[row], is_guessed = told[row]["guessed_min"], True
+        return Clock(stated, numbers, durations_min), is_guessed
+
+    def _timed(self, cut: Cut, total_min: float | None) -> Cut:
+        """The folder's cuts without a time stay so, since their recordings may tell it."""
+        told = self.told.get(cut.number, {})
+        is_entered = "usual_min" in told or told.get("duration_min") or cut.cutting_time_min is not None
+        if total_min is None or total_min == cut.cutting_time_min or not is_entered:
+            return cut
+        return replace(cut, cutting_time_min=round(total_min, 6))

@@ -7,11 +7,11 @@ import sqlite3
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
-from dataclasses import is_dataclass, replace
+from dataclasses import is_dataclass
 from pathlib import Path
 
 from fedwear_common.cache import cache_folder
-from fedwear_common.data.site import Site
+from fedwear_common.data.site import Site, numbering_of
 
 # A file written twice within one tick of the file system's clock keeps its stamp, so new files are not remembered.
 _SETTLED_NS = 2_000_000_000
@@ -30,7 +30,10 @@ def digest(site: Site) -> str:
             return float(str(value))  # one of NumPy's numbers
         return {key: float(each) if type(each) is int else each for key, each in fields.items()}
 
-    return hashlib.sha256(json.dumps(replace(site, name=""), default=plain, sort_keys=True).encode()).hexdigest()
+    values = vars(site) | {"name": ""}
+    if site.cut_numbers == numbering_of(site.tools):  # it then adds nothing, and digests that are stored stay valid
+        del values["cut_numbers"]
+    return hashlib.sha256(json.dumps(plain(values), default=plain, sort_keys=True).encode()).hexdigest()
 
 
 def file_digests(paths: Iterable[Path]) -> dict[Path, str | None]:

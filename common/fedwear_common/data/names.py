@@ -103,3 +103,12 @@ def shown(cell: object) -> str:
         return f"{cell:g}"
     text = str(cell)
     return repr(text if len(text) <= 60 else f"{text[:60]}…")
+
+
+def counted(count: int, noun: str) -> str:
+    """A number with its noun.
+
+    >>> counted(1, "cut"), counted(1200, "cut")
+    ('1 cut', '1,200 cuts')
+    """
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -8,6 +8,8 @@ from typing import Literal
 ChannelKind = Literal["force", "moment", "vibration", "acoustic", "current", "power", "other"]
 WearType = Literal["flank", "adhesion", "flank+adhesion"]
 Split = Literal["train", "validation", "test"]
+CutNumbers = Literal["per-tool", "running"]
+"""Whether a cut's number counts the tool's own cuts, or runs on from tool to tool as a part's serial number does."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,11 @@ class Cut:
     parameters: Mapping[str, float | str] = field(default_factory=dict)
     features: Mapping[str, float] = field(default_factory=dict)
 
+    @property
+    def flank_um(self) -> float | None:
+        """The reading, unless it is of built-up material alone, which breaks off again and ends no tool's life."""
+        return None if self.wear_type == "adhesion" else self.wear_um
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -69,13 +76,31 @@ class Tool:
     labels: Mapping[str, str] = field(default_factory=dict)
 
     @property
+    def is_new(self) -> bool:
+        """Whether it had not cut before monitoring began."""
+        return self.prior_time_min == 0
+
+    @property
     def readings(self) -> int:
+        """How many of its cuts have a reading."""
         return sum(cut.wear_um is not None for cut in self.cuts)
+
+    @property
+    def latest_measured(self) -> Cut | None:
+        """The latest cut with a reading of flank wear."""
+        return next((cut for cut in reversed(self.cuts) if cut.flank_um is not None), None)
+
+    def reaches(self, limit_um: float) -> bool:
+        """Whether its flank wear was ever measured at this limit or beyond."""
+        return any((cut.flank_um or 0) >= limit_um for cut in self.cuts)
 
 
 @dataclass(frozen=True)
 class Site:
-    """Everything a site knows. `channels` are those of all its machines; `tools` are in natural order of name."""
+    """Everything a site knows. `channels` are those of all its machines; `tools` are in natural order of name.
+
+    Unless `cut_numbers` is given, it is read off the tools, and then holds for any selection of them.
+    """
 
     name: str
     wear_limit_um: float
@@ -84,12 +109,43 @@ class Site:
     parameters: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
     simulated: bool = False
+    cut_numbers: CutNumbers | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "cut_numbers", self.numbering)
+
+    @property
+    def numbering(self) -> CutNumbers:
+        """What the cuts' numbers count."""
+        return self.cut_numbers or numbering_of(self.tools)
 
     def cuts(self) -> Iterator[tuple[Tool, Cut]]:
+        """Every cut with its tool."""
         return ((tool, cut) for tool in self.tools for cut in tool.cuts)
 
     def with_tools(self, tools: Iterable[Tool]) -> "Site":
+        """The same site with these tools in place of its own."""
         return replace(self, tools=tuple(tools))
 
     def limit_um(self, tool: Tool) -> float:
+        """The tool's own wear limit, or else the site's."""
         return tool.wear_limit_um or self.wear_limit_um
+
+
+def numbering_of(tools: Iterable[Tool]) -> CutNumbers:
+    """Numbers are running where at least half of the tools with several cuts start too high to count their own.
+
+    That is beyond the longest span of any tool, and either after another tool's last cut or as high as a serial number.
+
+    >>> def tool(first, last):
+    ...     return Tool("T", (Cut(first), Cut(last)))
+    >>> numbering_of([tool(1, 20), tool(21, 38)]), numbering_of([tool(1, 20), tool(5, 18)])
+    ('running', 'per-tool')
+    """
+    spans = [range(tool.cuts[0].number, tool.cuts[-1].number + 1) for tool in tools if len(tool.cuts) > 1]
+    if not spans:
+        return "per-tool"
+    longest, first_end = max(map(len, spans)), min(span[-1] for span in spans)
+    serial = max(10 * longest, 100)
+    too_high = [span for span in spans if span.start > max(longest, min(first_end, serial))]
+    return "running" if 2 * len(too_high) >= len(spans) else "per-tool"

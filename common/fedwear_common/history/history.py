@@ -1,12 +1,14 @@
-"""A tool's life as arrays in the terms of a task, a row per cut. No row depends on a later one."""
+"""The one array view of a tool."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from itertools import accumulate, pairwise
 
 import numpy as np
 
 from fedwear_common.arrays import Array
-from fedwear_common.data.site import Cut, Site, Tool
+from fedwear_common.data.ages import Clock, cuts_made, unlogged_min
+from fedwear_common.data.site import Cut, CutNumbers, Site, Tool
 from fedwear_common.errors import Problem
 from fedwear_common.progress import Progress, silent
 from fedwear_common.signals.inspection import own_signals
@@ -17,67 +19,141 @@ from fedwear_common.task.task import Task
 
 @dataclass(frozen=True)
 class History:
-    """What is not known is NaN."""
+    """A tool's life in the terms of one task, a row for each cut. What is not known is NaN.
+
+    Each array has the cuts as its first axis, and no row rests on a later recording or reading.
+    """
 
     tool: Tool
-    age: Array  # (cuts,), after the cut, in the task's unit; since monitoring began unless `age_is_known`
+    limit_um: float
+    age: Array  # after the cut, in the task's unit; since monitoring began unless `age_is_known`
     age_is_known: bool
-    wear_um: Array  # (cuts,)
+    durations: Array  # of the cut alone, in the same unit
+    wear_um: Array  # every reading, of whatever type
+    is_adhesion: Array
     numbers: Array  # (cuts, numbers)
     categories: Array  # (cuts, values of all categories), one-hot
-    unlisted: Array  # (cuts,), whether it has a category's value that the task does not list
+    unlisted: Array  # whether it has a category's value that the task does not list
     features: Array  # (cuts, the site's own features)
     signals: Array  # (cuts, channels, features)
     faults: Array  # (cuts, channels)
     unreadable: dict[int, tuple[Problem, ...]]
 
+    # `Survey.screen` fills this in.
+    conditions: Array  # (cuts, numbers and categories), measured from the model's typical cut; 0 where unknown
+
+    # A tool-life model fills these in, from NC programs and vibration.
+    spectra: Array  # (cuts, channels, bands), the logarithm of power density
+    volume_cm3: Array  # removed since the tool was new
+    removal_rate: Array  # that volume over the tool's age
+    program_problems: tuple[tuple[Problem, ...], ...]
+    others: tuple["History", ...] = ()  # the same tool in the terms of each further wear model of an ensemble
+
+    def __len__(self) -> int:
+        return len(self.age)
+
     @property
     def is_new(self) -> bool:
-        return self.tool.prior_time_min == 0
+        """Whether the tool had not cut before monitoring began."""
+        return self.tool.is_new
 
     @property
     def measured(self) -> Array:
+        """Whether each cut has a reading."""
         return ~np.isnan(self.wear_um)
+
+    @property
+    def flank_um(self) -> Array:
+        """The readings of flank wear, which alone say how worn this tool is."""
+        return np.where(self.is_adhesion, np.nan, self.wear_um)
+
+    @property
+    def views(self) -> tuple["History", ...]:
+        """The tool as each wear model of an ensemble reads it."""
+        return self, *self.others
+
+    def flank_curve(self) -> tuple[Array, Array]:
+        """The ages and values of the flank readings. A new tool starts without wear."""
+        known = ~np.isnan(self.flank_um)
+        if self.is_new:
+            return np.append(0, self.age[known]), np.append(0, self.wear_um[known])
+        return self.age[known], self.wear_um[known]
+
+    def life(self, limit_um: float | None = None) -> float | None:
+        """The age at which the flank readings first reach the limit, by a straight line from the one before.
+
+        None where the life is censored: the tool never got there, or was already past it when monitoring began.
+        """
+        limit_um, (age, wear_um) = limit_um or self.limit_um, self.flank_curve()
+        worn = np.flatnonzero(wear_um >= limit_um)
+        if not worn.size or worn[0] == 0:
+            return None
+        around = slice(worn[0] - 1, worn[0] + 1)
+        return float(np.interp(limit_um, wear_um[around], age[around]))
+
+    def first(self, count: int) -> "History":
+        """The tool as it was after so many of its rows."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = {name: value[:count] for name, value in values.items() if isinstance(value, np.ndarray)}
+        return replace(
+            self,
+            tool=replace(self.tool, cuts=self.tool.cuts[:count]),
+            program_problems=self.program_problems[:count],
+            others=tuple(other.first(count) for other in self.others),
+            **arrays,  # type: ignore[arg-type]
+        )
 
 
 def histories(task: Task, site: Site, progress: Progress = silent) -> list[History]:
     """The history of each tool that has cuts."""
-    inputs = task.given_inputs
-    cuts = [cut for _, cut in site.cuts()]
+    inputs, cuts = task.given_inputs, [cut for _, cut in site.cuts()]
+    in_minutes = inputs.age_unit == "min"
     reader = Reader.of(inputs, air_cut_removal=task.signals.air_cut_removal)
     summaries = reader.summarise([cut.recording if task.reads_signals else None for cut in cuts], progress)
-    untimed = [cut.recording if cut.cutting_time_min is None and inputs.age_unit == "min" else None for cut in cuts]
-    durations_s = Reader.of(own_signals(site), air_cut_removal=True).summarise(untimed, progress).duration_s
+    untimed = [cut.recording if in_minutes and cut.cutting_time_min is None else None for cut in cuts]
+    recorded_min = Reader.of(own_signals(site), air_cut_removal=True).summarise(untimed, progress).duration_s / 60
+
+    def history_of(tool: Tool, rows: slice) -> History:
+        made = np.array(cuts_made(tool, site.numbering), dtype=float)
+        age, start = made, 0.0
+        if in_minutes:
+            age, start = _minutes(tool, site.numbering, recorded_min[rows]), tool.prior_time_min or 0.0
+        numbers, categories, unlisted = _conditions(tool, inputs)
+        unreadable = (row for row in range(rows.start, rows.stop) if row in summaries.unreadable)
+        return History(
+            tool=tool,
+            limit_um=site.limit_um(tool),
+            age=age,
+            age_is_known=tool.is_new or (in_minutes and tool.prior_time_min is not None),
+            durations=np.diff(age, prepend=start) / np.diff(made, prepend=0),
+            wear_um=np.array([cut.wear_um for cut in tool.cuts], dtype=float),
+            is_adhesion=np.array([cut.wear_type == "adhesion" for cut in tool.cuts]),
+            numbers=numbers,
+            categories=categories,
+            unlisted=unlisted,
+            features=np.array([[cut.features.get(name) for name in inputs.features] for cut in tool.cuts], float),
+            signals=summaries.features[rows],
+            faults=summaries.faults[rows],
+            unreadable={row - rows.start: summaries.unreadable[row] for row in unreadable},
+            conditions=np.empty((len(age), 0)),
+            spectra=np.empty((len(age), 0, 0)),
+            volume_cm3=np.full(len(age), np.nan),
+            removal_rate=np.full(len(age), np.nan),
+            program_problems=((),) * len(age),
+        )
 
     tools = [tool for tool in site.tools if tool.cuts]
-    bounds = pairwise(accumulate((len(tool.cuts) for tool in tools), initial=0))
-    result = []
-    for tool, (start, stop) in zip(tools, bounds, strict=True):
-        numbers, categories, unlisted = _conditions(tool, inputs)
-        in_minutes = inputs.age_unit == "min"
-        result.append(
-            History(
-                tool=tool,
-                age=_minutes(tool, durations_s[start:stop] / 60) if in_minutes else _cuts_made(tool),
-                age_is_known=tool.prior_time_min is not None if in_minutes else tool.prior_time_min == 0,
-                wear_um=np.array([cut.wear_um for cut in tool.cuts], dtype=float),
-                numbers=numbers,
-                categories=categories,
-                unlisted=unlisted,
-                features=np.array([[cut.features.get(name) for name in inputs.features] for cut in tool.cuts], float),
-                signals=summaries.features[start:stop],
-                faults=summaries.faults[start:stop],
-                unreadable={
-                    i - start: summaries.unreadable[i] for i in range(start, stop) if i in summaries.unreadable
-                },
-            )
-        )
-    return result
+    return list(map(history_of, tools, row_slices([len(tool.cuts) for tool in tools])))
 
 
 def training_histories(task: Task, site: Site, progress: Progress = silent) -> list[History]:
     """Those that a model may learn from: tools with a reading, outside the test split."""
     return histories(task, site.with_tools(t for t in site.tools if t.readings and t.split != "test"), progress)
+
+
+def row_slices(lengths: Sequence[int]) -> list[slice]:
+    """Where each tool's rows lie, in a table that has one tool after the other."""
+    return [slice(start, stop) for start, stop in pairwise(accumulate(lengths, initial=0))]
 
 
 def conditions(tool: Tool, cut: Cut) -> dict[str, float | str]:
@@ -96,44 +172,31 @@ def spelled_as(inputs: Inputs, given: dict[str, float | str]) -> dict[str, float
     """The conditions, with `STEEL` as the task's `steel`."""
     spelled = dict(given)
     for category in inputs.categories:
-        if isinstance(own := given.get(category.name), str) and own not in category.values:
+        own = given.get(category.name)
+        if isinstance(own, str) and own not in category.values:
             spelled[category.name] = next((each for each in category.values if each.casefold() == own.casefold()), own)
     return spelled
 
 
-def _cuts_made(tool: Tool) -> Array:
-    numbers = np.array([cut.number for cut in tool.cuts], dtype=float)
-    return numbers - numbers[0] + 1
+def encoded(inputs: Inputs, rows: Sequence[dict[str, float | str]]) -> tuple[Array, Array]:
+    """Conditions as a table of the task's numbers, and a one-hot table of its categories. NaN is not given."""
+    numbers = [[_number(row.get(name)) for name in inputs.numbers] for row in rows]
+    values = [(category.name, value) for category in inputs.categories for value in category.values]
+    categories = [[row[name] == value if name in row else None for name, value in values] for row in rows]
+    return np.array(numbers, dtype=float), np.array(categories, dtype=float)
 
 
-def _minutes(tool: Tool, durations_min: Array) -> Array:
-    """Logged times where there are any; elsewhere the recording's duration, or else the pace of the cuts before."""
-    prior = tool.prior_time_min or 0.0
-    logged = next((cut.cutting_time_min for cut in tool.cuts if cut.cutting_time_min is not None), None)
-    # A log that starts below the prior time cannot include it, and so counts from the start of monitoring.
-    shift = prior if logged is not None and logged <= prior else 0.0
-    ages, age, pace = [], prior, 0.0
-    for cut, steps, duration in zip(tool.cuts, np.diff(_cuts_made(tool), prepend=0), durations_min, strict=True):
-        if steps and cut.cutting_time_min is not None:
-            pace = max(cut.cutting_time_min + shift - age, 0.0) / steps
-        elif steps and not np.isnan(duration):
-            pace = duration / steps
-        age += pace * steps
-        ages.append(age)
-    return np.array(ages)
+def _number(value: float | str | None) -> float | None:
+    return None if isinstance(value, str) else value
 
 
 def _conditions(tool: Tool, inputs: Inputs) -> tuple[Array, Array, Array]:
-    numbers, categories, unlisted = [], [], []
-    for cut in tool.cuts:
-        given = spelled_as(inputs, conditions(tool, cut))
-        numbers.append([None if isinstance(value := given.get(name), str) else value for name in inputs.numbers])
-        categories.append(
-            [
-                given[each.name] == value if each.name in given else None
-                for each in inputs.categories
-                for value in each.values
-            ]
-        )
-        unlisted.append(any(each.name in given and given[each.name] not in each.values for each in inputs.categories))
-    return np.array(numbers, dtype=float), np.array(categories, dtype=float), np.array(unlisted)
+    rows = [spelled_as(inputs, conditions(tool, cut)) for cut in tool.cuts]
+    unlisted = [any(c.name in row and row[c.name] not in c.values for c in inputs.categories) for row in rows]
+    return *encoded(inputs, rows), np.array(unlisted)
+
+
+def _minutes(tool: Tool, numbers: CutNumbers, recorded_min: Array) -> Array:
+    """Until a time is known, the tool is as old as it was when monitoring began."""
+    totals_min = np.array(Clock(tool, numbers, np.nan_to_num(recorded_min).tolist()).totals_min, dtype=float)
+    return np.nan_to_num(totals_min + unlogged_min(tool), nan=tool.prior_time_min or 0.0)

@@ -9,6 +9,7 @@ from fedwear_common.arrays import Array
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History, histories
+from fedwear_common.history.wear_scale import wear_of
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.inputs import obstacles
 from fedwear_common.models.model import Model
@@ -39,7 +40,7 @@ class Estimator:
     """A model made ready to estimate many tools."""
 
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self.model, self.inputs = model, model.task.given_inputs
         self.survey = Survey.from_arrays(model.arrays)
         self.calibration = Calibration.from_arrays(model.arrays)
         self.predict = trainer_for(model.task).predictor(model)
@@ -51,28 +52,32 @@ class Estimator:
         return [self.survey.screen(history) for history in histories(self.model.task, site, progress)]
 
     def estimates(self, history: History) -> list[Estimate]:
-        values = self.calibration.correct(self.survey, history, self.predict(history))
+        """One for each cut, from the readings before it."""
+        roots, _ = self.calibration.correct(self.survey, history, self.predict(history))
+        values_um = np.transpose([wear_of(each) for each in roots]).tolist()
+        rows = enumerate(zip(history.tool.cuts, values_um, self.statuses(history), strict=True))
         return [
-            Estimate(history.tool.name, cut.number, wear, low, high, status, self._problems(history, row))
-            for row, (cut, (wear, low, high), status) in enumerate(
-                zip(history.tool.cuts, values.T.tolist(), self._statuses(history).tolist(), strict=True)
-            )
+            Estimate(history.tool.name, cut.number, wear_um, low_um, high_um, status, self.problems(history, row))
+            for row, (cut, (wear_um, low_um, high_um), status) in rows
         ]
 
-    def _statuses(self, history: History) -> Array:
+    def statuses(self, history: History, *, also_unfamiliar: Array | bool = False) -> list[Status]:
+        """For each cut, the first status that applies."""
         task, tools = self.model.task, self.model.card.tools
-        deaf = np.isnan(history.signals).all(axis=(1, 2)) & np.isnan(history.features).all(axis=1)
-        deaf |= not task.reads_signals
+        no_signal = np.full(len(history), task.reads_signals or task.reads_photos)
+        if task.reads_signals:
+            no_signal &= np.isnan(history.signals).all(axis=(1, 2)) & np.isnan(history.features).all(axis=1)
         if task.reads_photos:
-            deaf &= ~np.array([has_sound_photo(history.tool, cut, task.photos.size) for cut in history.tool.cuts])
+            no_signal &= ~np.array([has_sound_photo(history.tool, cut, task.photos.size) for cut in history.tool.cuts])
         reasons = {
-            "too-few-readings": np.full(len(history.age), tools is not None and tools < FEWEST_TOOLS),
-            "unfamiliar": self.survey.unfamiliar(history),
-            "no-signal": deaf & (task.reads_signals or task.reads_photos),
+            "too-few-readings": np.full(len(history), tools is not None and tools < FEWEST_TOOLS),
+            "unfamiliar": self.survey.unfamiliar(history) | also_unfamiliar,
+            "no-signal": no_signal,
         }
-        return np.select(list(reasons.values()), list(reasons), default="ok")
+        return np.select(list(reasons.values()), list(reasons), default="ok").tolist()
 
-    def _problems(self, history: History, row: int) -> tuple[Problem, ...]:
+    def problems(self, history: History, row: int) -> tuple[Problem, ...]:
+        """What is wrong with a cut's recording or its photo."""
         task, cut = self.model.task, history.tool.cuts[row]
         problems = photo_problems(history.tool, cut, task.photos.size) if task.reads_photos else ()
         if cut.recording is None:

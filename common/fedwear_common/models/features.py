@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedwear_common.arrays import Array, Arrays, Shapes, add_up, under
+from fedwear_common.arrays import Array, Arrays, Shapes, add_up, soft_weights, under
 from fedwear_common.data.site import Site
 from fedwear_common.history.history import History, training_histories
 from fedwear_common.history.wear_scale import root_of, wear_of
 from fedwear_common.models.columns import columns, widths
-from fedwear_common.models.linear.committee import Regression, blend, members_for, reading_weight, soft_weights, solve
+from fedwear_common.models.linear.committee import Regression, blend, members_for, reading_weight, solve
 from fedwear_common.models.model import Model
 from fedwear_common.models.survey import Survey, survey, survey_shapes
 from fedwear_common.models.tracking import calibration

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 
 from fedwear_common.arrays import Arrays
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.settings import Settings
+from fedwear_common.settings import Settings, first_cause
 from fedwear_common.storage import write_atomically
 from fedwear_common.task.task import Task
 
@@ -53,7 +53,7 @@ class Model:
 
     def to_bytes(self) -> tuple[bytes, bytes]:
         """The content of the card and of the weights."""
-        weights = safetensors.numpy.save({name: np.array(array, order="C") for name, array in self.arrays.items()})
+        weights = safetensors_of(self.arrays)
         card = self.card.model_copy(update={"weights_digest": hashlib.sha256(weights).hexdigest()})
         return card.model_dump_json(indent=2).encode(), weights
 
@@ -63,9 +63,7 @@ class Model:
         try:
             model = cls(Card.model_validate_json(card), safetensors.numpy.load(weights))
         except ValidationError as error:
-            first = error.errors()[0]
-            cause = f"{CARD} cannot be read ({'.'.join(map(str, first['loc']))}: {first['msg']})"
-            raise UserError(Problem(place, cause, remedy)) from error
+            raise UserError(Problem(place, f"{CARD} cannot be read ({first_cause(error)})", remedy)) from error
         except SafetensorError as error:
             raise UserError(Problem(place, f"{WEIGHTS} is damaged", remedy)) from error
         if model.card.weights_digest != hashlib.sha256(weights).hexdigest():
@@ -76,6 +74,11 @@ class Model:
         card, weights = self.to_bytes()
         write_atomically(Path(folder, WEIGHTS), weights)
         write_atomically(Path(folder, CARD), card)
+
+
+def safetensors_of(arrays: Arrays) -> bytes:
+    """The content of a file that holds these arrays."""
+    return safetensors.numpy.save({name: np.array(array, order="C") for name, array in arrays.items()})
 
 
 def load_model(folder: Path | str) -> Model:

@@ -81,24 +81,39 @@ class Survey:
     def typical_root(self) -> float:
         return float(root_of(self.wear_um.median))
 
+    @property
+    def typical_age(self) -> float:
+        """The median age of the cuts with a reading."""
+        return max(float(np.nan_to_num(self.age.median, nan=1.0)), 1e-3)
+
     def relative_age(self, history: History) -> Array:
         """Over the typical age. A tool of unknown age is taken to have had that age when monitoring began."""
-        return history.age / max(float(np.nan_to_num(self.age.median, nan=1.0)), 1e-3) + (not history.age_is_known)
+        return history.age / self.typical_age + (0.0 if history.age_is_known else 1.0)
+
+    def conditions(self, numbers: Array, categories: Array) -> Array:
+        """Measured from the typical cut, and NaN where unknown. Positive quantities become logarithms."""
+        return np.hstack([self.numbers.distance(numbers), categories - self.categories])
 
     def screen(self, history: History) -> History:
-        """The history without the channels that are faulty beside their usual level."""
+        """The history as this model sees it: with its conditions, and without channels far from their usual level."""
         levels = history.signals[:, :, 0]
         faults = against_usual(history.faults, levels, self.signals.median[:, 0])
         rescaled = (levels < self.signals.low[:, 0] / RESCALED) | (levels > self.signals.high[:, 0] * RESCALED)
         faults = np.where(is_sound(faults) & rescaled, Fault.RESCALED, faults)
-        return replace(history, faults=faults, signals=np.where(is_sound(faults)[..., None], history.signals, np.nan))
+        signals = np.where(is_sound(faults)[..., None], history.signals, np.nan)
+        conditions = np.nan_to_num(self.conditions(history.numbers, history.categories))
+        return replace(history, faults=faults, signals=signals, conditions=conditions)
+
+    def is_new_to(self, numbers: Array, categories: Array) -> Array:
+        """For each row of conditions, whether one of them lies outside the training data."""
+        is_unseen = (categories == 1) & (self.categories < 1e-9)
+        return is_unseen.any(axis=1) | self.numbers.beyond(numbers, margin=RANGE_MARGIN).any(axis=1)
 
     def unfamiliar(self, history: History) -> Array:
         """(cuts,): whether a condition, tool type, age or sensor scale lies outside the training data."""
         return (
             history.unlisted
-            | ((history.categories == 1) & (self.categories < 1e-9)).any(axis=1)
-            | self.numbers.beyond(history.numbers, margin=RANGE_MARGIN).any(axis=1)
+            | self.is_new_to(history.numbers, history.categories)
             | (history.faults == Fault.RESCALED).any(axis=1)
             | (history.age > self.age.high * (1 + RANGE_MARGIN))
             | (not history.age_is_known)

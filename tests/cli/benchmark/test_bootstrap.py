@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fedwear.evaluation.bootstrap import range_of_mean
+from fedwear.evaluation.evidence import range_of_mean
 
 
 @pytest.mark.parametrize("tools", [6, 16])

@@ -3,8 +3,9 @@
 import pytest
 
 from fedwear.benchmark import run_benchmark
-from fedwear.benchmark.folds import as_shown, make_folds
+from fedwear.benchmark.folds import make_folds
 from fedwear.partition import partition
+from fedwear_common.data.folds import as_shown
 from fedwear_common.data.site import Cut, Site, Tool
 from fedwear_common.errors import UserError
 

@@ -4,21 +4,22 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedwear import UserError, evaluate_life, load_site
+from fedwear import UserError, evaluate_life, load_site, suggest, train_life
 from fedwear.evaluation.run import evaluations, folds_of
-from fedwear.evaluation.scores import scores_of
+from fedwear.evaluation.scores import Repeat, life_score
 from fedwear.shop.pockets import NOISE_COLUMN, PocketDesign, write_pocket_shop
+from fedwear_client.life.scores import Replay
+from fedwear_common.data.folds import as_shown
+from fedwear_common.intervals import Interval
 from fedwear_common.task.task import Task
 
 
 def test_a_forecast_that_is_too_long_changes_late_and_a_short_one_wastes_life():
-    age = np.arange(1.0, 10)
-    known = {"tool": "T", "seed": 0, "age": age, "actual": 9.5 - age, "next_duration": 1.0}
-    empty = dict.fromkeys(("low", "high", "wear_um", "measured_um"), np.nan)
-    rows = (pd.DataFrame({"method": str(miss), **known, **empty, "left": 9.5 - age + miss}) for miss in (2, -2))
-    long, short = scores_of(pd.concat(rows, ignore_index=True))
+    age = np.arange(1.0, 11)
+    replays = (Replay.of_counter(age, 9.5, Interval(*[9.5 + miss] * 3)) for miss in (2, -0.75))
+    long, short = (life_score("counter", {Repeat("T", 0): each}) for each in replays)
     assert (long.mae, long.changes.late, long.changes.wasted) == (2, 1, 0)
-    assert (short.rmse, short.changes.late, short.changes.wasted) == (2, 0, pytest.approx(2.5 / 9.5))
+    assert (short.mae, short.changes.late, short.changes.wasted) == pytest.approx(((8 * 0.75 + 0.5) / 9, 0, 1.5 / 9.5))
 
 
 def test_the_report_and_its_table_agree(shop, tmp_path):
@@ -55,3 +56,20 @@ def test_in_the_die_shop_the_search_beats_spectra_and_ignores_planted_noise(tmp_
     assert scores["default"].wear_um.mae < 0.5 * scores["spectra-forest"].wear_um.mae
     assert results.group_importance[0].name == "cumulative"
     assert next(each.share for each in results.importance if each.name == NOISE_COLUMN) < 0.02
+
+
+def test_the_evaluation_changes_a_tool_where_the_board_does(shop):
+    tool = next(tool for tool in shop.tools if tool.reaches(shop.wear_limit_um))
+    site = shop.with_tools(replace(each, split="test" if each is tool else None) for each in shop.tools)
+    evaluation = evaluate_life(site, budget_s=0)
+    scored, model = evaluation.forecasts.query("method == 'default'"), train_life(site, budget_s=0)
+
+    def action_after(count):
+        so_far = as_shown(replace(tool, cuts=tool.cuts[:count]), None)
+        return suggest(model, site.with_tools([so_far]))[0].action
+
+    actions = [action_after(count + 1) for count in range(len(scored))]
+    score, life = evaluation.results.score("default"), scored["age"].iloc[0] + scored["actual"].iloc[0]
+    first_warning = next(row for row, action in enumerate(actions) if action != "continue")
+    assert score.cautious_changes.wasted == pytest.approx(scored["actual"].iloc[first_warning] / life)
+    assert score.changes.wasted == pytest.approx(scored["actual"].iloc[actions.index("change")] / life)

@@ -5,6 +5,7 @@ import pytest
 
 from fedwear import Operation, Plan, UserError, explain_life, load_life_model, predict_life, train, train_life
 from fedwear_common.data.folder.writing import write_site
+from fedwear_common.data.folds import as_shown
 
 
 def now(model, site, **options):
@@ -78,10 +79,15 @@ def test_an_nc_program_is_a_plan_as_long_as_its_feed_moves(model, young, tmp_pat
 
 
 def test_the_reasons_add_up_to_the_estimate(model, young):
-    why = explain_life(model, young, young.tools[0].name)
+    unmeasured = young.with_tools([as_shown(young.tools[0], None)])  # readings would get whatever is left
+    why = explain_life(model, unmeasured, young.tools[0].name)
     assert why.typical_um + sum(each.effect_um for each in why.reasons) == pytest.approx(why.wear_um)
-    assert why.wear_um == pytest.approx(now(model, young).wear_um.value)
+    assert why.wear_um == pytest.approx(now(model, unmeasured).wear_um.value)
     assert next(each.effect_um for each in why.reasons if each.name == "cutting time") < 0
+
+    measured = explain_life(model, young, young.tools[0].name)
+    (of_readings,) = (each.effect_um for each in measured.reasons if each.group == "readings")
+    assert of_readings == pytest.approx(now(model, young).wear_um.value - why.wear_um)
 
 
 def test_a_saved_model_forecasts_the_same_and_a_damaged_one_is_refused(model, young, tmp_path):

@@ -2,8 +2,7 @@
 
 import pytest
 
-from fedwear_client.federation.adaptation import adapt_latest, current_model, current_reason
-from fedwear_client.federation.state import delivered_models
+from fedwear_client.federation.site_model import site_model, update_site_model
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import load_model
 from fedwear_common.task.task import Task, Training
@@ -34,9 +33,15 @@ def test_a_site_refuses_to_select_under_noise_that_protects_single_cuts(lab):
 
 
 def test_a_sites_correction_is_kept_beside_the_delivered_model(lab):
-    delivered, state = lab.run().model(), lab.states["a"]
-    choice = adapt_latest(state, *lab.sites("a"))
-    assert current_reason(state) == choice.reason
-    assert_same_model(load_model(current_model(state)), choice.model)
-    assert_same_model(load_model(delivered_models(state.folder)[-1]), delivered)
-    assert_same_model(lab.run().model(), delivered)
+    run, state = lab.run(), lab.states["a"]
+    own = update_site_model(state, run.id, *lab.sites("a"))
+    assert site_model(state, run.id) == own
+    assert load_model(own.folder).card.adapted_to == "a"
+    assert_same_model(load_model(state.folder / "models" / run.id), run.model())
+    assert_same_model(lab.run().model(), run.model())
+
+
+def test_a_site_that_does_not_transfer_uses_the_model_as_it_came(lab):
+    lab.set_policy('learning.strategy = "plain"', "a")
+    run = lab.run()
+    assert_same_model(load_model(update_site_model(lab.states["a"], run.id, *lab.sites("a")).folder), run.model())

@@ -10,7 +10,7 @@ from fedwear_client.learning.pool import Pool
 from fedwear_client.learning.selection import choose, select
 from fedwear_client.learning.strategy import LocalStrategy
 from fedwear_client.learning.training import train_locally
-from fedwear_client.learning.uncertainty import with_all_doubtful, with_most_doubtful
+from fedwear_client.learning.uncertainty import with_all_uncertain, with_most_uncertain
 from fedwear_common.errors import UserError
 from fedwear_common.models.alone import train_alone
 from fedwear_common.task.task import Task, Training
@@ -72,8 +72,8 @@ def test_a_readings_gain_is_the_variance_that_it_removes():
 def test_the_papers_rule_takes_every_doubt_over_five_percent_and_ours_the_largest():
     probabilities = np.array([[0.96, 0.04], [0.94, 0.06], [0.5, 0.5], [1, 0]])
     start = np.array([False, False, False, True])
-    assert with_all_doubtful(start, probabilities).tolist() == [False, True, True, True]
-    assert with_most_doubtful(start, probabilities, 2).tolist() == [False, False, True, True]
+    assert with_all_uncertain(start, probabilities).tolist() == [False, True, True, True]
+    assert with_most_uncertain(start, probabilities, 2).tolist() == [False, False, True, True]
 
 
 @pytest.mark.parametrize("name", ["random", "variance"])

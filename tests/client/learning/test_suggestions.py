@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from fedwear_client.learning.suggestions import suggest
+from fedwear import predict_life, suggest, train_life
+from fedwear_common.data.site import Cut, Site, Tool
 
 
 @pytest.fixture(scope="module")
@@ -34,3 +35,15 @@ def test_a_new_reading_settles_the_matter_at_once(shared, sites, tool):
     assert after.low_um <= reading_um <= after.high_um
     assert abs(after.wear_um - reading_um) < 0.5 * abs(before.wear_um - reading_um)
     assert after.high_um - after.low_um < before.high_um - before.low_um
+
+
+def test_a_good_reading_means_continue_also_where_lives_scatter_widely():
+    def straight(pace_um):
+        return Tool(f"{pace_um}", tuple(Cut(n, 2.0 * n, 60.0 + pace_um * n) for n in range(1, 200 // pace_um + 2)))
+
+    worn = [replace(straight(pace_um), end_reason="worn") for pace_um in (7, 8, 9, 10, 12, 15, 17)]
+    site = Site("site", 250, (*worn, in_service(straight(8), "sound", 9, measured=(8,))))
+    model = train_life(site, budget_s=0)
+    left = predict_life(model, site, now=True)[-1].cuts
+    assert left.low < 1 < 5 < left.value
+    assert suggest(model, site)[0].action == "continue"

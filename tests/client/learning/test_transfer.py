@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedwear.benchmark.folds import as_shown
 from fedwear.simulation import federate
 from fedwear_client.learning.personalisation import adapt, personalise
+from fedwear_common.data.folds import as_shown
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs

@@ -3,6 +3,8 @@
 import pandas as pd
 import pytest
 
+from fedwear import load_model, predict
+from fedwear_client.federation.status import site_status
 from fedwear_common.data.folder.loading import load_site
 from tests.client.service.harness import serve
 from tests.lab import Lab
@@ -96,3 +98,17 @@ def test_entries_reach_the_federation_and_its_model_arrives_as_a_candidate(tmp_p
         state = service.get("/tools/entered")
         assert state["action"] == "continue"
         assert 60 < state["wear_um"]["value"] < 120
+
+
+@pytest.mark.parametrize("strategy", ["plain", "transfer", "random-transfer"])
+def test_the_board_uses_the_model_that_the_status_names(tmp_path, strategy):
+    lab = Lab(tmp_path, a={"tools": 4})
+    lab.set_policy(f'learning.strategy = "{strategy}"\nlearning.share = 0.5', "a")
+    lab.run()
+    with serve(lab.data["a"], lab.states["a"].folder) as service:
+        eventually(lambda: service.get("/models"))
+        service.call("PUT", "/models/in-use", {"number": service.finished(1)["number"]})
+        on_board = service.cuts("a0")[0]["estimate_um"]["value"]
+    named = site_status(lab.states["a"].folder, lab.data["a"]).facts["Model to use"].partition(". ")[0]
+    assert on_board == pytest.approx(predict(named, lab.data["a"])[0].wear_um)
+    assert (load_model(named).card.adapted_to is None) == (strategy == "plain")

@@ -3,12 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedwear_common.history.scale import Bins
-from fedwear_common.models.tracking.tracker import DOUBT, NOISE, OFFSET, SLOPE, WALK, Curve, track
+from fedwear_common.models.tracking.tracker import HOLDS_BACK, NOISE, OFFSET, SLOPE, WALK, Curve, track
 
 
 def tracked(readings, age):
     flat = np.full(len(age), 10.0)
-    return track(Curve(flat, flat), age, np.array(readings)[:, None], scatter=2, strange=np.zeros(len(age), bool))
+    familiar = np.zeros(len(age), bool)
+    return track(Curve(flat, flat), age, np.array(readings)[:, None], scatter=2, unfamiliar=familiar)[0]
 
 
 @given(st.integers(0, 1000))
@@ -24,13 +25,13 @@ def test_without_surprises_it_is_the_gaussian_posterior(seed):
     np.testing.assert_allclose(found.deviation[5, 0, setting], 2 * np.sqrt(kernel[5, 5] - gain @ kernel[:5, 5]))
 
 
-def test_a_doubting_setting_passes_over_a_spike_and_follows_a_step():
-    age, doubting = np.linspace(1, 1.1, 7), (DOUBT > 0) & (NOISE < 1)
+def test_a_setting_that_holds_back_passes_over_a_spike_and_follows_a_step():
+    age, holding_back = np.linspace(1, 1.1, 7), (HOLDS_BACK > 0) & (NOISE < 1)
     spike = tracked([10, 10, 10, 20, 10, 10, 10], age)
     step = tracked([10, 10, 10, 20, 20, 20, 20], age)
-    np.testing.assert_allclose(spike.mean[:, 0, doubting], 10, atol=0.1)
-    assert (spike.mean[4, 0, doubting] + 2 * spike.deviation[4, 0, doubting] > 19).all()
-    np.testing.assert_allclose(step.mean[5:, 0, doubting], 20, atol=0.2)
+    np.testing.assert_allclose(spike.mean[:, 0, holding_back], 10, atol=0.1)
+    assert (spike.mean[4, 0, holding_back] + 2 * spike.deviation[4, 0, holding_back] > 19).all()
+    np.testing.assert_allclose(step.mean[5:, 0, holding_back], 20, atol=0.2)
 
 
 @given(st.lists(st.floats(1e-3, 1e3) | st.floats(-1e3, -1e-3), min_size=1, max_size=50), st.integers(0, 50))

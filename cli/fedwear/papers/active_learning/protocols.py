@@ -8,7 +8,7 @@ import numpy as np
 
 from fedwear.papers.active_learning.classifiers import COMPARED, Bench
 from fedwear.papers.active_learning.companies import LabelledForces
-from fedwear_client.learning.uncertainty import STEPS, with_all_doubtful, with_most_doubtful
+from fedwear_client.learning.uncertainty import STEPS, with_all_uncertain, with_most_uncertain
 from fedwear_common.arrays import Array, Arrays
 from fedwear_common.models.classes import Metrics
 from fedwear_common.task.task import Training
@@ -54,7 +54,7 @@ class PaperProtocol:
     def _active(self, method: str, source: Arrays | None) -> tuple[ProtocolOutcome, Arrays]:
         rows, bench = self.rows, self.bench
         weights = bench.train(rows[self.start], rows[~self.start], source)
-        chosen = with_all_doubtful(self.start, bench.probabilities(weights, rows))
+        chosen = with_all_uncertain(self.start, bench.probabilities(weights, rows))
         weights = bench.train(rows[chosen], rows if chosen.all() else rows[~chosen], weights)
         score = None if chosen.all() else bench.score(weights, rows[~chosen])
         return ProtocolOutcome(method, int(chosen.sum()), len(rows), score), weights
@@ -94,7 +94,7 @@ class FairProtocol:
         for step in STEPS[1:]:
             chances = self.bench.probabilities(doubting.weights, self.pool)
             doubting = self._train(
-                with_most_doubtful(doubting.chosen, chances, self._count(step * BUDGET)), doubting.weights
+                with_most_uncertain(doubting.chosen, chances, self._count(step * BUDGET)), doubting.weights
             )
             control = self._train(self._random(step * BUDGET), control.weights)
         yield self._outcome(BUDGETED, doubting)
@@ -109,7 +109,7 @@ class FairProtocol:
         return self.order < self._count(share)
 
     def _by_threshold(self, first: _Trained) -> _Trained:
-        chosen = with_all_doubtful(first.chosen, self.bench.probabilities(first.weights, self.pool))
+        chosen = with_all_uncertain(first.chosen, self.bench.probabilities(first.weights, self.pool))
         return self._train(chosen, first.weights)
 
     def _train(self, chosen: Array, start: Arrays | None = None) -> _Trained:

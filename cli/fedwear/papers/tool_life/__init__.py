@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from fedwear.evaluation.report import COLOURS, importance_chart, life_chart
-from fedwear.evaluation.run import Evaluation, Fold, evaluations, folds_of
+from fedwear.evaluation.run import Evaluation, evaluations, folds_of
 from fedwear.papers import Effort
 from fedwear.papers.tool_life.tables import ToolLifePaperResults, extrapolation_tables, left_out_tables
 from fedwear.shop.pockets import REFERENCE_TOOLS, write_pocket_shop
 from fedwear_client.life.budget import DEFAULT_S
-from fedwear_client.life.lives import reaches_limit
 from fedwear_common.data.folder.loading import load_site
+from fedwear_common.data.folds import Fold
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress
@@ -51,7 +51,7 @@ def reproduce(dataset: Path | None, out: Path, effort: Effort, *, progress: Prog
 def _extrapolations(site: Site, usual: Site) -> list[Fold]:
     """The paper's training sets 1 and 2, both tested on its first reference tool."""
     tested, other = ([tool for tool in site.tools if tool.name == name] for name in REFERENCE_TOOLS)
-    if not (tested and other and reaches_limit(tested[0], site.limit_um(tested[0]))):
+    if not (tested and other and tested[0].reaches(site.limit_um(tested[0]))):
         return []
     return [Fold(site.with_tools([*usual.tools, *extra]), (tested[0],)) for extra in (other, ())]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fedwear.evaluation import results as life
-from fedwear.evaluation.scores import Errors
+from fedwear_client.life.scores import Errors
 from fedwear_common.settings import Settings
 
 TRAINING_SETS = ("Set 1: with ref2", "Set 2: without")

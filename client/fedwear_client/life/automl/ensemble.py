@@ -7,44 +7,51 @@ import numpy as np
 
 from fedwear_client.life.automl.pipeline import Pipeline
 from fedwear_client.life.automl.table import Typical, blocks_of
-from fedwear_client.life.forecasting.course import Course
-from fedwear_client.life.forecasting.curve import WearLaw
-from fedwear_client.life.record import Record
 from fedwear_common.arrays import Array
+from fedwear_common.history.history import History
 from fedwear_common.history.wear_scale import root_of
 from fedwear_common.models.estimate import Estimator
+from fedwear_common.models.life.law import WearLaw
 from fedwear_common.models.survey import Survey
 from fedwear_common.models.tracking.tracker import Curve
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Its members are the wear models, then the physical curve, then the pipelines."""
+    """A weighted mean of roots of wear. Its members are the wear models, then the wear law, then the pipelines."""
 
     weights: Array
     typical: Typical
     pipelines: tuple[Pipeline, ...] = ()
 
-    def members(self, estimators: Sequence[Estimator], curve: WearLaw, record: Record) -> list[Curve]:
-        """Each member's estimates. The first speaks for a pipeline that lacks its signals."""
+    @classmethod
+    def of_first(cls, histories: Sequence[History]) -> "Ensemble":
+        """The ensemble in which the first wear model speaks alone."""
+        weights = np.zeros(len(histories[0].views) + 1)
+        weights[0] = 1
+        return cls(weights, Typical.of(histories))
+
+    def members(self, estimators: Sequence[Estimator], law: WearLaw, history: History) -> list[Curve]:
+        """Each member's curve. The first speaks for a pipeline that lacks its signals."""
         first = estimators[0]
-        members = [each.predict(history) for each, history in zip(estimators, record.histories, strict=True)]
-        members.append(physical_member(curve, first.survey, record))
+        members = [each.predict(view) for each, view in zip(estimators, history.views, strict=True)]
+        members.append(physical_member(law, first.survey, history))
         if self.pipelines:
-            blocks = blocks_of(first.model.task.given_inputs, first.survey, self.typical, record)
-            table = np.hstack(list(blocks.values()))
+            table = np.hstack(list(blocks_of(first.inputs, first.survey, self.typical, history).values()))
             for pipeline in self.pipelines:
                 roots = pipeline.roots(table)
                 roots = np.where(np.isnan(roots), members[0].full, roots)
-                members.append(Curve(roots, members[0].blind if pipeline.is_signal.any() else roots))
+                members.append(Curve(roots, members[0].without_signals if pipeline.is_signal.any() else roots))
         return members
 
     def blend(self, members: Sequence[Curve]) -> Curve:
-        return Curve(self.weights @ [each.full for each in members], self.weights @ [each.blind for each in members])
+        """The weighted mean of the members' curves."""
+        full, without_signals = [each.full for each in members], [each.without_signals for each in members]
+        return Curve(self.weights @ full, self.weights @ without_signals)
 
 
-def physical_member(curve: WearLaw, survey: Survey, record: Record) -> Curve:
+def physical_member(law: WearLaw, survey: Survey, history: History) -> Curve:
     """The wear that age and conditions alone lead one to expect, held to what a tool can have before it breaks."""
-    wear_um = curve.wear_um(curve.exposure(Course.of(survey, record.history)))
-    roots = root_of(np.minimum(wear_um, 2 * max(record.limit_um, float(survey.wear_um.high))))
+    wear_um = law.wear_um(law.exposure(history))
+    roots = root_of(np.minimum(wear_um, 2 * max(history.limit_um, float(survey.wear_um.high))))
     return Curve(roots, roots)

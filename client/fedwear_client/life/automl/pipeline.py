@@ -21,7 +21,7 @@ class Trees:
         nodes = np.tile(self.roots, (len(rows), 1))
         while True:
             above = np.take_along_axis(rows, self.columns[nodes], axis=1) > self.thresholds[nodes]
-            nodes, before = self.children[nodes, above * 1], nodes
+            nodes, before = self.children[nodes, above.astype(int)], nodes
             if (nodes == before).all():
                 return self.values[nodes].sum(axis=1)
 
@@ -41,11 +41,11 @@ class Pipeline:
     def linear(self, table: Array) -> Array:
         return self.inputs(table) @ self.slopes + self.intercept
 
-    def is_deaf(self, table: Array) -> Array:
+    def has_no_signal(self, table: Array) -> Array:
         """(cuts,): whether it relies on signals, and the cut has none of them."""
         return np.asarray(np.isnan(table[:, self.selected[self.is_signal]]).all(axis=1) & self.is_signal.any())
 
     def roots(self, table: Array) -> Array:
         """The root of wear for each row; NaN where it has no opinion."""
         roots = self.linear(table) + (self.trees.total(self.inputs(table)) if self.trees else 0)
-        return np.where(self.is_deaf(table), np.nan, roots)
+        return np.where(self.has_no_signal(table), np.nan, roots)

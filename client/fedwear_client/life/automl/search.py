@@ -10,7 +10,7 @@ import optuna
 from fedwear_client.life.automl.recipe import Examples, Learner, Recipe, Selector, Signals, fit
 from fedwear_client.life.budget import Budget
 from fedwear_client.life.studies import new_study, trials_within
-from fedwear_common.arrays import Array
+from fedwear_common.arrays import Array, thinned
 from fedwear_common.progress import Progress, silent
 
 TRIALS_PER_SECOND = 1.0
@@ -64,7 +64,7 @@ def search(
 def learnable(cuts: Examples, among: Array | Sequence[bool] | bool = True) -> Examples:
     """Those with a reading, evenly thinned if they are very many."""
     rows = np.flatnonzero((cuts.weights > 0) & among)
-    return cuts.rows(rows[:: -(-len(rows) // MOST_ROWS)])
+    return cuts.rows(rows[thinned(len(rows), MOST_ROWS)])
 
 
 def _suggest(trial: optuna.Trial) -> Recipe:

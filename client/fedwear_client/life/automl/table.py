@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from fedwear_client.life.record import Record
 from fedwear_common.arrays import Array
+from fedwear_common.history.history import History
 from fedwear_common.models.columns import columns
 from fedwear_common.models.survey import Survey
 from fedwear_common.task.inputs import Inputs
 
-Group = Literal["cumulative", "parameter", "instantaneous"]
+FeatureGroup = Literal["cumulative", "parameter", "instantaneous"]
 
 _CUMULATIVE = ("root of age", "age", "log of age", "exposure")
 _PARAMETER = ("conditions", "changes")
@@ -26,28 +26,29 @@ class Typical:
     removal_rate: Array
 
     @classmethod
-    def of(cls, records: Sequence[Record]) -> "Typical":
-        volumes, rates = [each.volume_cm3 for each in records], [each.removal_rate for each in records]
+    def of(cls, histories: Sequence[History]) -> "Typical":
+        volumes, rates = [each.volume_cm3 for each in histories], [each.removal_rate for each in histories]
         return cls(known_median(np.concatenate(volumes)), known_median(np.concatenate(rates)))
 
 
-def blocks_of(inputs: Inputs, survey: Survey, typical: Typical, record: Record) -> dict[str, Array]:
+def blocks_of(inputs: Inputs, survey: Survey, typical: Typical, history: History) -> dict[str, Array]:
     """Named blocks of (cuts, width); NaN where a signal is missing."""
-    blocks: dict[str, Array] = dict(columns(inputs, survey, record.history).items())
+    blocks: dict[str, Array] = dict(columns(inputs, survey, history).items())
     del blocks["constant"]
-    blocks["spectra"] = record.spectra.reshape(len(record.spectra), -1)
+    blocks["spectra"] = history.spectra.reshape(len(history.spectra), -1)
     if typical.volume_cm3 > 0:
-        rate = np.nan_to_num(record.removal_rate / typical.removal_rate, nan=1.0)
-        volume = record.volume_cm3 / typical.volume_cm3
-        volume = np.where(np.isnan(volume), rate * survey.relative_age(record.history), volume)
+        rate = np.nan_to_num(history.removal_rate / typical.removal_rate, nan=1.0)
+        volume = history.volume_cm3 / typical.volume_cm3
+        volume = np.where(np.isnan(volume), rate * survey.relative_age(history), volume)
         blocks["volume"] = np.column_stack([np.sqrt(volume), volume, rate])
     return blocks
 
 
-def group_of(block: str) -> Group:
-    return (
-        "cumulative" if block in (*_CUMULATIVE, "volume") else "parameter" if block in _PARAMETER else "instantaneous"
-    )
+def group_of(block: str) -> FeatureGroup:
+    """The paper's group of a block of columns."""
+    if block in (*_CUMULATIVE, "volume"):
+        return "cumulative"
+    return "parameter" if block in _PARAMETER else "instantaneous"
 
 
 def known_median(values: Array) -> Array:

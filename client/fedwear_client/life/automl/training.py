@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, compress, pairwise
+from itertools import compress
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from fedwear_client.life.automl.ensemble import Ensemble
 from fedwear_client.life.automl.table import Typical, blocks_of
 from fedwear_client.life.automl.voting import vote
 from fedwear_client.life.budget import Budget
-from fedwear_client.life.forecasting.curve_fit import relevance
-from fedwear_client.life.record import Record
-from fedwear_common.arrays import Array, add_up
+from fedwear_common.arrays import add_up
+from fedwear_common.data.folds import dealt
+from fedwear_common.history.history import History, row_slices
 from fedwear_common.history.wear_scale import root_of, wear_of
 from fedwear_common.models.estimate import Estimator
+from fedwear_common.models.life.fit import relevance
 from fedwear_common.models.survey import Survey
 from fedwear_common.models.tracking import calibration
 from fedwear_common.models.tracking.calibration import Calibration, scatter_of, score_settings
@@ -28,6 +29,8 @@ MOST_WIDENING = 2.0
 
 @dataclass(frozen=True)
 class Trained:
+    """An ensemble, the learner of each of its pipelines, how many were `tried`, and its out-of-fold curves."""
+
     ensemble: Ensemble
     learners: tuple[str, ...]
     tried: int
@@ -36,69 +39,74 @@ class Trained:
 
 def train_ensemble(
     first: Estimator,
-    records: Sequence[Record],
+    histories: Sequence[History],
     standing: Sequence[Sequence[Curve]],
-    folds: Array,
+    fold_count: int,
     budget: Budget,
     progress: Progress,
 ) -> Trained:
-    """`standing` holds, for each wear model and then the physical curve, its held-out estimates of each tool."""
-    seed, typical = first.model.task.seed, Typical.of(records)
-    sizes = [len(record.history.age) for record in records]
-    measured = np.concatenate([root_of(record.history.wear_um) for record in records])
-    weights, folds = np.concatenate([relevance(record) for record in records]), np.repeat(folds, sizes)
+    """Search for pipelines, and stack the best with the `standing` members.
+
+    Those are each wear model and then the wear law, each given as its out-of-fold curves of all tools.
+    """
+    seed, typical, sizes = first.model.task.seed, Typical.of(histories), [len(history) for history in histories]
+    measured = np.concatenate([root_of(history.wear_um) for history in histories])
+    weights = np.concatenate([relevance(history) for history in histories])
+    folds = np.repeat(dealt(len(histories), fold_count), sizes)
     full = [np.concatenate([curve.full for curve in member]) for member in standing]
-    blind = [np.concatenate([curve.blind for curve in member]) for member in standing]
+    without_signals = [np.concatenate([curve.without_signals for curve in member]) for member in standing]
 
     candidates = []
     if budget.left_s() > IMPORT_S:
         from fedwear_client.life.automl.recipe import Examples, fit
         from fedwear_client.life.automl.search import learnable, search
 
-        blocks = [blocks_of(first.model.task.given_inputs, first.survey, typical, record) for record in records]
+        blocks = [blocks_of(first.inputs, first.survey, typical, history) for history in histories]
         names = np.repeat(list(blocks[0]), [block.shape[1] for block in blocks[0].values()])
         cuts = Examples(np.vstack([np.hstack(list(each.values())) for each in blocks]), names, measured, weights)
         candidates = search(cuts, folds, full[0], budget, seed=seed, progress=progress)
 
     roots = np.array([*full, *(candidate.roots for candidate in candidates)])
-    shares, estimates = vote(roots, measured, weights, folds, standing=len(standing), tools=len(records))
+    shares, out_of_fold = vote(roots, measured, weights, folds, standing=len(standing), tools=len(histories))
     is_member = (shares > 0) | (np.arange(len(shares)) < len(standing))
     chosen = list(compress(candidates, is_member[len(standing) :]))
     pipelines = tuple(fit(each.recipe, learnable(cuts), seed).as_arrays() for each in chosen)
     for each, pipeline in zip(chosen, pipelines, strict=True):
-        blind.append(blind[0] if pipeline.is_signal.any() else each.roots)
-
+        without_signals.append(without_signals[0] if pipeline.is_signal.any() else each.roots)
     ensemble = Ensemble(shares[is_member], typical, pipelines)
-    both = Curve(estimates, ensemble.weights @ blind + estimates - shares @ roots)
-    held_out = [both.at(np.arange(start, stop)) for start, stop in pairwise(accumulate(sizes, initial=0))]
-    return Trained(ensemble, tuple(each.recipe.learner for each in chosen), len(candidates), held_out)
+
+    # The final weights have seen every fold. What that gains them is taken off the curve without signals too.
+    from_signals = shares @ roots - ensemble.weights @ without_signals
+    stacked = Curve(out_of_fold, out_of_fold - from_signals)
+    learners = tuple(each.recipe.learner for each in chosen)
+    return Trained(ensemble, learners, len(candidates), [stacked.at(rows) for rows in row_slices(sizes)])
 
 
-def as_if_unseen(estimator: Estimator, records: Sequence[Record], number: int) -> list[Curve]:
-    """A finished model's estimates. It may have learned from these very tools, so their misses are widened to the
-    error that it reports for held-out ones."""
-    curves = [estimator.predict(record.histories[number]) for record in records]
-    widening = np.clip(
-        (estimator.model.card.held_out_mae_um or 0) / (mean_error_um(records, curves) + 1), 1, MOST_WIDENING
-    )
+def as_if_unseen(estimator: Estimator, histories: Sequence[History]) -> list[Curve]:
+    """A finished model's curves, with their misses widened to the error that it reports for held-out tools.
+
+    It may have learned from these very tools, which would otherwise earn it too much weight.
+    """
+    curves = [estimator.predict(history) for history in histories]
+    reported_um = estimator.model.card.held_out_mae_um or 0
+    widening = np.clip(reported_um / (mean_error_um(histories, curves) + 1), 1, MOST_WIDENING)
     widened = []
-    for record, curve in zip(records, curves, strict=True):
-        measured, cuts = record.history.measured, np.arange(len(curve.full))
-        miss = np.interp(cuts, cuts[measured], (curve.full - root_of(record.history.wear_um))[measured])
-        widened.append(Curve(curve.full + (widening - 1) * miss, curve.blind + (widening - 1) * miss))
+    for history, curve in zip(histories, curves, strict=True):
+        measured, cuts = history.measured, np.arange(len(history))
+        extra = (widening - 1) * np.interp(cuts, cuts[measured], (curve.full - root_of(history.wear_um))[measured])
+        widened.append(Curve(curve.full + extra, curve.without_signals + extra))
     return widened
 
 
-def mean_error_um(records: Sequence[Record], curves: Sequence[Curve]) -> float:
-    misses = [wear_of(curve.full) - record.history.wear_um for record, curve in zip(records, curves, strict=True)]
+def mean_error_um(histories: Sequence[History], curves: Sequence[Curve]) -> float:
+    """The mean absolute error over all readings."""
+    misses = [wear_of(curve.full) - history.wear_um for history, curve in zip(histories, curves, strict=True)]
     return float(np.nanmean(np.abs(np.concatenate(misses))))
 
 
-def calibrate(survey: Survey, records: Sequence[Record], held_out: Sequence[Curve]) -> Calibration:
+def calibrate(survey: Survey, histories: Sequence[History], held_out: Sequence[Curve]) -> Calibration:
     """The tracker's settings for the ensemble, chosen as they are for any wear model."""
-    tools = [
-        (record.history, curve.at(record.history.measured)) for record, curve in zip(records, held_out, strict=True)
-    ]
+    tools = [(history, curve.at(history.measured)) for history, curve in zip(histories, held_out, strict=True)]
     squared_error = sum(np.mean((curve.full - root_of(each.wear_um[each.measured])) ** 2) for each, curve in tools)
     scatter = scatter_of(survey, tools=len(tools), squared_error=float(squared_error))
     scores = (score_settings(survey, history, curve, scatter) for history, curve in tools)

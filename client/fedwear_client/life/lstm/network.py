@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from fedwear_client.life.budget import Budget
-from fedwear_client.life.forecasting.course import Course, FutureCuts
-from fedwear_client.life.record import Record
 from fedwear_common.arrays import Array
+from fedwear_common.data.folds import dealt
+from fedwear_common.extras import INSTALL_TORCH, has_torch
+from fedwear_common.history.history import History
+from fedwear_common.models.life.future import FutureCuts
 
 HIDDEN = 25  # the paper's
 VOTERS = 4
@@ -23,20 +25,23 @@ LEAST_BUDGET_S = 15
 _LARGEST_LOG_GAIN = 3.0
 
 
-def obstacle(records: Sequence[Record], budget: Budget) -> str:
+def obstacle(histories: Sequence[History], budget: Budget) -> str:
     """Why no LSTM can be trained on these tools; empty if one can."""
-    if len(records) < VOTERS:
+    if len(histories) < VOTERS:
         return f"it needs {VOTERS} tools with readings"
-    if (cuts := np.median([len(record.history.age) for record in records])) < FEWEST_CUTS:
+    cuts = np.median([len(history) for history in histories])
+    if cuts < FEWEST_CUTS:
         return f"it needs tools of at least {FEWEST_CUTS} cuts, and these typically have {cuts:.0f}"
     if budget.seconds < LEAST_BUDGET_S:
         return f"it needs a budget of at least {LEAST_BUDGET_S} s"
+    if not has_torch():
+        return f"it needs torch. {INSTALL_TORCH.rstrip('.')}"
     return "the budget had run out" if budget.left_s() < LEAST_BUDGET_S / 2 else ""
 
 
-def voter_of(tool: int) -> int:
-    """The voter that does not learn from the tool with this index."""
-    return tool % VOTERS
+def voters_of(tools: int) -> list[int]:
+    """For each tool, the voter that does not learn from it."""
+    return dealt(tools, VOTERS)
 
 
 def roll_out(xp: ModuleType, gates: Any, head: Any, wear: Any, past: Any, future: Iterable[Any]) -> Iterator[Any]:
@@ -75,15 +80,16 @@ class Framing:
     sees_time: Array  # whether it has future features at all
     condition_scales: Array  # 0 for a condition that it does not see
 
-    def past(self, course: Course, wear_um: Array) -> tuple[Array, Array]:
+    def past(self, history: History, wear_um: Array) -> tuple[Array, Array]:
         """The `wear` and `past` of `roll_out` for every cut, without the axis of voters."""
         back = int(self.stride) * np.arange(int(self.window))[::-1, None]
-        rows = np.maximum(np.arange(len(course.age)) - back, 0)
-        age = self.age(course)[rows]
-        return wear_um[rows, None] / self.wear_um, self.step(age[:-1], age[1:], course.conditions[rows[1:]])
+        rows = np.maximum(np.arange(len(history.age)) - back, 0)
+        age = self.age(history)[rows]
+        return wear_um[rows, None] / self.wear_um, self.step(age[:-1], age[1:], history.conditions[rows[1:]])
 
-    def age(self, course: Course) -> Array:
-        return course.age + (not course.age_is_known) * self.life / 2
+    def age(self, history: History) -> Array:
+        """A tool of unknown age is taken to have been half worn when monitoring began."""
+        return history.age if history.age_is_known else history.age + self.life / 2
 
     def step(self, start: Array, end: Array, conditions: Array) -> Array:
         length = (end - start) / self.life if self.sees_time else np.full_like(end, 1 / self.steps)
@@ -94,6 +100,8 @@ class Framing:
 
 @dataclass(frozen=True)
 class Lstm:
+    """The weights of all voters, and how they read a tool."""
+
     framing: Framing
     gates: Array  # (voters, 1 + inputs + HIDDEN, 4 * HIDDEN)
     head: Array  # (voters, HIDDEN, 1)
@@ -102,25 +110,26 @@ class Lstm:
     def voter(self, number: int) -> "Lstm":
         return replace(self, gates=self.gates[[number]], head=self.head[[number]])
 
-    def remaining(self, course: Course, ahead: FutureCuts, wear_um: Array, limit_um: float) -> Array:
+    def remaining(self, history: History, future_cuts: FutureCuts, wear_um: Array, limit_um: float) -> Array:
         """(cuts,): the age left after each cut, from the wear estimated up to it."""
         framing, voters = self.framing, len(self.gates)
         operations = int(framing.stride) * np.arange(int(self.most_steps) + 1)
-        ages = framing.age(course)[:, None] + ahead.age_after(np.tile(operations, (len(wear_um), 1)))
+        ages = framing.age(history)[:, None] + future_cuts.age_after(np.tile(operations, (len(wear_um), 1)))
 
         def for_voters(values: Array) -> Array:
             return np.repeat(np.expand_dims(values, -3), voters, axis=-3)
 
         future = (
-            for_voters(framing.step(start, end, ahead.conditions[:, (done - 1) % ahead.durations.shape[1]]))
+            for_voters(framing.step(start, end, future_cuts.conditions[:, (done - 1) % future_cuts.durations.shape[1]]))
             for start, end, done in zip(ages.T, ages.T[1:], operations[1:], strict=False)
         )
-        wear, past = map(for_voters, framing.past(course, wear_um))
+        wear, past = map(for_voters, framing.past(history, wear_um))
         limit, before, left = limit_um / framing.wear_um, wear[-1, ..., 0], np.zeros((voters, len(wear_um)))
         for duration, level in zip(
             np.diff(ages).T, roll_out(np, self.gates, self.head, wear, past, future), strict=True
         ):
             left += duration * np.clip((limit - before) / np.maximum(level[..., 0] - before, 1e-12), 0, 1)
-            if (before := level[..., 0]).min() >= limit:
+            before = level[..., 0]
+            if before.min() >= limit:
                 break
         return left.mean(axis=0)

@@ -1,5 +1,6 @@
 """Tuning and training the LSTM: TPE proposes settings, and ASHA stops those that fall behind."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,13 +9,10 @@ import optuna
 import torch
 
 from fedwear_client.life.budget import Budget
-from fedwear_client.life.forecasting.course import Course
-from fedwear_client.life.lives import flank_wear_um
-from fedwear_client.life.lstm.network import HIDDEN, Framing, Lstm, roll_out, voter_of
-from fedwear_client.life.record import Record
+from fedwear_client.life.lstm.network import HIDDEN, Framing, Lstm, roll_out, voters_of
 from fedwear_client.life.studies import new_study, trials_within
 from fedwear_common.arrays import Array
-from fedwear_common.models.survey import Survey
+from fedwear_common.history.history import History
 from fedwear_common.progress import Progress, silent
 
 EPOCHS, PATIENCE = 30, 5  # the paper's most epochs
@@ -49,8 +47,7 @@ class _Windows:
 
 
 def train_lstm(
-    records: Sequence[Record],
-    survey: Survey,
+    histories: Sequence[History],
     budget: Budget,
     *,
     future_features: bool = True,
@@ -58,8 +55,7 @@ def train_lstm(
     progress: Progress = silent,
 ) -> Lstm | None:
     """None if the budget ends before a first network has learned."""
-    courses = [Course.of(survey, record.history) for record in records]
-    framing = _framing(records, courses, future_features=future_features)
+    framing = _framing(histories, future_features=future_features)
     half_life = max(int(framing.steps) // 2, 2)
     pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=3, reduction_factor=2)
     study = new_study(seed, startup_trials=3, pruner=pruner)
@@ -73,50 +69,52 @@ def train_lstm(
             window=np.array(trial.suggest_int("window", 2, half_life)),
             condition_scales=framing.condition_scales * sees_conditions,
         )
-        windows = _windows(records, courses, framed, steps=half_life)
+        windows = _windows(histories, framed, steps=half_life)
         for epoch, (error, gates, head) in enumerate(_epochs(trial, windows, seed), start=1):
             if error < best[0] and epoch > 2:
                 best = (error, Lstm(framed, gates, head, HORIZON_LIVES * framing.steps))
             trial.report(error, epoch)
-            if (is_behind := trial.should_prune()) or budget.left_s(BUDGET_SHARE) < 0:
+            is_behind = trial.should_prune()
+            if is_behind or budget.left_s(BUDGET_SHARE) < 0:
                 break
-        study.tell(trial, state=optuna.trial.TrialState.PRUNED) if is_behind else study.tell(trial, error)
+        if is_behind:
+            study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+        else:
+            study.tell(trial, error)
         progress("Tuning the LSTM", trial.number + 1, planned)
     return best[1]
 
 
-def _framing(records: Sequence[Record], courses: Sequence[Course], *, future_features: bool) -> Framing:
-    cuts = np.median([len(course.age) for course in courses])
-    stride, spreads = np.ceil(cuts / MOST_STEPS_PER_LIFE), np.vstack([each.conditions for each in courses]).std(axis=0)
+def _framing(histories: Sequence[History], *, future_features: bool) -> Framing:
+    cuts = np.median([len(history.age) for history in histories])
+    stride, spreads = (
+        np.ceil(cuts / MOST_STEPS_PER_LIFE),
+        np.vstack([each.conditions for each in histories]).std(axis=0),
+    )
     return Framing(
         window=np.array(2),
         stride=stride,
-        wear_um=np.array(np.median([record.limit_um for record in records])),
-        life=np.array(max(np.median([course.age[-1] for course in courses]), 1e-3)),
+        wear_um=np.array(np.median([history.limit_um for history in histories])),
+        life=np.array(max(np.median([history.age[-1] for history in histories]), 1e-3)),
         steps=np.array(cuts // stride),
         sees_time=np.array(float(future_features)),
         condition_scales=0.5 * (spreads > 1e-6) / np.maximum(spreads, 1e-6),
     )
 
 
-def _windows(records: Sequence[Record], courses: Sequence[Course], framing: Framing, steps: int) -> _Windows:
+def _windows(histories: Sequence[History], framing: Framing, steps: int) -> _Windows:
     """One for each step of each tool. Between readings, wear is taken to run straight."""
     parts, voters, stride = [], [], int(framing.stride)
-    for number, (record, course) in enumerate(zip(records, courses, strict=True)):
-        readings_um = flank_wear_um(record)
-        known = ~np.isnan(readings_um)
-        ages, values = course.age[known], readings_um[known]
-        if record.history.is_new or not known.any():
-            ages, values = np.append(0, ages), np.append(0, values)
-        wear_um = np.interp(course.age, ages, values, right=np.nan)
+    for history, voter in zip(histories, voters_of(len(histories)), strict=True):
+        wear_um = np.interp(history.age, *history.flank_curve(), right=np.nan)
         origins = np.flatnonzero(~np.isnan(wear_um))[::stride]
         rows = origins + stride * np.arange(steps + 1)[:, None]
         wanted = np.append(wear_um, np.nan)[np.minimum(rows[1:], len(wear_um))] / framing.wear_um
         rows = np.minimum(rows, len(wear_um) - 1)
-        age = framing.age(course)[rows]
-        wear, past = (each[:, origins] for each in framing.past(course, wear_um))
-        parts.append((wear, past, framing.step(age[:-1], age[1:], course.conditions[rows[1:]]), wanted))
-        voters += [voter_of(number)] * len(origins)
+        age = framing.age(history)[rows]
+        wear, past = (each[:, origins] for each in framing.past(history, wear_um))
+        parts.append((wear, past, framing.step(age[:-1], age[1:], history.conditions[rows[1:]]), wanted))
+        voters += [voter] * len(origins)
     joined = [torch.from_numpy(np.concatenate(each, axis=1)).float() for each in zip(*parts, strict=True)]
     return _Windows(joined[0], joined[1], joined[2], joined[3], np.array(voters))
 
@@ -137,7 +135,7 @@ def _epochs(trial: optuna.Trial, windows: _Windows, seed: int) -> Iterator[tuple
     optimiser = torch.optim.Adam(weights, trial.suggest_float("rate", 1e-3, 3e-2, log=True))
     least, idle = np.full(len(voters), np.inf), 0
     for _ in range(EPOCHS):
-        for _ in range(min(-(-len(windows.voters) // batch), MOST_BATCHES)):
+        for _ in range(min(math.ceil(len(windows.voters) / batch), MOST_BATCHES)):
             examples = np.array([random.choice(each, batch) for each in learned])
             optimiser.zero_grad()
             windows.errors(weights, examples, output).sum().backward()
@@ -147,5 +145,6 @@ def _epochs(trial: optuna.Trial, windows: _Windows, seed: int) -> Iterator[tuple
         better, least = errors < least, np.fmin(errors, least)
         kept = [np.where(better[:, None, None], new.detach(), old) for new, old in zip(weights, kept, strict=True)]
         yield float(least.mean()), kept[0], kept[1]
-        if (idle := 0 if better.any() else idle + 1) >= PATIENCE:
+        idle = 0 if better.any() else idle + 1
+        if idle >= PATIENCE:
             return

@@ -7,18 +7,18 @@ from typing import Literal
 
 import numpy as np
 
-from fedwear_client.life.advice import will_not_last
-from fedwear_client.life.forecast import Forecaster
-from fedwear_client.life.lives import life_of
-from fedwear_common.arrays import Array
+from fedwear_client.life.forecaster import Forecaster
+from fedwear_client.life.scores import Changes, Errors, Replay, fixed_counter
+from fedwear_common.data.folds import as_shown
 from fedwear_common.data.site import Site, Tool
+from fedwear_common.intervals import Interval
 from fedwear_common.settings import Settings
 
 Unit = Literal["min", "cuts"]
 
 
 class ToolScore(Settings):
-    """One tool. `life` is None unless its readings reached the limit; `changed_at` is None if it was never called.
+    """One tool's replay. `life` is None where it is censored, and `changed_at` if the tool was never called for.
 
     `ages` are those after each cut, and `is_flattered` says that the model had learned from this tool.
     """
@@ -35,12 +35,14 @@ class ToolScore(Settings):
 
 
 class ToolScores(Settings):
+    """One model's scores, tool by tool."""
+
     unit: Unit
     tools: tuple[ToolScore, ...]
 
 
 class ModelComparison(Settings):
-    """`rival` is the model that was in use, on the same tools. `learned` names all that the model learned from."""
+    """A model's scores beside those of the `rival` that was in use. `learned` names the tools that it learned from."""
 
     format: Literal[1] = 1
     learned: tuple[str, ...]
@@ -52,7 +54,7 @@ class ModelComparison(Settings):
 
 @dataclass(frozen=True)
 class Standing:
-    """Means over tools. Of the `worn` ones, `late` would have cut past their limit."""
+    """A row of the comparison, with means over tools. Of the `worn` ones, `late` would have cut past their limit."""
 
     name: str
     unit: Unit
@@ -66,53 +68,45 @@ class Standing:
 
 
 def score(forecaster: Forecaster, site: Site, tool: Tool) -> ToolScore:
-    hidden = replace(tool, cuts=tuple(replace(cut, wear_um=None, wear_type=None) for cut in tool.cuts))
-    (record,), (blind,) = (forecaster.records(site.with_tools([each])) for each in (tool, hidden))
-    forecasts, ages = forecaster.forecasts(blind), record.history.age
-    errors_um = np.abs([each.wear_um.value for each in forecasts] - record.history.wear_um)
-    found = ToolScore(
-        tool=tool.name, readings=tool.readings, limit_um=record.limit_um, wear_error_um=float(np.nanmean(errors_um))
-    )
-    if not record.history.age_is_known or (life := life_of(record)) is None or life <= ages[0]:
-        return found
-    calls = np.array([will_not_last(each) for each in forecasts])
-    return _with_life(found, life, ages, np.array([each.left.value for each in forecasts]), calls)
+    """The tool as the board would have followed it, had it never been measured."""
+    (whole,), (hidden,) = (forecaster.histories(site.with_tools([each])) for each in (tool, as_shown(tool, None)))
+    replay = Replay.of_model(forecaster, whole, hidden)
+    wear = Errors.of(replay.wear_um - replay.measured_um)
+    found = ToolScore(tool=tool.name, readings=tool.readings, limit_um=whole.limit_um, wear_error_um=wear and wear.mae)
+    return _with_life(found, replay) if whole.age_is_known else found
 
 
-def standings(trial: ModelComparison, number: int) -> list[Standing]:
-    """A counter is set from the other tools: to their mean life, or to the life that 19 in 20 of them outlast."""
-    found = [_standing(f"Model {number}", trial.own)]
-    if trial.rival:
-        found.append(_standing(f"Model {trial.rival_number}, then in use", trial.rival))
-    worn = [each for each in trial.own.tools if each.life]
+def standings(comparison: ModelComparison, number: int) -> list[Standing]:
+    """The model, its rival and two counters: at the other tools' mean life, and at the life that 19 in 20 outlast."""
+    found = [_standing(f"Model {number}", comparison.own)]
+    if comparison.rival:
+        found.append(_standing(f"Model {comparison.rival_number}, then in use", comparison.rival))
+    worn = [each for each in comparison.own.tools if each.life]
     if len(worn) > 1:
-        for name, rule in (("Fixed counter at the mean life", np.mean), ("Cautious fixed counter", _shortest)):
-            tools = (_counted(each, float(rule([o.life or 0 for o in worn if o is not each]))) for each in worn)
-            found.append(_standing(name, ToolScores(unit=trial.own.unit, tools=tuple(tools))))
+        counters = [fixed_counter([other.life or 0 for other in worn if other is not each]) for each in worn]
+        cautious = [replace(each, value=each.low) for each in counters]
+        for name, settings in (("Fixed counter at the mean life", counters), ("Cautious fixed counter", cautious)):
+            tools = tuple(map(_counted, worn, settings))
+            found.append(_standing(name, ToolScores(unit=comparison.own.unit, tools=tools)))
     return found
 
 
-def _shortest(lives: Sequence[float]) -> float:
-    return float(np.quantile(lives, 0.05, method="weibull"))
-
-
-def _counted(own: ToolScore, counter: float) -> ToolScore:
-    """The tool is changed before the cut that would pass the counter."""
-    ages = np.array(own.ages)
-    following = np.append(ages[1:], 2 * ages[-1] - (ages[-2] if len(ages) > 1 else 0))
+def _counted(own: ToolScore, counter: Interval) -> ToolScore:
     bare = ToolScore(tool=own.tool, readings=own.readings, limit_um=own.limit_um)
-    return _with_life(bare, own.life or 0, ages, np.maximum(counter - ages, 0), following > counter)
+    return _with_life(bare, Replay.of_counter(np.array(own.ages), own.life, counter))
 
 
-def _with_life(found: ToolScore, life: float, ages: Array, left: Array, calls: Array) -> ToolScore:
-    changed_at = float(ages[calls.argmax()]) if calls.any() else None
-    error = float(np.abs(left - (life - ages))[ages < life].mean())
-    values = {"life": life, "life_error": error, "changed_at": changed_at, "ages": tuple(ages.tolist())}
-    return found.model_copy(update=values)
+def _with_life(found: ToolScore, replay: Replay) -> ToolScore:
+    errors = Errors.of(replay.left.value - replay.actual)
+    if errors is None:
+        return found
+    values = {"life": replay.life, "life_error": errors.mae, "changed_at": replay.age_at_first(replay.stops)}
+    return found.model_copy(update=values | {"ages": tuple(replay.age.tolist())})
 
 
 def _standing(name: str, scores: ToolScores) -> Standing:
-    worn = [(each.life, each) for each in scores.tools if each.life]
+    worn = [(each.life, each.changed_at) for each in scores.tools if each.life]
+    changes = Changes.of(worn) if worn else None
     return Standing(
         name=name,
         unit=scores.unit,
@@ -121,8 +115,8 @@ def _standing(name: str, scores: ToolScores) -> Standing:
         flattered=sum(each.is_flattered for each in scores.tools),
         wear_error_um=_mean([each.wear_error_um for each in scores.tools]),
         life_error=_mean([each.life_error for each in scores.tools]),
-        late=sum(each.changed_at is None or each.changed_at >= life for life, each in worn),
-        life_used=_mean([min((each.changed_at or life) / life, 1) for life, each in worn]),
+        late=round(changes.late * len(worn)) if changes else 0,
+        life_used=1 - changes.wasted if changes else None,
     )
 
 

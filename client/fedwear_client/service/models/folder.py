@@ -14,8 +14,11 @@ Origin = Literal["own", "federated", "given"]
 
 
 class TrainingOrder(Settings):
+    """What the training process is asked for. `rival` is the number of the model in use."""
+
     site_folder: Path
     origin: Origin
+    source: str
     budget_s: float
     rival: int | None
 
@@ -30,6 +33,8 @@ class Step(Settings):
 
 @dataclass(frozen=True)
 class ModelFolder:
+    """The files of one of the site's models."""
+
     folder: Path
 
     @property
@@ -38,12 +43,12 @@ class ModelFolder:
         return self.folder / "start"
 
     @property
-    def trial_file(self) -> Path:
+    def comparison_file(self) -> Path:
         """Written last."""
         return self.folder / "trial.json"
 
-    def trial(self) -> ModelComparison:
-        return ModelComparison.model_validate_json(self.trial_file.read_bytes())
+    def comparison(self) -> ModelComparison:
+        return ModelComparison.model_validate_json(self.comparison_file.read_bytes())
 
     def report(self, step: Step) -> None:
         (draft := self.folder / "step.new").write_text(step.model_dump_json(), encoding="utf-8")

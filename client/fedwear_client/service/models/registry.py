@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Engine, insert, select, update
 
-from fedwear_client.life.forecast import Forecaster
+from fedwear_client.life.forecaster import Forecaster
 from fedwear_client.life.model import CARD, LifeCard, load_life_model
 from fedwear_client.service.models.comparison import Standing, standings
 from fedwear_client.service.models.folder import ModelFolder, Origin
@@ -66,7 +66,7 @@ class ModelRegistry:
         except UserError as error:  # readings can still be entered, and another model adopted
             self.problems = error.problems
 
-    def shop(self, number: int) -> ModelFolder:
+    def folder_of(self, number: int) -> ModelFolder:
         return ModelFolder(self._folder.model(number))
 
     def listed(self, number: int) -> Listed:
@@ -76,10 +76,10 @@ class ModelRegistry:
 
     def report(self, number: int) -> ModelReport:
         if number not in self._report:
-            shop = self.shop(number)
-            card, trial = LifeCard.model_validate_json((shop.folder / CARD).read_bytes()), shop.trial()
-            compared = tuple(standings(trial, number)) if trial.own.tools else ()
-            self._report[number] = ModelReport(card, compared, (*trial.notes, *card.notes))
+            files = self.folder_of(number)
+            card, comparison = LifeCard.model_validate_json((files.folder / CARD).read_bytes()), files.comparison()
+            compared = tuple(standings(comparison, number)) if comparison.own.tools else ()
+            self._report[number] = ModelReport(card, compared, (*comparison.notes, *card.notes))
         return self._report[number]
 
     @property

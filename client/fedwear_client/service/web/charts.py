@@ -1,9 +1,14 @@
 """The charts of a tool's page."""
 
+from collections.abc import Sequence
 from itertools import chain
+
+import numpy as np
 
 from fedwear_client.service.assessor import Assessment
 from fedwear_client.store.waveform import Waveform
+from fedwear_common.data.ages import cuts_made
+from fedwear_common.data.site import CutNumbers
 from fedwear_common.web import charts
 from fedwear_common.web.charts import Figure, Trace
 
@@ -11,32 +16,30 @@ RED = "#b3261e"
 _CHANNEL_HEIGHT = 64
 
 
-def wear_chart(assessment: Assessment) -> Figure:
-    """Readings, estimates and forecast against the limit. Where the model is in doubt, there is no forecast."""
+def wear_chart(assessment: Assessment, numbers: CutNumbers) -> Figure:
+    """Readings, estimates and forecast against the limit. Where the model cannot know, there is no forecast."""
     cuts, seen, limit_um = assessment.tool_log.tool.cuts, assessment.seen, assessment.limit_um
-    ages, in_minutes = _ages(assessment)
+    ages, in_minutes = _ages(assessment, numbers)
     traces: list[Trace] = []
     top_um, end = limit_um, ages[-1]
     if seen:
         now = seen.outlook
-        wear, low, high = seen.wear_um.round(1).tolist()
+        wear, low, high = np.round(now.past_um, 1).tolist()
         traces += [charts.band("9 in 10 lie here", ages, low, high, charts.BLUE)]
         traces += [charts.line("Estimate", ages, wear, charts.BLUE)]
         top_um = max(top_um, *wear)
         if assessment.advice.is_sure and assessment.tool_log.is_in_use and now.forecast.left.high > 0:
-            future = [[round(each, 2) for each in row] for row in (now.age, now.wear_um, now.low_um, now.high_um)]
-            traces += [charts.band("", future[0], future[2], future[3], charts.GREY) | {"showlegend": False}]
-            traces += [charts.line("Forecast", future[0], future[1], charts.INK, dash="dot")]
-            end = future[0][-1]
+            later, wear, low, high = np.round([now.future_age, *now.future_um], 2).tolist()
+            traces += [charts.band("", later, low, high, charts.GREY) | {"showlegend": False}]
+            traces += [charts.line("Forecast", later, wear, charts.INK, dash="dot")]
+            end = later[-1]
     for name, is_adhesion in (("Reading", False), ("Built-up edge", True)):
-        read = [
-            (age, c.wear_um) for age, c in zip(ages, cuts, strict=True) if (c.wear_type == "adhesion") == is_adhesion
-        ]
-        if points := [(age, wear_um) for age, wear_um in read if wear_um is not None]:
-            traces.append(
-                charts.dots(name, [p[0] for p in points], [p[1] for p in points], size=10, hollow=is_adhesion)
-            )
-            top_um = max(top_um, *(p[1] for p in points))
+        kind = ((age, cut) for age, cut in zip(ages, cuts, strict=True) if (cut.wear_type == "adhesion") == is_adhesion)
+        read = [(age, cut.wear_um) for age, cut in kind if cut.wear_um is not None]
+        if read:
+            read_ages, readings_um = zip(*read, strict=True)
+            traces.append(charts.dots(name, read_ages, readings_um, size=10, hollow=is_adhesion))
+            top_um = max(top_um, *readings_um)
     x_title = "cutting time (min)" if in_minutes else "cuts made"
     figure = charts.plot(traces, x_title=x_title, y_title="flank wear (µm)", height=360)
     label = {"text": f"limit {limit_um:g} µm", "textposition": "start", "yanchor": "bottom", "font": {"color": RED}}
@@ -47,12 +50,13 @@ def wear_chart(assessment: Assessment) -> Figure:
     return figure
 
 
-def _ages(assessment: Assessment) -> tuple[list[float], bool]:
-    cuts = assessment.tool_log.tool.cuts
-    if seen := assessment.seen:
-        return seen.record.history.age.round(3).tolist(), seen.outlook.forecast.minutes is not None
-    times = [cut.cutting_time_min for cut in cuts if cut.cutting_time_min is not None]
-    return (times, True) if len(times) == len(cuts) else ([cut.number - cuts[0].number + 1 for cut in cuts], False)
+def _ages(assessment: Assessment, numbers: CutNumbers) -> tuple[Sequence[float], bool]:
+    """The age after each cut, and whether that is in minutes."""
+    tool, seen = assessment.tool_log.tool, assessment.seen
+    if seen:
+        return seen.history.age.round(3).tolist(), seen.outlook.forecast.minutes is not None
+    times = [cut.cutting_time_min for cut in tool.cuts if cut.cutting_time_min is not None]
+    return (times, True) if len(times) == len(tool.cuts) else (cuts_made(tool, numbers), False)
 
 
 def waveform_chart(waveform: Waveform) -> Figure:

@@ -75,7 +75,7 @@ def tool_page(floor: Floor, request: Request, tool: str) -> Response:
         tool=tool_state(floor, tool_log, assessment),
         assessment=assessment,
         cuts=cut_states(assessment)[-CUT_ROWS:][::-1],
-        chart=charts.wear_chart(assessment) if tool_log.tool.cuts else None,
+        chart=charts.wear_chart(assessment, floor.book.filed.numbering) if tool_log.tool.cuts else None,
         history=history_of(tool_log, 100),
         next_name=next_name(floor.book, tool_log.name),
         successor=floor.book.named(tool_log.successor) if tool_log.successor else None,

@@ -9,13 +9,13 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from fedwear_client.life.advice import ACTIONS, Action
-from fedwear_client.life.lives import Interval
 from fedwear_client.service.assessor import Assessment
 from fedwear_client.service.shopfloor import Shopfloor
 from fedwear_client.store.entries import CutEntry
 from fedwear_client.store.tool_log import ToolLog
 from fedwear_common.data.site import WearType
 from fedwear_common.errors import Problem
+from fedwear_common.intervals import Interval
 
 
 async def _floor(request: Request) -> Shopfloor:
@@ -83,8 +83,8 @@ class Board:
 
 def tool_state(floor: Shopfloor, tool_log: ToolLog, assessment: Assessment | None) -> ToolState:
     tool = tool_log.tool
-    read = next((cut for cut in reversed(tool.cuts) if cut.wear_um is not None and cut.wear_type != "adhesion"), None)
-    known = ToolState(
+    read = tool.latest_measured
+    state = ToolState(
         id=tool_log.id,
         name=tool.name,
         tool_type=tool.tool_type,
@@ -97,20 +97,16 @@ def tool_state(floor: Shopfloor, tool_log: ToolLog, assessment: Assessment | Non
         changed=tool_log.changed,
     )
     if assessment is None:
-        return known
-    advice, seen = assessment.advice, assessment.seen
-    now = seen.outlook.forecast if seen and advice.is_sure else None
-    return replace(
-        known,
-        action=advice.action if tool_log.is_in_use else None,
-        reason=advice.reason if tool_log.is_in_use else "",
-        wear_um=now.wear_um if now else None,
-        minutes_left=now.minutes if now else None,
-        cuts_left=now.cuts if now else None,
-        at_least=now is not None and now.status == "beyond-horizon",
-        is_current=assessment.tool_log is tool_log and assessment.model is floor.registry.in_use,
-        problems=assessment.problems,
-    )
+        return state
+    is_current = assessment.tool_log is tool_log and assessment.model is floor.registry.in_use
+    state = replace(state, is_current=is_current, problems=assessment.problems)
+    if tool_log.is_in_use:
+        state = replace(state, action=assessment.advice.action, reason=assessment.advice.reason)
+    if assessment.seen and assessment.advice.is_sure:
+        now = assessment.seen.outlook.forecast
+        at_least = now.status == "beyond-horizon"
+        state = replace(state, wear_um=now.wear_um, minutes_left=now.minutes, cuts_left=now.cuts, at_least=at_least)
+    return state
 
 
 def assessed(floor: Shopfloor, tool_log: ToolLog) -> ToolState:
@@ -121,7 +117,6 @@ def cut_states(assessment: Assessment) -> list[CutState]:
     tool_log, seen = assessment.tool_log, assessment.seen
     entries = (line.entry for line in tool_log.lines if isinstance(line.entry, CutEntry))
     edges_um = {entry.cut: entry.edges_um for entry in entries if "edges_um" in entry.model_fields_set}
-    estimates = [Interval(*each) for each in seen.wear_um.T.tolist()] if seen else [None] * len(tool_log.tool.cuts)
     return [
         CutState(
             cut=cut.number,
@@ -130,13 +125,13 @@ def cut_states(assessment: Assessment) -> list[CutState]:
             reading_um=cut.wear_um,
             edges_um=edges_um.get(cut.number, ()),
             wear_type=cut.wear_type,
-            estimate_um=estimate,
+            estimate_um=seen.outlook.past_um.at(row) if seen else None,
             has_recording=cut.recording is not None,
             has_photo=cut.photo is not None,
             parameters=dict(cut.parameters),
             features=dict(cut.features),
         )
-        for cut, estimate in zip(tool_log.tool.cuts, estimates, strict=True)
+        for row, cut in enumerate(tool_log.tool.cuts)
     ]
 
 

@@ -81,7 +81,14 @@ def read_with(
     )
     name = settings.name or folder.resolve().name
     site = Site(
-        name, settings.wear_limit_um, tools, channels, settings.parameters, settings.features, settings.simulated
+        name,
+        settings.wear_limit_um,
+        tools,
+        channels,
+        settings.parameters,
+        settings.features,
+        settings.simulated,
+        settings.cut_numbers,
     )
     return Findings(site, origins, tuple(dict.fromkeys([*earlier, *mistakes])), tuple(notes))
 

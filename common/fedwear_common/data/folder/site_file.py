@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from fedwear_common.data import limits
 from fedwear_common.data.names import did_you_mean, name_key
-from fedwear_common.data.site import Channel, ChannelKind
+from fedwear_common.data.site import Channel, ChannelKind, CutNumbers
 from fedwear_common.data.tables.numbers import Mark, number_meanings
 from fedwear_common.data.tables.sheets import read_text
 from fedwear_common.errors import Problem, UserError
@@ -130,6 +130,7 @@ class SiteFile(Machine, TableSettings):
     name: Name | None = None
     wear_limit_um: Annotated[Number, AfterValidator(checked_limit_um)] = DEFAULT_WEAR_LIMIT_UM
     simulated: bool = False
+    cut_numbers: CutNumbers | None = None
     parameters: Names = ()
     features: Names = ()
     machines: dict[Name, Machine] = Field(default_factory=dict)

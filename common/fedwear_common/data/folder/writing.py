@@ -9,7 +9,7 @@ from pathlib import Path
 import tomli_w
 
 from fedwear_common.data.export import write_csv
-from fedwear_common.data.site import Cut, Site, Source, Tool
+from fedwear_common.data.site import Cut, Site, Source, Tool, numbering_of
 from fedwear_common.storage import write_atomically
 
 _AS_THEY_ARE = ("tool_type", "diameter_mm", "corner_radius_mm", "teeth", "wear_limit_um")
@@ -92,6 +92,7 @@ def _settings(site: Site) -> dict[str, object]:
     return {
         "name": site.name,
         "simulated": site.simulated,
+        **({} if site.numbering == numbering_of(site.tools) else {"cut_numbers": site.numbering}),
         "wear_limit_um": site.wear_limit_um,
         "parameters": site.parameters,
         "features": site.features,

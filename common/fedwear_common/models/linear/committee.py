@@ -105,19 +105,12 @@ def members_for(widths: Mapping[Group, int]) -> tuple[Regression, ...]:
     return tuple(member for member in MEMBERS if member.needs is None or widths[member.needs])
 
 
-def soft_weights(errors: Array, sharpness: float) -> Array:
-    """Weights that fall as a power of the error. With few tools, picking the best does worse than blending."""
-    errors = np.maximum(errors, 1e-9)
-    weights = (errors.min() / errors) ** sharpness
-    return weights / weights.sum()
-
-
 def blend(members: Sequence[Regression], roots: Array, weights: Array) -> Curve:
     """The weighted mean of (members, cuts) over those members that have an opinion."""
     shares = np.where(np.isnan(roots), 0.0, weights[:, None] + 1e-12)
-    blind = np.array([member.needs is None for member in members])
+    needs_no_signal = np.array([member.needs is None for member in members])
 
     def mean(among: Array) -> Array:
         return np.nansum(roots * among, axis=0) / among.sum(axis=0)
 
-    return Curve(mean(shares), mean(shares * blind[:, None]))
+    return Curve(mean(shares), mean(shares * needs_no_signal[:, None]))

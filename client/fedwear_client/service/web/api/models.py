@@ -61,7 +61,7 @@ def model_state(floor: Floor, listed: Listed) -> ModelState:
     registry, number = floor.registry, listed.number
     facts = (number, listed.time, listed.origin, listed.source, listed.budget_s)
     if listed.stage == "waiting" and floor.queue.training == number:
-        step = registry.shop(number).step()
+        step = registry.folder_of(number).step()
         return ModelState(*facts, "training", step.activity, step.share)
     if listed.stage != "ready":
         return ModelState(*facts, listed.stage, failure=listed.failure)

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from fedwear_client.learning.suggestions import Suggestion
 from fedwear_client.life.explain import Explanation
+from fedwear_client.life.suggestions import Suggestion
 from fedwear_client.service import questions
 from fedwear_client.service.web.gate import Access
 from fedwear_client.service.web.views import Board, Floor, ToolState, assessed, board

@@ -1,4 +1,4 @@
-"""The operations behind a tool and those ahead of it, in the terms that forecasters read."""
+"""The cuts that lie ahead of a tool."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,38 +7,12 @@ from itertools import product
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fedwear_client.life.record import cut_durations
 from fedwear_common.arrays import Array
 from fedwear_common.history.history import History
-from fedwear_common.models.survey import Survey
 
 # The first of each is "as in the latest cut", which therefore wins where conditions never changed.
 _MEMORIES, _PULLS = np.array(list(product((0.0, 0.7, 0.95), (0.0, 1.0, 10.0)))).T
 _SHORTEST_SHARE = 0.1
-
-
-@dataclass(frozen=True)
-class Course:
-    """A tool's cuts so far."""
-
-    age: Array  # (cuts,)
-    age_is_known: bool
-    durations: Array  # (cuts,)
-    conditions: Array  # (cuts, conditions), see `conditions_of`
-
-    @classmethod
-    def of(cls, survey: Survey, history: History) -> "Course":
-        conditions = conditions_of(survey, history.numbers, history.categories)
-        return cls(history.age, history.age_is_known, cut_durations(history), np.nan_to_num(conditions))
-
-    @property
-    def columns(self) -> Array:
-        return np.column_stack([self.durations, self.conditions])
-
-
-def conditions_of(survey: Survey, numbers: Array, categories: Array) -> Array:
-    """0 is typical and NaN unknown. Positive quantities are logarithms, so that a coefficient is Taylor's exponent."""
-    return np.hstack([survey.numbers.distance(numbers), categories - survey.categories])
 
 
 @dataclass(frozen=True)
@@ -49,23 +23,28 @@ class FutureCuts:
     conditions: Array  # (cuts, operations, conditions)
 
     @classmethod
-    def as_run(cls, course: Course) -> "FutureCuts":
+    def as_run(cls, history: History) -> "FutureCuts":
         """What the tool really went on to do. Its first cuts follow its last, so nothing shows where its life ends."""
-        columns = np.vstack([course.columns[1:], course.columns])
-        windows = sliding_window_view(columns, len(course.age), axis=0).transpose(0, 2, 1)
+        work = _work_of(history)
+        windows = sliding_window_view(np.vstack([work[1:], work]), len(history), axis=0).transpose(0, 2, 1)
         return cls(np.maximum(windows[..., 0], 1e-9), windows[..., 1:])
 
     def age_after(self, operations: Array) -> Array:
+        """How long so many operations take."""
         return convert(operations, np.ones_like(self.durations), self.durations)
 
     def operations_in(self, age: Array) -> Array:
+        """How many operations fit into this time."""
         return convert(age, self.durations, np.ones_like(self.durations))
 
 
 def convert(amounts: Array, own: Array, other: Array) -> Array:
     """How much of `other` the operations add up to when they have added up to `amounts` of `own`.
 
-    `amounts` is (cuts, any), and the rest (cuts, operations), all above zero.
+    `amounts` is (cuts, any), and the rest (cuts, operations), all above zero. Operations of 1 and 3 minutes in turn:
+
+    >>> convert(np.array([[1.0, 6.5]]), own=np.array([[1.0, 3.0]]), other=np.ones((1, 2))).tolist()
+    [[1.0, 3.5]]
     """
     rounds, rest = np.divmod(amounts, own.sum(axis=1, keepdims=True))
     if own.shape[1] == 1:
@@ -77,9 +56,10 @@ def convert(amounts: Array, own: Array, other: Array) -> Array:
 
 @dataclass(frozen=True)
 class UsualWork:
-    """What a tool will probably do next when there is no plan, learned for its cuts' duration and each condition.
+    """What a tool will probably do next when there is no plan: exponential smoothing, shrunk to the shop's average.
 
-    In series production that is what it did last. Where every workpiece differs, it is nearer the shop's average.
+    In series production that is what it did last. Where every workpiece differs, it is nearer the average. Each array
+    has the cuts' duration first, and then each condition.
     """
 
     average: Array
@@ -87,24 +67,37 @@ class UsualWork:
     pull: Array  # how many cuts the average counts as
 
     @classmethod
-    def learn(cls, courses: Sequence[Course]) -> "UsualWork":
-        average = np.mean([course.columns.mean(axis=0) for course in courses], axis=0)
+    def as_latest(cls, conditions: int) -> "UsualWork":
+        """Every cut is expected to be like the one before."""
+        return cls(*np.zeros((3, 1 + conditions)))
+
+    @classmethod
+    def learn(cls, histories: Sequence[History]) -> "UsualWork":
+        """The smoothing that best foretells the mean of each tool's later cuts."""
+        works = [_work_of(history) for history in histories]
+        average = np.mean([work.mean(axis=0) for work in works], axis=0)
         candidates = cls(average, _MEMORIES[:, None], _PULLS[:, None])
         errors = np.zeros((len(_MEMORIES), len(average)))
-        for columns in (course.columns for course in courses if len(course.age) > 1):
-            later = np.cumsum(columns[:0:-1], axis=0)[::-1] / np.arange(len(columns) - 1, 0, -1)[:, None]
-            errors += np.abs(candidates._expect(columns)[:-1] - later[:, None]).mean(axis=0)
+        for work in (work for work in works if len(work) > 1):
+            later_sums = np.cumsum(work[:0:-1], axis=0)[::-1]
+            later_means = later_sums / np.arange(len(work) - 1, 0, -1)[:, None]
+            errors += np.abs(candidates._expect(work)[:-1] - later_means[:, None]).mean(axis=0)
         best = np.argmin(errors.round(9), axis=0)
         return cls(average, _MEMORIES[best], _PULLS[best])
 
-    def ahead(self, course: Course) -> FutureCuts:
-        expected = self._expect(course.columns)[:, None]
+    def future(self, history: History) -> FutureCuts:
+        """After each cut, one operation that repeats."""
+        expected = self._expect(_work_of(history))[:, None]
         return FutureCuts(np.maximum(expected[..., 0], _SHORTEST_SHARE * self.average[0] + 1e-9), expected[..., 1:])
 
-    def _expect(self, columns: Array) -> Array:
+    def _expect(self, work: Array) -> Array:
         expected = []
         total, weight = np.zeros(()), np.zeros(())
-        for row in columns:
+        for row in work:
             total, weight = self.memory * total + row, self.memory * weight + 1
             expected.append((total + self.pull * self.average) / (weight + self.pull))
         return np.array(expected)
+
+
+def _work_of(history: History) -> Array:
+    return np.column_stack([history.durations, history.conditions])
