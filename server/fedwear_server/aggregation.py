@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from fedwear_common.arrays import UPDATE, Array, Arrays, Shapes, add_up
-from fedwear_common.protocol.fixed_point import Encoding, Words
+from fedwear_common.protocol.secure_sum import Encoding, Words
 from fedwear_common.task.task import Strategy
 
 CUTS = "cuts"

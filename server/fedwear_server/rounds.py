@@ -16,8 +16,8 @@ from fedwear_common.models.trainer import Request
 from fedwear_common.progress import Progress, silent
 from fedwear_common.protocol import wire
 from fedwear_common.protocol.census import count
-from fedwear_common.protocol.fixed_point import MOST_WORDS, WORD, Encoding, SumError, Words
 from fedwear_common.protocol.roster import Member
+from fedwear_common.protocol.secure_sum import MOST_WORDS, WORD, Encoding, SumError, Words
 from fedwear_common.protocol.wire import Census, Exchange, Group, ModelDelivery, RunInvitation, SignedReply, WireError
 from fedwear_server.aggregation import aggregate
 from fedwear_server.runs import Phase, Run, RunPlan

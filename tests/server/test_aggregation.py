@@ -11,7 +11,7 @@ from fedwear.simulation import federate
 from fedwear_common.arrays import UPDATE, add_up, under
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.models.networks.network_learner import WEIGHTS, NetworkLearner
-from fedwear_common.protocol.fixed_point import Encoding
+from fedwear_common.protocol.secure_sum import Encoding
 from fedwear_common.task.task import Privacy, Strategy, Task, Training
 from fedwear_server.aggregation import aggregate
 

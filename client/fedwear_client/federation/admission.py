@@ -17,8 +17,8 @@ from fedwear_common.models.inputs import held_inputs, settings_in_the_way
 from fedwear_common.models.trainer import Learner, Release, Request, Trainer
 from fedwear_common.progress import Progress
 from fedwear_common.protocol.census import Count, count, counted_inputs
-from fedwear_common.protocol.fixed_point import MOST_WORDS, Encoding
 from fedwear_common.protocol.roster import Member, Roster
+from fedwear_common.protocol.secure_sum import MOST_WORDS, Encoding
 from fedwear_common.protocol.wire import VERSION, Exchange, Group, Terms, WireError
 from fedwear_common.signals.crops import has_sound_photo
 from fedwear_common.signals.faults import is_sound

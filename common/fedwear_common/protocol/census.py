@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fedwear_common.arrays import Arrays, Shapes
-from fedwear_common.protocol.fixed_point import Encoding, SumError
 from fedwear_common.protocol.roster import Roster
+from fedwear_common.protocol.secure_sum import Encoding, SumError
 from fedwear_common.protocol.wire import Census, Group, WireError, digest_of, pack, read_answer
 from fedwear_common.task.inputs import Inputs
 from fedwear_common.task.task import Task

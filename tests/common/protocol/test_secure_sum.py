@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedwear_common.protocol.fixed_point import Encoding, OutOfRangeError, SumError
 from fedwear_common.protocol.keys import PrivateKeys
 from fedwear_common.protocol.roster import Member
-from fedwear_common.protocol.secure_sum import mask
+from fedwear_common.protocol.secure_sum import Encoding, OutOfRangeError, SumError, mask
 from tests.lab import looks_random
 
 KEYS = {name: PrivateKeys.generate() for name in "abcd"}
