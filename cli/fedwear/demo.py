@@ -22,6 +22,8 @@ MARKER = ".fedwear-demo"
 
 @dataclass(frozen=True)
 class Demo:
+    """What the demo made, and where it put it."""
+
     shop: Shop
     outcome: Outcome
     results: BenchmarkResults
@@ -30,6 +32,7 @@ class Demo:
     report: Path
 
     def next_commands(self) -> list[str]:
+        """Commands to try on these files, quoted for a shell."""
         site, folder = self.shop.sites[0], self.model.parent
         commands: list[tuple[str | Path, ...]] = [
             ("check", site),

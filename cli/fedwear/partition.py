@@ -13,8 +13,13 @@ def partition(dataset: Site, column: str = "site") -> list[Site]:
     """The sites that `column` names, in natural order of name, each with its tools in the dataset's order.
 
     Validation tools without a site are dealt to the sites in turn. Test tools without one belong to none.
+
+    >>> tools = [Tool(name, (), labels={"site": site}) for name, site in [("T1", "B"), ("T2", "A"), ("T3", "B")]]
+    >>> [(site.name, len(site.tools)) for site in partition(Site("dataset", 300, tuple(tools)))]
+    [('A', 1), ('B', 2)]
     """
-    owners = {tool.name: owner for tool in dataset.tools if (owner := _columns(tool).get(column.casefold()))}
+    cells = {tool.name: _columns(tool).get(column.casefold()) for tool in dataset.tools}
+    owners = {tool: owner for tool, owner in cells.items() if owner}
     if not owners:
         raise UserError(_no_such_column(dataset, column))
     names = sorted(set(owners.values()), key=natural_key)
@@ -41,13 +46,16 @@ def _columns(tool: Tool) -> dict[str, str]:
     per_cut = [{"machine": cut.machine, **cut.parameters} for cut in tool.cuts] or [{}]
     constant = {name: value for name, value in per_cut[0].items() if all(cut.get(name) == value for cut in per_cut)}
     columns = {"tool_type": tool.tool_type, **constant, **tool.labels}
-    return {
-        name.casefold(): f"{value:g}" if isinstance(value, float) else value for name, value in columns.items() if value
-    }
+    return {name.casefold(): _as_name(value) for name, value in columns.items() if value}
+
+
+def _as_name(value: str | float) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _no_such_column(dataset: Site, column: str) -> Problem:
     known = sorted({name for tool in dataset.tools for name in _columns(tool)})
     remedy = "Add a column 'site' with the owner of each tool"
-    remedy += f", or give --partition one of: {', '.join(known)}." if known else "."
-    return Problem(f"{dataset.name}, cuts.csv", f"no column '{column}' gives each tool one owner", remedy)
+    if known:
+        remedy += f", or give --partition one of: {', '.join(known)}"
+    return Problem(f"{dataset.name}, cuts.csv", f"no column '{column}' gives each tool one owner", f"{remedy}.")

@@ -21,7 +21,7 @@ PERIOD_S = 2.0
 
 @contextmanager
 def open_replay(folder: Path, model: Path, port: int) -> Iterator[Serving]:
-    """`folder` is made anew. The demo's `model` has seen the site's retired tools, and none of the fresh ones."""
+    """Serve a site in `folder`, which is made anew. `model` has seen its retired tools, and none of the fresh ones."""
     shutil.rmtree(folder, ignore_errors=True)
     coming = _write_floor(folder)
     with open_service(folder / "site", folder / "state", Listening(port=port), model=model) as serving:
@@ -50,11 +50,15 @@ def _write_floor(folder: Path) -> deque[tuple[str, deque[Cut]]]:
 
 def _cut(floor: Shopfloor, coming: deque[tuple[str, deque[Cut]]]) -> None:
     """The next machine delivers a recording. Nobody goes on cutting with a tool that the board says to change."""
-    for _ in range(len(coming) if floor.registry.in_use else 0):
+    if not floor.registry.in_use:
+        return
+    for _ in range(len(coming)):
         name, cuts = coming[0]
         coming.rotate(-1)
         tool_log = floor.book.tool_log(name)
         if cuts and tool_log.is_in_use and floor.assessor.assess(tool_log).advice.action != "change":
-            if source := (cut := cuts.popleft()).recording:
-                shutil.copyfile(source.path, floor.watcher.folder / f"{name}_{cut.number}{source.path.suffix}")
+            cut = cuts.popleft()
+            if cut.recording:
+                path = cut.recording.path
+                shutil.copyfile(path, floor.watcher.folder / f"{name}_{cut.number}{path.suffix}")
             return

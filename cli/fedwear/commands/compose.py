@@ -48,4 +48,5 @@ def provision(root: Path, dataset: Path | None = None, partition: Partition = "s
     from fedwear.containers import provision
 
     names = provision.provision(root, dataset, partition, sites)
-    console.print(f"Provisioned {', '.join(names)}{'' if dataset else ', with simulated data'}.")
+    remark = "" if dataset else ", with simulated data"
+    console.print(f"Provisioned {', '.join(names)}{remark}.")

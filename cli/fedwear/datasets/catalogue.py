@@ -21,6 +21,8 @@ KINDS = ("matwi", "nasa", "nuaa", "phm2010", "turning")
 
 @dataclass(frozen=True)
 class Imported:
+    """A dataset as a site, with the credit that its users owe, and notes on what was left out or assumed."""
+
     site: Site
     credit: str
     notes: tuple[str, ...]

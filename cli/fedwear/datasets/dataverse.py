@@ -20,7 +20,7 @@ class _Checksum(BaseModel):
 
 
 class _File(BaseModel):
-    """Dataverse converts a table that it is given. Its checksum is that of the original, which it keeps."""
+    """A file of a record. Dataverse converts a table that it is given, and keeps the original with its checksum."""
 
     id: int
     filename: str
@@ -48,17 +48,22 @@ class _Listing(BaseModel):
 
 
 def fetch(server: str, doi: str, names: Sequence[str], folder: Path, *, progress: Progress = silent) -> None:
-    """A file gets its name only once its checksum is right. Until then it is NAME.part, from which a rerun goes on."""
+    """Download the named files of a record into `folder`.
+
+    A file gets its name only once its checksum is right. Until then it is NAME.part, from which a rerun goes on.
+    """
     try:
         with httpx.Client(base_url=server, follow_redirects=True, timeout=60) as client:
             files = _files(client, doi)
-            if absent := [name for name in names if name.lower() not in files]:
+            absent = [name for name in names if name.lower() not in files]
+            if absent:
                 raise UserError(Problem(f"doi:{doi}", f"holds no {', '.join(absent)}", "Download it with a browser."))
             folder.mkdir(parents=True, exist_ok=True)
             for name in names:
                 _fetch_file(client, files[name.lower()], folder / name, progress)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        cause = f"the download stopped ({str(error).partition(chr(10))[0] or type(error).__name__})"
+        first_line = str(error).partition("\n")[0]
+        cause = f"the download stopped ({first_line or type(error).__name__})"
         raise UserError(Problem(server, cause, "Run the command again: it goes on from there.")) from error
 
 
@@ -67,9 +72,8 @@ def _files(client: httpx.Client, doi: str) -> dict[str, _File]:
     try:
         files = [entry.file for entry in _Listing.model_validate_json(reply.raise_for_status().content).data]
     except ValidationError as error:
-        raise UserError(
-            Problem(str(client.base_url), "its answer is no list of files", "Check the address.")
-        ) from error
+        problem = Problem(str(client.base_url), "its answer is no list of files", "Check the address.")
+        raise UserError(problem) from error
     return {(file.original_name or file.filename).lower(): file for file in files}
 
 
@@ -94,9 +98,11 @@ def _fetch_file(client: httpx.Client, file: _File, path: Path, progress: Progres
 
 
 def _complete(client: httpx.Client, file: _File, part: Path, progress: Progress) -> None:
-    if (held := part.stat().st_size) >= file.size:
+    held, headers = part.stat().st_size, {"Accept-Encoding": "identity"}
+    if held >= file.size:
         return
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={held}-"} if held else {})
+    if held:
+        headers["Range"] = f"bytes={held}-"
     original = {"format": "original"} if file.original_name else {}
     with client.stream("GET", f"/api/access/datafile/{file.id}", params=original, headers=headers) as reply:
         resumed = reply.raise_for_status().status_code == httpx.codes.PARTIAL_CONTENT

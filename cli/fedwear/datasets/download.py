@@ -1,16 +1,21 @@
-"""A dataset as it was downloaded: a file or a folder, zipped or unpacked, or some of each."""
+"""A dataset as it was downloaded: its files, whether zipped or unpacked, and the rows of its tables."""
 
 import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from fedwear_common.data import limits
+from fedwear_common.data.names import shown
+from fedwear_common.data.tables.numbers import is_missing, parse_number
+from fedwear_common.data.tables.sheets import Sheet, read_sheets
+from fedwear_common.data.tables.table import as_text, cell_at, find_table
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress
 
@@ -31,7 +36,10 @@ class DownloadedFile:
 
 @dataclass
 class Download:
-    """`folder` is the site folder to be, where an importer may write. `notes` are shown to the user afterwards."""
+    """The files of a download, as an importer finds and unpacks them.
+
+    `folder` is the site folder to be, where an importer may write. `notes` are shown to the user afterwards.
+    """
 
     source: Path
     folder: Path
@@ -47,16 +55,27 @@ class Download:
 
     def find(self, name: str) -> Path:
         """The file of this name, in which `*` stands for any text."""
-        if not (found := self.matching(re.escape(name).replace(r"\*", "[^/]*"))):
+        found = self.matching(re.escape(name).replace(r"\*", "[^/]*"))
+        if not found:
             remedy = "Name the download: its zip file, or the folder that holds its files."
             raise UserError(Problem(str(self.source), f"holds no {name}", remedy))
-        return self.unpacked(found[-1][1])
+        _, entry = found[-1]
+        return self.unpacked(entry)
+
+    def recordings(self, pattern: str) -> dict[int, dict[int, Path]]:
+        """The matching files, unpacked, by the numbers of tool and cut that the pattern's two groups hold."""
+        entries = {(int(found[1]), int(found[2])): entry for found, entry in self.matching(pattern)}
+        by_tool: dict[int, dict[int, Path]] = defaultdict(dict)
+        for (tool, cut), path in self.all_unpacked(entries).items():
+            by_tool[tool][cut] = path
+        return by_tool
 
     def unpacked(self, entry: DownloadedFile) -> Path:
-        """A file stays where it is. A member of an archive is unpacked into the site folder."""
-        return _extract(entry, self.folder / "files") if entry.member else entry.path
+        """Where an entry can be read: a file stays where it is, and a member of an archive goes to the site folder."""
+        return _extract(entry, self.folder / "files")
 
     def all_unpacked(self, entries: Mapping[Key, DownloadedFile]) -> dict[Key, Path]:
+        """Where each of many entries can be read, with progress shown."""
         paths = {}
         for done, (key, entry) in enumerate(entries.items(), start=1):
             paths[key] = self.unpacked(entry)
@@ -66,16 +85,17 @@ class Download:
 
 @contextmanager
 def opened(source: Path, folder: Path, progress: Progress) -> Iterator[Download]:
+    """The download at `source`, with its archives open for as long as the block lasts."""
     if not source.exists():
         raise UserError(Problem(str(source), "there is no such file or folder", "Name the download."))
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder)))
         root, entries = source.resolve(), []
-        for path in root.rglob("*") if root.is_dir() else [root]:
+        paths = root.rglob("*") if root.is_dir() else [root]
+        for path in paths:
             if path.is_file() and not path.is_relative_to(folder):
-                for entry in _within(
-                    DownloadedFile(path.relative_to(root.parent).as_posix(), path), stack, scratch, source
-                ):
+                on_disk = DownloadedFile(path.relative_to(root.parent).as_posix(), path)
+                for entry in _within(on_disk, stack, scratch, source):
                     entries.append(entry)
                     limits.refuse_above(MOST_FILES, len(entries), "files", source)
         yield Download(source, folder, progress, sorted(entries, key=lambda entry: entry.name))
@@ -92,7 +112,7 @@ def _within(
         yield entry
         return
     limits.refuse_above(MOST_NESTING, depth + 1, "archives within one another", source)
-    path = _extract(entry, Path(tempfile.mkdtemp(dir=scratch))) if entry.member else entry.path
+    path = _extract(entry, Path(tempfile.mkdtemp(dir=scratch)))
     with _failures_of(entry):
         archive = stack.enter_context(zipfile.ZipFile(path))
     # Measured against the file on disk, so that the ratios of nested archives cannot multiply.
@@ -104,7 +124,7 @@ def _within(
 
 
 def _extract(entry: DownloadedFile, folder: Path) -> Path:
-    """ZipFile.extract keeps a member inside the folder, whatever its name says."""
+    """Unpack a member of an archive, which ZipFile keeps inside `folder` whatever its name says. A file stays put."""
     if entry.member is None:
         return entry.path
     archive, member = entry.member
@@ -119,3 +139,67 @@ def _failures_of(entry: DownloadedFile) -> Iterator[None]:
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         remedy = "Download it again, or unpack it yourself."
         raise UserError(Problem(str(entry.path), f"cannot be unpacked ({error})", remedy)) from error
+
+
+AS_PUBLISHED = "Use the file as it was published."
+
+Column = TypeVar("Column", bound=str | int)
+
+
+@dataclass(frozen=True)
+class PublishedRow:
+    """One row of a publisher's table. A column is given by its name, or by its index where it has none."""
+
+    sheet: Sheet
+    index: int
+    columns: Mapping[str, int]
+
+    def text(self, column: str | int) -> str | None:
+        """A cell's text, or None if it is empty or marked as missing."""
+        cell = cell_at(self.sheet.rows[self.index], self._position(column))
+        return None if is_missing(cell) else as_text(cell)
+
+    def number(self, column: str | int) -> float | None:
+        """A cell's number, with a decimal point or comma, or None if it is missing."""
+        text = self.text(column)
+        if text is None:
+            return None
+        value = parse_number(text, "," if "," in text else ".")
+        if value is None:
+            raise self.error(column, f"{shown(text)} is not a number")
+        return value
+
+    def numbers(self, columns: Iterable[Column]) -> dict[Column, float]:
+        """The numbers in those of the columns that hold one."""
+        values = {column: self.number(column) for column in columns}
+        return {column: value for column, value in values.items() if value is not None}
+
+    def largest(self, columns: Sequence[str | int]) -> float | None:
+        """The largest number in the columns, such as the wear of the worst edge, or None if any is missing."""
+        values = self.numbers(columns).values()
+        return max(values) if len(values) == len(columns) else None
+
+    def whole(self, column: str | int) -> int:
+        """A cell's whole number, which must be there."""
+        value = self.number(column)
+        if value is None or not value.is_integer():
+            raise self.error(column, "a whole number is missing")
+        return int(value)
+
+    def error(self, column: str | int, cause: str) -> UserError:
+        """The error for a cell, which names its file, row and column."""
+        return UserError(Problem(self.sheet.place(self.index, self._position(column)), cause, AS_PUBLISHED))
+
+    def _position(self, column: str | int) -> int:
+        return self.columns[column] if isinstance(column, str) else column
+
+
+def read_rows(path: Path, names: Sequence[str]) -> list[PublishedRow]:
+    """The rows of the file's first table, which must have columns of all these names."""
+    tables = (find_table(sheet, names) for sheet in read_sheets(path))
+    table = next(filter(None, tables), None)
+    columns = {name: table.find(name)[0].index for name in names if table and table.find(name)}
+    if table is None or len(columns) < len(names):
+        lacking = ", ".join(name for name in names if name not in columns)
+        raise UserError(Problem(str(path), f"lacks the columns {lacking}", AS_PUBLISHED))
+    return [PublishedRow(table.sheet, index, columns) for index in table.rows]

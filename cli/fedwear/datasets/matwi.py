@@ -11,11 +11,10 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from statistics import median
 
-from fedwear.datasets.download import Download
-from fedwear.datasets.rows import PublishedRow, read_rows
+from fedwear.datasets.download import Download, PublishedRow, read_rows
 from fedwear_common.data.names import name_key, shown
 from fedwear_common.data.recordings import describe
-from fedwear_common.data.site import Channel, Cut, Site, Source, Split, Tool, WearType
+from fedwear_common.data.site import Channel, Cut, Site, Source, Tool, WearType
 from fedwear_common.errors import Problem, UserError
 
 SERVER, DOI = "https://rdr.kuleuven.be", "10.48804/GK6LHH"
@@ -43,22 +42,28 @@ Files = Mapping[tuple[int, str], Path]
 
 
 def tool_name(number: int) -> str:
+    """What the site folder calls a set."""
     return f"set{number:02}"
 
 
 def published_files(sets: str) -> list[str]:
-    """The names of the two tables, and of the archives of `sets`, which is like `1,4-6` or `none`."""
+    """The names of the two tables, and of the archives of `sets`, which is like `1,4-6` or `none`.
+
+    >>> published_files("1,4-5")
+    ['labels.csv', 'sets.csv', 'Set1.zip', 'Set4.zip', 'Set5.zip']
+    """
     numbers: set[int] = set()
-    for part in sets.replace(" ", "").split(",") if sets != "none" else ():
+    parts = [] if sets == "none" else sets.replace(" ", "").split(",")
+    for part in parts:
         found = re.fullmatch(r"(\d\d?)(?:-(\d\d?))?", part)
-        span = range(int(found[1]), int(found[2] or found[1]) + 1) if found else ()
-        if not span or not set(span) <= set(SETS):
+        if not found or not SETS[0] <= int(found[1]) <= int(found[2] or found[1]) <= SETS[-1]:
             raise UserError(Problem("--sets", f"{shown(part)} names no sets", "Give numbers up to 17, like 1,4-6."))
-        numbers.update(span)
+        numbers.update(range(int(found[1]), int(found[2] or found[1]) + 1))
     return ["labels.csv", "sets.csv", *(f"Set{number}.zip" for number in sorted(numbers))]
 
 
 def read(download: Download) -> Site:
+    """The sets whose files are in the download, each as a tool. Without any files, all sets with their readings."""
     labels: dict[int, list[PublishedRow]] = defaultdict(list)
     for row in read_rows(download.find("labels.csv"), ("Set", "wear", "type", "ImageFile", "SensorFile")):
         labels[row.whole("Set")].append(row)
@@ -70,24 +75,28 @@ def read(download: Download) -> Site:
     present = {number for number, _ in files}
     if not present:
         download.notes.append("No set's photos or recordings were found, so this holds the readings alone.")
-    elif absent := sorted(labels.keys() - present):
+        present = set(labels)
+    absent, numbers = sorted(labels.keys() - present), sorted(labels.keys() & present)
+    if absent:
         download.notes.append(f"Left out sets {', '.join(map(str, absent))}, whose files were not found.")
-    numbers = sorted(labels.keys() & present if present else labels)
     if any(number not in PAPER_SETS for number in numbers):
         download.notes.append("Sets 14 to 17 are not in the paper's split. They are marked as test tools.")
 
     rate_hz, tools = _sample_rate_hz(files), list[Tool]()
     for number in numbers:
-        parameters = _parameters(settings[number]) if number in settings else {}
-        cuts = list(_cuts(number, labels[number], files if present else None, rate_hz, parameters))
-        tools += _tools(number, cuts, _crop(settings[number]) if number in settings else None)
+        parameters, crop = {}, None
+        if number in settings:
+            parameters, crop = _parameters(settings[number]), _crop(settings[number])
+        tools += _tools(number, list(_cuts(number, labels[number], files, rate_hz, parameters)), crop)
     return Site("matwi", 300, tuple(tools), CHANNELS, (*_NUMBERS.values(), "material"))
 
 
 def _tools(number: int, cuts: Sequence[Cut], crop: tuple[int, int, int, int] | None) -> list[Tool]:
-    split: Split = "train" if number in SITES else "validation" if number in VALIDATION_SETS else "test"
-    labels = {"site": SITES[number]} if number in SITES else {}
-    tool = Tool(tool_name(number), tuple(cuts), crop=crop, split=split, labels=labels)
+    tool = Tool(tool_name(number), tuple(cuts), crop=crop, split="test")
+    if number in SITES:
+        tool = replace(tool, split="train", labels={"site": SITES[number]})
+    elif number in VALIDATION_SETS:
+        tool = replace(tool, split="validation")
     if number != _TWO_INSERTS:
         return [tool]
     # Its rows show the two inserts of one cutter in turn, and each insert has a life of its own.
@@ -95,40 +104,35 @@ def _tools(number: int, cuts: Sequence[Cut], crop: tuple[int, int, int, int] | N
 
 
 def _cuts(
-    number: int,
-    rows: Sequence[PublishedRow],
-    files: Files | None,
-    rate_hz: float,
-    parameters: Mapping[str, float | str],
+    number: int, rows: Sequence[PublishedRow], files: Files, rate_hz: float, parameters: Mapping[str, float | str]
 ) -> Iterator[Cut]:
-    """A row is a cut. Its two IDs often differ, so neither numbers it. A file counts where it is first listed."""
-    seen: set[str] = set()
+    """A cut for each row. Its two IDs often differ, so neither numbers it. A file counts where it is first listed."""
+    unlisted = {name: path for (owner, name), path in files.items() if owner == number}
 
-    def new_name(row: PublishedRow, column: str) -> str | None:
-        name = PureWindowsPath(row.text(column) or "").name.lower()
-        is_new = name not in seen
-        seen.add(name)
-        return name if name and is_new else None
+    def take(row: PublishedRow, column: str) -> Path | None:
+        return unlisted.pop(PureWindowsPath(row.text(column) or "").name.lower(), None)
 
     for cut, row in enumerate(rows, start=1):
-        photo, sensor = (
-            (files or {}).get((number, new_name(row, column) or "")) for column in ("ImageFile", "SensorFile")
-        )
+        photo, sensor = take(row, "ImageFile"), take(row, "SensorFile")
         recording = Source(sensor, CHANNELS, rate_hz) if sensor else None
         yield Cut(cut, None, row.number("wear"), _wear_type(row), recording, photo, parameters=parameters)
 
 
 def _wear_type(row: PublishedRow) -> WearType | None:
-    if (text := row.text("type")) and name_key(text) not in _TYPES:
+    text = row.text("type")
+    if not text:
+        return None
+    if name_key(text) not in _TYPES:
         raise row.error("type", f"{shown(text)} is no known type of wear")
-    return _TYPES[name_key(text)] if text else None
+    return _TYPES[name_key(text)]
 
 
 def _parameters(row: PublishedRow) -> dict[str, float | str]:
     parameters: dict[str, float | str | None] = {"material": row.text("material")}
     for column, name in _NUMBERS.items():
         # A value like 185/148 changed at some cut that is not recorded, so it is known for none.
-        parameters[name] = None if "/" in (row.text(column) or "") else row.number(column)
+        if "/" not in (row.text(column) or ""):
+            parameters[name] = row.number(column)
     return {name: value for name, value in parameters.items() if value is not None}
 
 

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fedwear.datasets.download import Download
-from fedwear.datasets.rows import AS_PUBLISHED
+from fedwear.datasets.download import AS_PUBLISHED, Download
 from fedwear_common.data.formats.catalogue import failures_of
 from fedwear_common.data.formats.matlab import read_variables
 from fedwear_common.data.site import Channel, Cut, Site, Source, Tool
@@ -34,6 +33,7 @@ _FIELDS = {"case", "run", "VB", "time", "DOC", "feed", "material", *(channel.nam
 
 
 def read(download: Download) -> Site:
+    """Each case as a tool. The signals are written out as one Parquet file for each run."""
     path, cuts = download.find("mill.mat"), defaultdict(list)
     with failures_of(path):
         runs = np.atleast_1d(read_variables(path).get("mill", {}))

@@ -2,11 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from fedwear.datasets.download import Download
-from fedwear.datasets.rows import AS_PUBLISHED, PublishedRow
+from fedwear.datasets.download import AS_PUBLISHED, Download, PublishedRow
 from fedwear_common.data.recordings import read_recording
 from fedwear_common.data.site import Channel, Cut, Site, Source, Tool
 from fedwear_common.data.tables.sheets import read_sheets
@@ -43,17 +43,15 @@ _EXPERIMENTS = {  # the publishers' orthogonal design, which the download does n
 
 
 def read(download: Download) -> Site:
+    """The tools W1 to W9, whose conditions are published."""
     readings = _readings(download.find("*wear*.xls*"))
-    entries = {(int(found[1]), int(found[2])): entry for found, entry in download.matching(r"W([1-9])/(\d+)\.csv")}
-    recordings: dict[int, dict[int, Path]] = defaultdict(dict)
-    for (tool, cut), path in download.all_unpacked(entries).items():
-        recordings[tool][cut] = path
-    tools = []
+    recordings, tools = download.recordings(r"W([1-9])/(\d+)\.csv"), []
     for number in _EXPERIMENTS:
         if readings[number] or recordings[number]:
             tools.append(_tool(number, readings[number], recordings[number]))
         download.progress("Timing the cuts", number, len(_EXPERIMENTS))
-    if others := ", ".join(f"W{number}" for number in readings if number not in _EXPERIMENTS):
+    others = ", ".join(f"W{number}" for number in readings if number not in _EXPERIMENTS)
+    if others:
         download.notes.append(f"Left out {others}: other tools or workpieces, whose conditions are not known.")
     return Site("nuaa-ideahouse", 250, tuple(tools), CHANNELS, PARAMETERS)
 
@@ -66,32 +64,36 @@ def _readings(path: Path) -> dict[int, dict[int, float | None]]:
         for index, cells in enumerate(sheet.rows):
             row, texts = PublishedRow(sheet, index, {}), [as_text(cell) for cell in cells]
             headed = [column for column, text in enumerate(texts) if text.lower().startswith("edge")]
-            if headed and (named := re.search(r"\bW(\d+)", " ".join(texts))):
+            named = re.search(r"\bW(\d+)", " ".join(texts))
+            if headed and named:
                 tool, edges = int(named[1]), headed
             elif tool and edges and row.text(edges[0] - 1):
-                wear_mm = [each for edge in edges if (each := row.number(edge)) is not None]
-                worst_um = round(1000 * max(wear_mm), 3) if len(wear_mm) == len(edges) else None
-                readings[tool][row.whole(edges[0] - 1)] = worst_um
+                worst_mm = row.largest(edges)
+                readings[tool][row.whole(edges[0] - 1)] = None if worst_mm is None else round(1000 * worst_mm, 3)
     if not readings:
         raise UserError(Problem(str(path), "holds no block of readings headed W1, W2 and so on", AS_PUBLISHED))
     return readings
 
 
 def _tool(number: int, readings: Mapping[int, float | None], recordings: Mapping[int, Path]) -> Tool:
-    """The recordings have no air cuts, so their lengths add up to the cutting time, up to the first that is missing."""
-    parameters, cuts = dict(zip(PARAMETERS, _EXPERIMENTS[number], strict=True)), []
-    elapsed_min: float | None = 0.0
-    for expected, cut in enumerate(sorted({*readings, *recordings}), start=1):
-        source = Source(recordings[cut], CHANNELS, SAMPLE_RATE_HZ) if cut in recordings else None
-        length_min = _length_min(source) if source and cut == expected else None
-        elapsed_min = None if elapsed_min is None or length_min is None else elapsed_min + length_min
-        time_min = None if elapsed_min is None else round(elapsed_min, 3)
-        cuts.append(Cut(cut, time_min, readings.get(cut), recording=source, parameters=parameters))
+    parameters = dict(zip(PARAMETERS, _EXPERIMENTS[number], strict=True))
+    sources = {cut: Source(path, CHANNELS, SAMPLE_RATE_HZ) for cut, path in recordings.items()}
+    numbers = sorted({*readings, *recordings})
+    times_min = _cutting_times_min(numbers, sources)
+    cuts = (
+        Cut(cut, times_min.get(cut), readings.get(cut), recording=sources.get(cut), parameters=parameters)
+        for cut in numbers
+    )
     return Tool(f"W{number}", tuple(cuts))
 
 
-def _length_min(source: Source) -> float | None:
-    try:
-        return read_recording(source).samples.shape[1] / SAMPLE_RATE_HZ / 60
-    except UserError:
-        return None  # a fault, which `fedwear check` names
+def _cutting_times_min(cuts: Sequence[int], sources: Mapping[int, Source]) -> dict[int, float]:
+    """The total after each cut, up to the first recording that is missing. The recordings hold no air cuts."""
+    times_min, elapsed_min = {}, 0.0
+    with suppress(UserError):  # a faulty recording, which `fedwear check` names
+        for expected, cut in enumerate(cuts, start=1):
+            if cut != expected or cut not in sources:
+                break
+            elapsed_min += read_recording(sources[cut]).samples.shape[1] / SAMPLE_RATE_HZ / 60
+            times_min[cut] = round(elapsed_min, 3)
+    return times_min

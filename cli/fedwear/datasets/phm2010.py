@@ -1,10 +1,8 @@
 """The PHM Society's 2010 challenge: six ball-nose cutters, three of them with readings."""
 
-from collections import defaultdict
 from pathlib import Path
 
-from fedwear.datasets.download import Download
-from fedwear.datasets.rows import read_rows
+from fedwear.datasets.download import Download, read_rows
 from fedwear_common.data.site import Channel, Cut, Site, Source, Tool
 from fedwear_common.errors import Problem, UserError
 
@@ -20,17 +18,16 @@ _FLUTES = ("flute_1", "flute_2", "flute_3")
 
 
 def read(download: Download) -> Site:
-    entries = {(int(found[1]), int(found[2])): entry for found, entry in download.matching(r"c_(\d)_(\d+)\.csv")}
-    if not entries:
+    """Each cutter whose recordings are in the download, with its readings if it has any."""
+    recordings = download.recordings(r"c_(\d)_(\d+)\.csv")
+    if not recordings:
         remedy = "Name the download: its zip files, or the folder that holds c1, c4 and so on."
         raise UserError(Problem(str(download.source), "holds no recording like c_1_001.csv", remedy))
-    sources: dict[int, dict[int, Source]] = defaultdict(dict)
-    for (cutter, cut), path in download.all_unpacked(entries).items():
-        sources[cutter][cut] = Source(path, CHANNELS, SAMPLE_RATE_HZ)
     tables = {int(found[1]): entry for found, entry in download.matching(r"c(\d)_wear\.csv")}
 
     tools = []
-    for cutter, own in sorted(sources.items()):
+    for cutter, paths in sorted(recordings.items()):
+        own = {cut: Source(path, CHANNELS, SAMPLE_RATE_HZ) for cut, path in paths.items()}
         wear_um = _readings(download.unpacked(tables[cutter])) if cutter in tables else {}
         cuts = (Cut(cut, wear_um=wear_um.get(cut), recording=own.get(cut)) for cut in sorted({*own, *wear_um}))
         tools.append(Tool(f"c{cutter}", tuple(cuts), teeth=len(_FLUTES)))
@@ -39,8 +36,5 @@ def read(download: Download) -> Site:
 
 def _readings(path: Path) -> dict[int, float]:
     """By cut, the wear of the worst flute, where all were measured."""
-    flutes = {
-        row.whole("cut"): [wear_um for name in _FLUTES if (wear_um := row.number(name)) is not None]
-        for row in read_rows(path, ("cut", *_FLUTES))
-    }
-    return {cut: max(wear_um) for cut, wear_um in flutes.items() if len(wear_um) == len(_FLUTES)}
+    worst_um = {row.whole("cut"): row.largest(_FLUTES) for row in read_rows(path, ("cut", *_FLUTES))}
+    return {cut: wear_um for cut, wear_um in worst_um.items() if wear_um is not None}

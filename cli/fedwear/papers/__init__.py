@@ -41,5 +41,6 @@ def reproduce(
         raise UserError(Problem("PAPER", f"there is no paper named {paper}", f"Choose from {', '.join(PAPERS)}."))
     if paper in _WITH_NETWORKS:
         require_torch(f"paper {paper}")
-    folder = None if dataset is None else Path(dataset)
-    return import_module(PAPERS[paper]).reproduce(folder, Path(out), effort or Effort(), progress=progress)
+    if dataset is not None:
+        dataset = Path(dataset)
+    return import_module(PAPERS[paper]).reproduce(dataset, Path(out), effort or Effort(), progress=progress)

@@ -10,8 +10,7 @@ import pandas as pd
 from PIL import Image, ImageFilter
 
 from fedwear.datasets.matwi import PAPER_SETS, SAMPLE_RATE_HZ, SETS
-from fedwear.shop.design import Design
-from fedwear.shop.history import Life, Plant, SimulatedCut, plants
+from fedwear.shop.history import Design, Life, Plant, SimulatedCut, plants
 from fedwear.shop.photos import crop_of, photograph, wear_type
 from fedwear.shop.sensors import record
 from fedwear_common.data.export import write_csv
@@ -34,12 +33,18 @@ QUIRKS = {
     "blurred": (8, 2),
 }
 """The set and the row of each."""
+_EMPTY_COLUMNS: dict[str | None, tuple[str, ...]] = {
+    "no photo": ("Image",),
+    "no recording": ("Sensor",),
+    "no reading": ("wear", "type"),
+    "no type": ("type",),
+}
 
 
 def write_matwi(
     folder: Path, design: Design = SMALL, *, sets: Iterable[int] = PAPER_SETS, zipped: bool = False
 ) -> None:
-    """labels.csv and sets.csv list all 17 sets. Those in `sets` also get their folder, or their zip file."""
+    """Write a download: labels.csv and sets.csv for all 17 sets, and a folder or zip file for each of `sets`."""
     (plant,) = plants(replace(design, sites=1, tools=len(SETS) + 1, reading_share=1.0, half_worn_share=0.0))
     labels, wanted = [], set(sets)
     for number in SETS:
@@ -59,8 +64,9 @@ def write_matwi(
 
 
 def _cuts(plant: Plant, number: int) -> Iterator[tuple[Life, SimulatedCut]]:
-    """The last set shows two inserts in turn."""
-    lives = plant.lives[number - 1 : number + (number == SETS[-1])]
+    """The cuts of a set, in the order of its rows. The last set shows two inserts in turn."""
+    inserts = 2 if number == SETS[-1] else 1
+    lives = plant.lives[number - 1 : number - 1 + inserts]
     for cuts in zip(*(life.passes for life in lives), strict=False):
         yield from zip(lives, cuts, strict=True)
 
@@ -70,26 +76,28 @@ def _name(number: int, row: int, suffix: str) -> str:
 
 
 def _label(number: int, row: int, cut: SimulatedCut, quirk: str | None) -> list[object]:
-    photo = None if quirk == "no photo" else _name(number, row - (quirk == "photo listed twice"), "jpg")
-    recording = None if quirk == "no recording" else _name(number, row, "csv")
+    """A row of labels.csv."""
+    photo_row = row - 1 if quirk == "photo listed twice" else row
+    photo, recording = _name(number, photo_row, "jpg"), _name(number, row, "csv")
     time = _START + pd.Timedelta(days=number, minutes=row)
-    return [
-        *(photo, recording, number, photo and float(row - 1), recording and float(row + number % 3)),
-        None if quirk == "no reading" else cut.reading_um,
-        None if quirk in ("no reading", "no type") else _TYPES[wear_type(cut)],
-        *(photo and time, recording and time),
-        photo and f"MATWI/Set{number}/images/{photo}",
-        recording and f"MATWI/Set{number}/sensordata/{recording}",
-    ]
+    cells: dict[str, object] = {"Set": number, "wear": cut.reading_um, "type": _TYPES[wear_type(cut)]}
+    cells |= {"ImageName": photo, "ImageID": float(row - 1), "ImageDateTime": time}
+    cells |= {"SensorName": recording, "SensorID": float(row + number % 3), "SensorDateTime": time}
+    cells["ImageFile"] = f"MATWI/Set{number}/images/{photo}"
+    cells["SensorFile"] = f"MATWI/Set{number}/sensordata/{recording}"
+    cells |= {column: None for column in cells if column.startswith(_EMPTY_COLUMNS.get(quirk, ()))}
+    return [cells[column] for column in _LABELS.split(",")]
 
 
 def _settings(number: int, life: Life, design: Design) -> list[object]:
     job = life.job
     rpm = round(job.spindle_hz * 60)
-    feed = "185/148" if number == 6 else round(rpm * job.feed_per_tooth_mm)
-    numbers = ["?"] * 6 if number == 1 else [job.speed_m_min, rpm, job.feed_per_tooth_mm, feed, 1, job.depth_mm]
-    crop = ", ".join(map(str, crop_of(design.photo_size)))
-    return [f"Set {number}", *numbers, "RVS 304" if number >= 12 else "CK45", crop, None, 1]
+    feed = "185/148" if number == 6 else round(rpm * job.feed_per_tooth_mm)  # set 6 changed its feed on the way
+    numbers = [job.speed_m_min, rpm, job.feed_per_tooth_mm, feed, 1, job.depth_mm]
+    if number == 1:
+        numbers = ["?"] * len(numbers)
+    material = "RVS 304" if number >= 12 else "CK45"
+    return [f"Set {number}", *numbers, material, ", ".join(map(str, crop_of(design.photo_size))), None, 1]
 
 
 def _write_photo(path: Path, design: Design, plant: Plant, cut: SimulatedCut, quirk: str | None) -> None:

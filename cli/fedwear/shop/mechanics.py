@@ -7,7 +7,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+
+from fedwear_common.arrays import Array
 
 REFERENCE_LIFE_MIN = 40.0
 REFERENCE_FEED_MM = 0.1
@@ -16,11 +17,13 @@ TAYLOR_EXPONENT = 0.3
 FLANK_STRESS_N_MM2 = 250.0
 FLANK_FRICTION = 0.45
 RADIAL_TO_CUTTING_FORCE = 0.35
+MOST_LIFE_USED = 1.15
+"""The operator stops a cut that would take the edge further past its limit than this."""
 
 
 @dataclass(frozen=True)
 class Material:
-    """`kc11_n_mm2` and `mc` are Kienzle's constants; at `speed_m_min` an edge lasts the reference life."""
+    """A workpiece material, with Kienzle's constants and the speed at which an edge lasts the reference life."""
 
     name: str
     kc11_n_mm2: float
@@ -30,7 +33,7 @@ class Material:
 
 @dataclass(frozen=True)
 class MillingCutter:
-    """`engagement_rad` is the arc over which a tooth cuts; `endurance` scales the life of its edges."""
+    """A cutter. `engagement_rad` is the arc over which a tooth cuts, and `endurance` scales the life of its edges."""
 
     name: str
     diameter_mm: float
@@ -57,11 +60,16 @@ class MillingJob:
 
     @property
     def spindle_hz(self) -> float:
+        """Turns per second: the cutting speed over the cutter's circumference."""
         return self.speed_m_min * 1000 / (math.pi * self.cutter.diameter_mm) / 60
 
     @property
     def taylor_life_min(self) -> float:
-        """Taylor's equation, extended to feed and depth of cut."""
+        """Taylor's extended equation: T = T₀ · endurance · (v₀ / v)^(1 / n) · (f₀ / f)^0.6 · (a₀ / a)^0.25.
+
+        >>> MillingJob(END_MILL, STEEL, speed_m_min=180, feed_per_tooth_mm=0.1, depth_mm=2).taylor_life_min
+        40.0
+        """
         return (
             REFERENCE_LIFE_MIN
             * self.cutter.endurance
@@ -75,20 +83,37 @@ class MillingJob:
 class Load:
     """What all engaged teeth meet together, at each angle of the spindle."""
 
-    x_n: NDArray[np.float64]
-    y_n: NDArray[np.float64]
-    tangential_n: NDArray[np.float64]
-    flank_n: NDArray[np.float64]
+    x_n: Array
+    y_n: Array
+    tangential_n: Array
+    flank_n: Array
 
 
 def share_of_limit(life_used: float) -> float:
-    """Flank wear over its limit: run-in, steady wear, then accelerating wear. It is 0 at 0 and 1 at 1."""
+    """Flank wear over its limit, after a share of the life: run-in, steady wear, then accelerating wear.
+
+    >>> [round(share_of_limit(used), 2) for used in (0, 0.1, 0.5, 1)]
+    [0.0, 0.23, 0.49, 1.0]
+    """
     run_in = math.expm1(-life_used / 0.06) / math.expm1(-1 / 0.06)
     return 0.22 * run_in + 0.53 * life_used + 0.25 * life_used**5
 
 
-def load(job: MillingJob, wear_um: float, angle_rad: NDArray[np.float64], *, hardness: float = 1.0) -> Load:
-    """Kienzle's force on each tooth in up milling, plus the pressure and friction of its wear land."""
+def true_wear_um(life_used: float, limit_um: float) -> float:
+    """The flank wear of an edge that has used this share of its life."""
+    return limit_um * share_of_limit(min(life_used, MOST_LIFE_USED))
+
+
+def reading_um(wear_um: float, noise_um: float, random: np.random.Generator) -> float:
+    """What a person reads off a microscope: the wear with an error, in whole micrometres."""
+    return float(max(0, round(random.normal(wear_um, noise_um))))
+
+
+def load(job: MillingJob, wear_um: float, angle_rad: Array, *, hardness: float = 1.0) -> Load:
+    """Kienzle's force on each tooth in up milling, plus the pressure and friction of its wear land.
+
+    The cutting force is kc1.1 · depth · h^(1 - mc), where the chip is h = feed per tooth · sin(angle) thick.
+    """
     pitch_rad = 2 * np.pi * np.arange(job.cutter.teeth) / job.cutter.teeth
     tooth_rad = (angle_rad + pitch_rad[:, None]) % (2 * np.pi)
     engaged = tooth_rad < job.cutter.engagement_rad

@@ -1,11 +1,11 @@
 """What a site's camera sees of a tool's flank: a bright wear land along the edge, and at times material stuck to it."""
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
 from fedwear.shop.history import Plant, SimulatedCut
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import WearType
 
 FIELD_UM = 800.0
@@ -17,11 +17,16 @@ _BACKGROUND, _COATING, _LAND, _STUCK = np.array([(18, 20, 24), (120, 98, 52), (2
 
 
 def crop_of(size: int) -> tuple[int, int, int, int]:
-    """Where the edge lies in a photo, which is twice as wide as its crop and half as high again."""
+    """Where the edge lies in a photo, which is twice as wide as its crop and half as high again.
+
+    >>> crop_of(64)  # left, top, right, bottom
+    (32, 16, 96, 80)
+    """
     return size // 2, size // 4, size // 2 + size, size // 4 + size
 
 
 def has_adhesion(cut: SimulatedCut) -> bool:
+    """Whether material sticks to the edge after this cut. The photo and the reading's note agree on it."""
     return np.random.default_rng([cut.seed, 1]).random() < ADHESION_SHARE
 
 
@@ -31,21 +36,23 @@ def wear_type(cut: SimulatedCut) -> WearType | None:
         return None
     if not has_adhesion(cut):
         return "flank"
-    return "adhesion" if cut.true_wear_um < LITTLE_WEAR_UM else "flank+adhesion"
+    if cut.true_wear_um < LITTLE_WEAR_UM:
+        return "adhesion"
+    return "flank+adhesion"
 
 
 def photograph(plant: Plant, cut: SimulatedCut, *, size: int) -> Image.Image:
-    """On average along the edge, the land is as wide as the tool's true wear. Light and colour differ by site."""
+    """A photo of the edge, whose land is on average as wide as the true wear. Light and colour differ by site."""
     random, camera = np.random.default_rng([cut.seed, 2]), np.random.default_rng([plant.seed, 2])
     pixel_um, (left, top, _, _) = FIELD_UM / size, crop_of(size)
     y_um, x_um = (np.mgrid[: size * 3 // 2, : 2 * size] - np.array([top, left])[:, None, None]) * pixel_um
     below_um = y_um - FIELD_UM * random.uniform(0.2, 0.3) - random.normal(0, 0.03) * (x_um - FIELD_UM / 2)
 
-    def ripple(length_um: float) -> NDArray[np.float64]:
+    def ripple(length_um: float) -> Array:
         along = gaussian_filter1d(random.standard_normal(2 * size), length_um / pixel_um, mode="wrap")
         return (along - along[left : left + size].mean()) / along.std()
 
-    def within(margin_um: NDArray[np.float64]) -> NDArray[np.float64]:
+    def within(margin_um: Array) -> Array:
         return np.clip(margin_um / pixel_um + 0.5, 0, 1)[..., None]
 
     grain = 1 + 0.2 * gaussian_filter(random.standard_normal(y_um.shape), 1.0)[..., None]

@@ -3,10 +3,10 @@
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fedwear.shop.history import Plant, SimulatedCut
 from fedwear.shop.mechanics import MillingJob, load
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import Channel
 
 CHANNELS = (
@@ -25,10 +25,8 @@ Fault = Literal["absurd", "gap", "flat", "clipped"]
 FAULTS: tuple[Fault, ...] = ("absurd", "gap", "flat", "clipped")
 
 
-def record(
-    plant: Plant, job: MillingJob, cut: SimulatedCut, *, sample_rate_hz: float, duration_s: float
-) -> NDArray[np.float64]:
-    """Shape (channels, samples): air, entry, steady cutting, exit, air."""
+def record(plant: Plant, job: MillingJob, cut: SimulatedCut, *, sample_rate_hz: float, duration_s: float) -> Array:
+    """A cut's recording, shape (channels, samples): air, entry, steady cutting, exit, air."""
     random = np.random.default_rng(cut.seed)
     time_s = np.arange(round(sample_rate_hz * duration_s)) / sample_rate_hz
     entry, leave = random.uniform(0.15, 0.22), random.uniform(0.86, 0.92)
@@ -44,7 +42,7 @@ def summarise(plant: Plant, job: MillingJob, cut: SimulatedCut) -> dict[str, flo
     return {name: float(f"{rms:.5g}") for name, rms in zip(FEATURES, np.sqrt((samples**2).mean(axis=1)), strict=True)}
 
 
-def spoil(samples: NDArray[np.float64], fault: Fault) -> NDArray[np.float64]:
+def spoil(samples: Array, fault: Fault) -> Array:
     """A copy of a recording with one faulty channel."""
     samples = samples.copy()
     middle = samples.shape[1] // 2
@@ -62,13 +60,8 @@ def spoil(samples: NDArray[np.float64], fault: Fault) -> NDArray[np.float64]:
 
 
 def _sense(
-    plant: Plant,
-    job: MillingJob,
-    cut: SimulatedCut,
-    angle_rad: NDArray[np.float64],
-    immersion: NDArray[np.float64],
-    random: np.random.Generator,
-) -> NDArray[np.float64]:
+    plant: Plant, job: MillingJob, cut: SimulatedCut, angle_rad: Array, immersion: Array, random: np.random.Generator
+) -> Array:
     forces = load(job, cut.true_wear_um, angle_rad, hardness=cut.hardness)
     runout = 1 + 0.06 * np.sin(angle_rad)
     rubbing_n = forces.flank_n * random.standard_normal(angle_rad.size)

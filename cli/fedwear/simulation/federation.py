@@ -30,7 +30,7 @@ from fedwear_server.runs import create_run
 
 @dataclass(frozen=True)
 class Outcome:
-    """The bytes are those of all frames, preflight and the model's delivery included."""
+    """The model of a simulated run, and its traffic: all frames, preflight and the model's delivery included."""
 
     model: Model
     exchanges: int
@@ -84,7 +84,8 @@ def federate(
     if not 1 <= len(sites) <= MOST_SITES:
         raise UserError(Problem("simulation", f"it has {len(sites)} sites", f"Give it 1 to {MOST_SITES}."))
     task = with_inputs(task, _pooled(sites))
-    if problems := [problem for site in sites for problem in obstacles(task, site)]:
+    problems = [problem for site in sites for problem in obstacles(task, site)]
+    if problems:
         raise UserError(*problems)
 
     keys = {f"site {number:04}": PrivateKeys.generate() for number in range(1, len(sites) + 1)}
@@ -92,16 +93,14 @@ def federate(
     roster, policy = Roster(federation="simulation", members=members), _refusing_nothing(task, strategy)
     run = create_run(None, task, roster)
     with ExitStack() as stack:
-        apps = {
-            name: _SimulatedSite(site, own, stack.enter_context(closing(new_database(own))), roster, policy).app(
-                progress
-            )
-            for (name, own), site in zip(keys.items(), sites, strict=True)
-        }
+        apps = {}
+        for (name, own), site in zip(keys.items(), sites, strict=True):
+            database = stack.enter_context(closing(new_database(own)))
+            apps[name] = _SimulatedSite(site, own, database, roster, policy).app(progress)
         InProcessGrid(apps).host(app_driving(lambda: [run], progress=progress))
 
-    status = run.status()
-    if (model := run.model()) is None:
+    status, model = run.status(), run.model()
+    if model is None:
         raise UserError(*status.problems)
     return Outcome(model, status.exchanges, status.bytes_from_sites, status.bytes_to_sites)
 

@@ -44,9 +44,11 @@ class InProcessGrid(Grid):
         return [node.node_id for node in self.get_nodes()]
 
     def get_nodes(self) -> Iterable[NodeInfo]:
+        """One node for each site, named as the roster names it."""
         return [NodeInfo(node_id=node_id, name=name) for node_id, (name, _) in self._nodes.items()]
 
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
+        """Queue the messages, and return the ids by which their replies are pulled."""
         ids = []
         for message in messages:
             ids.append(next(self._ids))
@@ -55,10 +57,13 @@ class InProcessGrid(Grid):
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> Iterator[Message]:
+        """Run each addressed site on its message now, and yield its reply."""
         for message_id in message_ids:
-            if message := self._waiting.pop(message_id, None):
+            message = self._waiting.pop(message_id, None)
+            if message:
                 node_id = message.metadata.dst_node_id
-                yield self._nodes[node_id][1](message, _context(node_id))
+                _, app = self._nodes[node_id]
+                yield app(message, _context(node_id))
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> Iterable[Message]:
         return list(self.pull_messages(self.push_messages(messages)))

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -12,11 +13,10 @@ import numpy as np
 from fedwear_client.machining.nc.program import Program, read_program
 from fedwear_client.machining.nc.setup import ProgramSetup, ToolData
 from fedwear_client.machining.nc.summary import ToolUse, summarise, tool_name
-from fedwear_client.machining.stock.shapes import Cutter, ShapeError, Stock
-from fedwear_client.machining.vibration.analysis import Analysis, analyse, vibration_of
+from fedwear_client.machining.stock.shapes import ShapeError, Stock
+from fedwear_client.machining.vibration.analysis import Analysis, analyse, vibration_of, volumes_from_positions
 from fedwear_client.machining.vibration.edges import Detection
 from fedwear_client.machining.vibration.stft import HIGHEST_HZ, Stft
-from fedwear_client.machining.vibration.volume import volumes_from_positions
 from fedwear_common.arrays import Array
 from fedwear_common.cache import cache_key, cached
 from fedwear_common.data.site import Cut, Site, Source, Tool
@@ -129,20 +129,16 @@ def _evidence(tool: Tool, cut: Cut, edges_hz: tuple[float, ...]) -> Evidence:
     return replace(found, problems=tuple(problems))
 
 
-def _cutter(tool: Tool) -> Cutter | None:
-    try:
-        return ToolData(tool.diameter_mm, corner_radius_mm=tool.corner_radius_mm).cutter()
-    except ShapeError:
-        return None
-
-
 def _with_vibration(found: Evidence, source: Source, tool: Tool, edges_hz: tuple[float, ...]) -> Evidence:
     """Add the spectra, and the volume along the spindle's path unless the program gave one."""
-    cutter = _cutter(tool) if found.volume_mm3 is None else None
+    cutter = None
+    if found.volume_mm3 is None:
+        with suppress(ShapeError):  # a tool of an impossible size still has its spectra
+            cutter = ToolData(tool.diameter_mm, corner_radius_mm=tool.corner_radius_mm).cutter()
 
     def compute() -> Array:
         analysis = analyse(source, Detection(is_one_cut=True), with_positions=cutter is not None)
-        volumes = volumes_from_positions(analysis, cutter) if cutter else None
+        volumes = volumes_from_positions(analysis, cutter)
         return np.array([analysis.cutting_time_min, sum(volumes or [math.nan]), *_bands(analysis, edges_hz).flat])
 
     stored = cached(cache_key(source.path, "vibration", VERSION, source, cutter, edges_hz), compute)

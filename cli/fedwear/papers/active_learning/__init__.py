@@ -19,30 +19,30 @@ from fedwear_common.web.page import render
 SEEDS = 10
 PROTOCOLS: dict[Protocol, type[PaperProtocol | FairProtocol]] = {"paper": PaperProtocol, "fair": FairProtocol}
 TITLES = {"paper": "the paper's protocol", "fair": "a fixed test set"}
+_COMPANIES = {"A": "Company A (simulated)", "B": "Company B"}
 
 
 def reproduce(dataset: Path | None, out: Path, effort: Effort, *, progress: Progress) -> list[str]:
-    """`dataset` is company B. Company A is generated anew for each seed, and its first is left in `out`."""
-    site_b = load_site(dataset) if dataset else None
-    rows_b = LabelledForces.of(site_b, REPEATS) if site_b else None
+    """Run both protocols. `dataset` is company B; company A is generated for each seed, and its first left in `out`."""
+    rows_b = data_digest = None
+    if dataset:
+        site_b = load_site(dataset)
+        rows_b, data_digest = LabelledForces.of(site_b, REPEATS), digest(site_b)
     make_room(out, ActiveLearningResults)
     training, seeds = load_task("paper-force").training, effort.seeds or SEEDS
     training = training.model_copy(update={"rounds": effort.epochs or training.rounds})
-    results = ActiveLearningResults(
-        seeds=seeds,
-        epochs=training.rounds,
-        data_digest=site_b and digest(site_b),
-        rows=_experiment(rows_b, training, seeds, progress),
-    )
+    scores = _experiment(rows_b, training, seeds, progress)
+    results = ActiveLearningResults(seeds=seeds, epochs=training.rounds, data_digest=data_digest, rows=scores)
     write_report(out, results, render(__name__, "active_learning.html", results=results, titles=TITLES))
     if not (out / "company-a").exists():
         write_site(company_a(), out / "company-a")
 
     lines = []
     for (company, protocol), rows in results.tables().items():
-        lines += [f"Company {company}{' (simulated)' * (company == 'A')}, {TITLES[protocol]}:"]
-        lines += [f"  {row}" for row in rows]
-    return lines if site_b else [*lines, "Company B and transfer need DATASET, from `fedwear import turning`."]
+        lines += [f"{_COMPANIES[company]}, {TITLES[protocol]}:", *(f"  {row}" for row in rows)]
+    if not dataset:
+        lines.append("Company B and transfer need DATASET, from `fedwear import turning`.")
+    return lines
 
 
 def _experiment(

@@ -36,7 +36,7 @@ def company_a(seed: int = 0) -> Site:
 
 @dataclass(frozen=True)
 class LabelledForces:
-    """Each row is trained on `repeats` times in an epoch."""
+    """Rows of two forces and a wear class. Each row is trained on `repeats` times in an epoch."""
 
     forces: Array  # (rows, 2)
     classes: Array  # (rows,)
@@ -44,6 +44,7 @@ class LabelledForces:
 
     @classmethod
     def of(cls, site: Site, repeats: int = 1) -> "LabelledForces":
+        """A site's cuts that have a reading and both forces."""
         cuts = [cut for _, cut in site.cuts() if cut.wear_um is not None and cut.features.keys() >= set(FORCES)]
         if len(cuts) < 20:
             cause = f"it has {len(cuts)} readings with the features {' and '.join(FORCES)}, and the experiment needs 20"
@@ -58,7 +59,7 @@ class LabelledForces:
         return LabelledForces(self.forces[chosen], self.classes[chosen], self.repeats)
 
     def written_out(self) -> "LabelledForces":
-        """With each repeat as a row of its own, which is how the paper split them."""
+        """The rows with each repeat as a row of its own, which is how the paper split them."""
         return LabelledForces(np.repeat(self.forces, self.repeats, axis=0), np.repeat(self.classes, self.repeats))
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:

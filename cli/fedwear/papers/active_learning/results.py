@@ -13,6 +13,8 @@ Protocol = Literal["paper", "fair"]
 
 
 class Published(Metrics):
+    """A method's scores as the paper gives them, with the number of its table and of the labels used."""
+
     table: int
     labels: int
 
@@ -32,7 +34,7 @@ PUBLISHED = {
 
 
 class ProtocolScore(Settings):
-    """Means over the seeds. `scored` counts those that left a row to score, which are the ones in `metrics`."""
+    """One method's means over the seeds. `scored` counts the seeds that left a row to score, which are in `metrics`."""
 
     company: Company
     protocol: Protocol
@@ -46,8 +48,12 @@ class ProtocolScore(Settings):
 
     @classmethod
     def of_seeds(cls, company: Company, protocol: Protocol, outcomes: Sequence[ProtocolOutcome]) -> "ProtocolScore":
+        """Average one method's outcomes, one from each seed."""
         method, scores = outcomes[0].method, [each.metrics for each in outcomes if each.metrics]
-        means = {name: fmean(getattr(each, name) for each in scores) for name in Metrics.model_fields if scores}
+        means = accuracy_std = None
+        if scores:
+            means = Metrics(**{name: fmean(getattr(each, name) for each in scores) for name in Metrics.model_fields})
+            accuracy_std = pstdev(each.accuracy for each in scores)
         return cls(
             company=company,
             protocol=protocol,
@@ -55,18 +61,22 @@ class ProtocolScore(Settings):
             labels=fmean(each.labels for each in outcomes),
             of=outcomes[0].of,
             scored=len(scores),
-            metrics=Metrics(**means) if scores else None,
-            accuracy_std=pstdev(each.accuracy for each in scores) if scores else None,
+            metrics=means,
+            accuracy_std=accuracy_std,
             published=PUBLISHED.get((company, method)) if protocol == "paper" else None,
         )
 
     def __str__(self) -> str:
         score = f"accuracy {self.metrics.accuracy:.3f}" if self.metrics else "no row left to score"
-        paper = f" (published: {self.published.accuracy:.2f} from {self.published.labels})" if self.published else ""
-        return f"{self.method}: {score} from {self.labels:.0f} of {self.of} labels{paper}"
+        line = f"{self.method}: {score} from {self.labels:.0f} of {self.of} labels"
+        if self.published:
+            line += f" (published: {self.published.accuracy:.2f} from {self.published.labels})"
+        return line
 
 
 class ActiveLearningResults(Settings):
+    """Every figure of the experiment, as `results.json` holds them. `data_digest` is company B's."""
+
     format: Literal[1] = 1
     paper: Literal["active-learning"] = "active-learning"
     seeds: int
@@ -75,5 +85,6 @@ class ActiveLearningResults(Settings):
     rows: tuple[ProtocolScore, ...]
 
     def tables(self) -> dict[tuple[Company, Protocol], list[ProtocolScore]]:
+        """The rows by company and protocol, with the paper's protocol first."""
         keys = sorted({(row.company, row.protocol) for row in self.rows}, key=lambda key: (key[0], key[1] != "paper"))
         return {key: [row for row in self.rows if (row.company, row.protocol) == key] for key in keys}

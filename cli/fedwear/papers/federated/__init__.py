@@ -10,8 +10,15 @@ from fedwear.benchmark.journal import Journal
 from fedwear.datasets.catalogue import import_dataset
 from fedwear.papers import Effort
 from fedwear.papers.federated.experiment import ColumnRecipe, Experiment, within
-from fedwear.papers.federated.published import ROWS, TEST_TOOLS, TOTAL
-from fedwear.papers.federated.results import ErrorTable, FederatedPaperResults, MethodColumn, Scored
+from fedwear.papers.federated.results import (
+    ROWS,
+    TEST_TOOLS,
+    TOTAL,
+    ErrorTable,
+    FederatedPaperResults,
+    MethodColumn,
+    Scored,
+)
 from fedwear.shop.matwi import write_matwi
 from fedwear_common.data.digest import digest
 from fedwear_common.data.folder.loading import load_site
@@ -35,6 +42,7 @@ TITLES = {
 
 
 def reproduce(dataset: Path | None, out: Path, effort: Effort, *, progress: Progress) -> list[str]:
+    """Train and score every column of the tables. Without a dataset, a simulated MATWI stands in."""
     make_room(out, FederatedPaperResults)
     if dataset:
         return _reproduce(load_site(dataset), out, effort, progress)
@@ -52,19 +60,18 @@ def _reproduce(dataset: Site, out: Path, effort: Effort, progress: Progress) -> 
     for task in tasks.values():
         trainer_for(task).start()  # missing weights are named now, not after hours
 
-    entries: dict[str, list[ColumnRecipe]] = {}
+    recipes: dict[str, list[ColumnRecipe]] = {}
     for table, task in tasks.items():
         seeded = [task.model_copy(update={"seed": seed}) for seed in seeds]
-        entries[table] = [
-            *(entry for each in seeded for entry in experiment.networks(each)),
-            *experiment.rivals(default),
-        ]
+        recipes[table] = [recipe for each in seeded for recipe in experiment.networks(each)]
+        recipes[table] += experiment.rivals(default)
         if table == "sensor":
-            entries["air cuts"] = [entry for each in seeded for entry in experiment.air_cuts(each)]
-    entries = entries or {"readings": list(experiment.rivals(default))}
+            recipes["air cuts"] = [recipe for each in seeded for recipe in experiment.air_cuts(each)]
+    recipes = recipes or {"readings": list(experiment.rivals(default))}
 
-    journal = Journal(out, data_digest := digest(dataset))
-    guesses = _attempt_all([entry for table in entries.values() for entry in table], journal, progress)
+    data_digest = digest(dataset)
+    journal = Journal(out, data_digest)
+    guesses = _attempt_all([recipe for table in recipes.values() for recipe in table], journal, progress)
     results = FederatedPaperResults(
         dataset=dataset.name,
         data_digest=data_digest,
@@ -72,7 +79,7 @@ def _reproduce(dataset: Site, out: Path, effort: Effort, progress: Progress) -> 
         seeds=tuple(seeds),
         tasks=(*tasks.values(), default),
         notices=tuple(_notices(experiment, tasks)),
-        tables={name: _table(name, entries[name], guesses, scored[name]) for name in TITLES if name in entries},
+        tables={name: _table(name, recipes[name], guesses, scored[name]) for name in TITLES if name in recipes},
     )
     write_report(out, results, render(__name__, "federated.html", results=results, rows=ROWS, total=TOTAL))
     journal.discard()
@@ -95,25 +102,24 @@ def _tasks(dataset: Site, scored: Mapping[str, Scored], effort: Effort) -> dict[
 
 
 def _attempt_all(
-    entries: Sequence[ColumnRecipe], journal: Journal, progress: Progress
+    recipes: Sequence[ColumnRecipe], journal: Journal, progress: Progress
 ) -> dict[object, Sequence[Guess]]:
-    distinct, guesses = {entry.key: entry for entry in entries}, dict[object, Sequence[Guess]]()
-    for done, entry in enumerate(distinct.values()):
+    distinct, guesses = {recipe.key: recipe for recipe in recipes}, dict[object, Sequence[Guess]]()
+    for done, recipe in enumerate(distinct.values()):
         progress("Models", done, len(distinct))
-        (attempt,) = journal.attempts(entry.key, entry.attempts)
-        guesses[entry.key] = attempt.guesses
+        (attempt,) = journal.attempts(recipe.key, recipe.attempts)
+        guesses[recipe.key] = attempt.guesses
     return guesses
 
 
 def _table(
-    name: str, entries: Sequence[ColumnRecipe], guesses: Mapping[object, Sequence[Guess]], scored: Scored
+    name: str, recipes: Sequence[ColumnRecipe], guesses: Mapping[object, Sequence[Guess]], scored: Scored
 ) -> ErrorTable:
     by_method: dict[str, list[Guess]] = {}
-    for entry in entries:
-        by_method.setdefault(entry.method, []).extend(guesses[entry.key])
-    return ErrorTable(
-        title=TITLES[name], columns=tuple(MethodColumn.of(name, *each, scored) for each in by_method.items())
-    )
+    for recipe in recipes:
+        by_method.setdefault(recipe.method, []).extend(guesses[recipe.key])
+    columns = tuple(MethodColumn.of(name, method, own, scored) for method, own in by_method.items())
+    return ErrorTable(title=TITLES[name], columns=columns)
 
 
 def _notices(experiment: Experiment, tasks: Mapping[str, Task]) -> Iterator[str]:
@@ -124,5 +130,6 @@ def _notices(experiment: Experiment, tasks: Mapping[str, Task]) -> Iterator[str]
     for table, files in (("sensor", "recordings"), ("image", "photos")):
         if table not in tasks:
             yield f"The test tools have no {files}, so the paper's {table} model was not trained."
-        elif (training := tasks[table].training) != load_task(f"paper-{table}").training:
-            yield f"The {table} model had at most {training.rounds * training.epochs} epochs, fewer than in the paper."
+        elif tasks[table].training != load_task(f"paper-{table}").training:
+            epochs = tasks[table].training.rounds * tasks[table].training.epochs
+            yield f"The {table} model had at most {epochs} epochs, fewer than in the paper."

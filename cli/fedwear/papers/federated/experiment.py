@@ -25,17 +25,23 @@ _LATER_SETS = tuple(tool_name(number) for number in SETS if number not in PAPER_
 
 @dataclass(frozen=True)
 class ColumnRecipe:
-    """One column of a table. Entries with the same `key` give the same guesses."""
+    """How to make one column of a table. Recipes with the same `key` give the same guesses."""
 
     method: str
     key: tuple[str, ...]
     attempt: Callable[[], Attempt]
 
     def attempts(self) -> list[Attempt]:
+        """Train and guess, in the form that a journal keeps."""
         return [self.attempt()]
 
 
 class Experiment:
+    """The paper's split of a dataset, and the recipes of the columns that are trained on it.
+
+    In `told`, a test tool's readings are revealed to its later cuts. In `untold`, they are not.
+    """
+
     def __init__(self, dataset: Site, progress: Progress) -> None:
         if not has_fixed_split(dataset):
             remedy = "Use the folder of `fedwear import matwi`, or `fedwear benchmark --task paper-sensor`."
@@ -45,24 +51,27 @@ class Experiment:
         (self.told,), (self.untold,) = (make_folds(self.dataset, sites, every) for every in (1, None))
 
     def networks(self, task: Task) -> Iterator[ColumnRecipe]:
+        """The paper's network trained on the pooled data, federated, and at each site alone."""
         yield self.centralized(task)
-        yield self._entry("federated", task, lambda: self._trial().federated(task).model)
+        yield self._recipe("federated", task, lambda: self._trial().federated(task).model)
         # In the paper, every site stops early on all validation tools.
         validation = [tool for tool in self.told.pooled.tools if tool.split == "validation"]
         for site in self.told.sites:
             own = site.with_tools([*(tool for tool in site.tools if tool.split != "validation"), *validation])
-            yield self._entry(f"local:{site.name}", task, partial(self._alone, task, own))
+            yield self._recipe(f"local:{site.name}", task, partial(self._alone, task, own))
 
     def centralized(self, task: Task) -> ColumnRecipe:
-        return self._entry("centralized", task, partial(self._alone, task, self.told.pooled))
+        """The paper's network trained on the pooled data."""
+        return self._recipe("centralized", task, partial(self._alone, task, self.told.pooled))
 
     def air_cuts(self, task: Task) -> Iterator[ColumnRecipe]:
+        """The pooled network with the air cuts kept in its recordings, and with them removed."""
         whole = task.model_copy(update={"signals": task.signals.model_copy(update={"air_cut_removal": False})})
         yield replace(self.centralized(whole), method="kept")
         yield replace(self.centralized(task), method="removed")
 
     def rivals(self, default: Task) -> Iterator[ColumnRecipe]:
-        """Under the project's own rules of evaluation."""
+        """Two trivial rules and the default model, under the project's own rules of evaluation."""
         yield ColumnRecipe("last-reading", ("last-reading",), lambda: Attempt(rules.last_reading(self.told)))
         yield ColumnRecipe("mean", ("mean",), lambda: Attempt(rules.mean_reading(self.told)))
         for method, fold in ((DEFAULT, self.told), (DEFAULT_UNTOLD, self.untold)):
@@ -78,10 +87,10 @@ class Experiment:
 
     def _alone(self, task: Task, site: Site) -> Model:
         """Without rounds, the error is checked after each epoch."""
-        changes = {"rounds": task.training.rounds * task.training.epochs, "epochs": 1}
-        return self._trial().alone(task.model_copy(update={"training": task.training.model_copy(update=changes)}), site)
+        rounds = task.training.rounds * task.training.epochs
+        return self._trial().alone(_with_training(task, rounds=rounds, epochs=1), site)
 
-    def _entry(self, method: str, task: Task, train: Callable[[], Model]) -> ColumnRecipe:
+    def _recipe(self, method: str, task: Task, train: Callable[[], Model]) -> ColumnRecipe:
         return ColumnRecipe(method, (method, task.digest()), lambda: Attempt(_outputs(train(), self.told.test)))
 
 
@@ -91,9 +100,11 @@ def within(task: Task, epochs: int | None) -> Task:
     if epochs is None or epochs >= training.rounds * training.epochs:
         return task
     rounds = ceil(epochs / training.epochs)
-    return task.model_copy(
-        update={"training": training.model_copy(update={"rounds": rounds, "epochs": epochs // rounds})}
-    )
+    return _with_training(task, rounds=rounds, epochs=epochs // rounds)
+
+
+def _with_training(task: Task, *, rounds: int, epochs: int) -> Task:
+    return task.model_copy(update={"training": task.training.model_copy(update={"rounds": rounds, "epochs": epochs})})
 
 
 def _outputs(model: Model, test: Site) -> Sequence[Guess]:

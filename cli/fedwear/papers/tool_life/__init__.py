@@ -22,7 +22,7 @@ NO_REFERENCES = f"Tables 4 and 5 need two faster tools named {' and '.join(REFER
 
 
 def reproduce(dataset: Path | None, out: Path, effort: Effort, *, progress: Progress) -> list[str]:
-    """Without a dataset, the simulated die shop is written into `out` and left there."""
+    """Fill the paper's tables. Without a dataset, the simulated die shop is written into `out` and left there."""
     if effort.epochs:
         raise UserError(Problem("--epochs", "this paper's training is bounded by time", "Use --budget."))
     make_room(out, ToolLifePaperResults)
@@ -37,15 +37,17 @@ def reproduce(dataset: Path | None, out: Path, effort: Effort, *, progress: Prog
     usual = site.with_tools(tool for tool in site.tools if tool.name not in REFERENCE_TOOLS)
     left_out = evaluate(usual, folds_of(usual))
     faster = [evaluate(site, [fold]).results for fold in _extrapolations(site, usual)]
-    results = ToolLifePaperResults(
-        tables=(*left_out_tables(left_out.results), *(extrapolation_tables(faster) if faster else ())),
-        left_out=left_out.results,
-        extrapolations=tuple(faster),
-        notes=(*left_out.results.notes, *(() if faster else (NO_REFERENCES,))),
-    )
+    tables, notes = left_out_tables(left_out.results), left_out.results.notes
+    if faster:
+        tables += extrapolation_tables(faster)
+    else:
+        notes += (NO_REFERENCES,)
+    results = ToolLifePaperResults(tables=tables, left_out=left_out.results, extrapolations=tuple(faster), notes=notes)
     write_report(out, results, _page(results, left_out))
-    label = ["Simulated data: these figures show that the software works, not how accurate it is."] * site.simulated
-    return [*label, *(line for table in results.tables for line in table.lines()), *_ranking(results), *results.notes]
+    lines = [line for table in tables for line in table.lines()]
+    if site.simulated:
+        lines.insert(0, "Simulated data: these figures show that the software works, not how accurate it is.")
+    return [*lines, *_ranking(results), *notes]
 
 
 def _extrapolations(site: Site, usual: Site) -> list[Fold]:

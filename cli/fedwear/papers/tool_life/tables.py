@@ -1,6 +1,6 @@
 """The paper's tables, filled from evaluations, beside the figures that it published."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,16 +9,15 @@ from fedwear_client.life.scores import Errors
 from fedwear_common.settings import Settings
 
 TRAINING_SETS = ("Set 1: with ref2", "Set 2: without")
-_NAMES = {
-    "spectra-forest": "Random forest on spectra",
-    "default": "fedwear's default",
-    "default-future": "fedwear's default, future features",
+_WEAR_METHODS = {"spectra-forest": "Random forest on spectra", "default": "AutoML ensemble, all features"}
+_LIFE_METHODS = {
     "lstm": "LSTM, no future features",
     "lstm-future": "LSTM, future features",
-    "counter": "Fixed counter",
+    "default": "fedwear's default",
+    "default-future": "fedwear's default, future features",
     "taylor": "Taylor's equation",
+    "counter": "Fixed counter",
 }
-_LIFE_METHODS = ("lstm", "lstm-future", "default", "default-future", "taylor", "counter")
 # MAE and RMSE, in µm or minutes: the mean of tables 2 and 3, and each training set of tables 4 and 5.
 _PUBLISHED: dict[tuple[int, str], tuple[tuple[float, float], ...]] = {
     (2, "spectra-forest"): ((130, 167),),
@@ -32,7 +31,7 @@ _PUBLISHED: dict[tuple[int, str], tuple[tuple[float, float], ...]] = {
 
 
 class MethodRow(Settings):
-    """`published` belongs to the last columns, and comes from the paper's own data."""
+    """One method's errors in a table. `published` belongs to the last columns, and comes from the paper's own data."""
 
     method: str
     name: str
@@ -41,7 +40,7 @@ class MethodRow(Settings):
 
 
 class PaperTable(Settings):
-    """The last `main_columns` sum the table up."""
+    """One of the paper's tables 2 to 5. Its last `main_columns` sum it up."""
 
     number: int
     title: str
@@ -51,6 +50,7 @@ class PaperTable(Settings):
     rows: tuple[MethodRow, ...]
 
     def lines(self) -> Iterator[str]:
+        """The main columns, as the command prints them."""
         shown = " / ".join(self.columns[-self.main_columns :])
         yield f"Table {self.number}. {self.title}, MAE in {self.unit} ({shown})"
         for row in self.rows:
@@ -59,6 +59,8 @@ class PaperTable(Settings):
 
 
 class ToolLifePaperResults(Settings):
+    """The tables and the evaluations that they were filled from, as `results.json` holds them."""
+
     format: Literal[1] = 1
     paper: Literal["tool-life"] = "tool-life"
     tables: tuple[PaperTable, ...]
@@ -67,21 +69,17 @@ class ToolLifePaperResults(Settings):
     notes: tuple[str, ...]
 
 
-def left_out_tables(results: life.LifeResults) -> tuple[PaperTable, PaperTable]:
+def left_out_tables(results: life.LifeResults) -> tuple[PaperTable, ...]:
+    """Tables 2 and 3: wear and life of each tool when it is left out of training, and their mean."""
     tools = tuple(results.scores[0].by_tool)
     columns = [*(_Column(tool, results, tool) for tool in tools), _Column("Mean", results)]
-    return (
-        _table(2, "Wear of the tool left out", ("spectra-forest", "default"), columns, is_wear=True),
-        _table(3, "Remaining life of the tool left out", _LIFE_METHODS, columns, is_wear=False),
-    )
+    return _wear_and_life(2, "the tool left out", columns)
 
 
-def extrapolation_tables(by_set: Sequence[life.LifeResults]) -> tuple[PaperTable, PaperTable]:
+def extrapolation_tables(by_set: Sequence[life.LifeResults]) -> tuple[PaperTable, ...]:
+    """Tables 4 and 5: wear and life of the faster tool, with a column for each training set."""
     columns = [_Column(name, results) for name, results in zip(TRAINING_SETS, by_set, strict=True)]
-    return (
-        _table(4, "Wear of the faster tool ref1", ("spectra-forest", "default"), columns, is_wear=True),
-        _table(5, "Remaining life of the faster tool ref1", _LIFE_METHODS, columns, is_wear=False),
-    )
+    return _wear_and_life(4, "the faster tool ref1", columns)
 
 
 @dataclass(frozen=True)
@@ -92,35 +90,48 @@ class _Column:
     results: life.LifeResults
     tool: str | None = None
 
-    def errors(self, method: str, *, is_wear: bool) -> Errors | None:
-        if (score := self.results.score(method)) is None:
+    def wear_errors(self, method: str) -> Errors | None:
+        score = self.results.score(method)
+        if score is None:
             return None
-        if self.tool is not None:
-            return (score.wear_um_by_tool if is_wear else score.by_tool).get(self.tool)
-        return score.wear_um if is_wear else Errors(mae=score.mae, rmse=score.rmse)
+        return score.wear_um if self.tool is None else score.wear_um_by_tool.get(self.tool)
+
+    def life_errors(self, method: str) -> Errors | None:
+        score = self.results.score(method)
+        if score is None:
+            return None
+        return Errors(mae=score.mae, rmse=score.rmse) if self.tool is None else score.by_tool.get(self.tool)
 
 
-def _table(number: int, title: str, methods: Sequence[str], columns: Sequence[_Column], *, is_wear: bool) -> PaperTable:
-    unit = "µm" if is_wear else columns[0].results.unit
-    rows = (
-        MethodRow(
-            method=method,
-            name="AutoML ensemble, all features" if is_wear and method == "default" else _NAMES[method],
-            cells=tuple(column.errors(method, is_wear=is_wear) for column in columns),
-            published=tuple(
-                Errors(mae=mae, rmse=rmse) for mae, rmse in _PUBLISHED.get((number, method), ()) if unit != "cuts"
-            ),
+_CellOf = Callable[[_Column, str], Errors | None]
+
+
+def _wear_and_life(number: int, subject: str, columns: Sequence[_Column]) -> tuple[PaperTable, ...]:
+    """The table of wear with this number, and the table of life that follows it."""
+    names, main_columns = tuple(column.name for column in columns), sum(column.tool is None for column in columns)
+
+    def table(number: int, title: str, unit: str, methods: Mapping[str, str], errors: _CellOf) -> PaperTable:
+        rows = []
+        for method, name in methods.items():
+            cells = tuple(errors(column, method) for column in columns)
+            if any(cells):
+                rows.append(
+                    MethodRow(method=method, name=name, cells=cells, published=_published(number, method, unit))
+                )
+        return PaperTable(
+            number=number, title=title, unit=unit, columns=names, main_columns=main_columns, rows=tuple(rows)
         )
-        for method in methods
+
+    return (
+        table(number, f"Wear of {subject}", "µm", _WEAR_METHODS, _Column.wear_errors),
+        table(number + 1, f"Remaining life of {subject}", columns[0].results.unit, _LIFE_METHODS, _Column.life_errors),
     )
-    return PaperTable(
-        number=number,
-        title=title,
-        unit=unit,
-        columns=tuple(column.name for column in columns),
-        main_columns=sum(column.tool is None for column in columns),
-        rows=tuple(row for row in rows if any(row.cells)),
-    )
+
+
+def _published(number: int, method: str, unit: str) -> tuple[Errors, ...]:
+    if unit == "cuts":  # the paper counts minutes
+        return ()
+    return tuple(Errors(mae=mae, rmse=rmse) for mae, rmse in _PUBLISHED.get((number, method), ()))
 
 
 def _maes(cells: Sequence[Errors | None]) -> str:

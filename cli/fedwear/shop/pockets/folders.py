@@ -1,18 +1,17 @@
 """Writing the die shop as a site folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import tomli_w
 
 from fedwear.shop.pockets.history import NOISE_COLUMN, PocketCut, PocketDesign, PocketLife, lives
 from fedwear.shop.pockets.sensors import CHANNELS, record
-from fedwear.shop.pockets.workpieces import CORNER_RADIUS_MM, TORUS, nc_program
+from fedwear.shop.pockets.workpieces import CORNER_RADIUS_MM, TORUS, Pocket, nc_program
+from fedwear.shop.sites import write_recording
 from fedwear_common.data.export import write_csv
+from fedwear_common.data.site import Source
 from fedwear_common.progress import Progress, silent
 
 DEFAULT = PocketDesign()
@@ -27,9 +26,8 @@ class PocketShop:
 
 
 def write_pocket_shop(folder: Path | str, design: PocketDesign = DEFAULT, *, progress: Progress = silent) -> PocketShop:
-    """The table holds the workpiece parameters. As in the paper, the cutting parameters are in the NC programs."""
+    """Write a site folder. Its table holds the workpieces' parameters, and its NC programs the cutting parameters."""
     folder, everyone = Path(folder), lives(design)
-    (folder / "recordings").mkdir(parents=True, exist_ok=True)
     cuts = [(life.name, cut) for life in everyone for cut in life.cuts]
     rows = []
     for done, (tool, cut) in enumerate(cuts, start=1):
@@ -55,23 +53,15 @@ def write_pocket_shop(folder: Path | str, design: PocketDesign = DEFAULT, *, pro
 
 
 def _parameters(cut: PocketCut) -> dict[str, float]:
-    shape = cut.workpiece
-    return {
-        "pocket_corners": shape.corners,
-        "pocket_radius_mm": shape.radius_mm,
-        "pocket_depth_mm": shape.depth_mm,
-        "pocket_x_mm": shape.x_mm,
-        "pocket_y_mm": shape.y_mm,
-        "pocket_angle_deg": shape.angle_deg,
-        NOISE_COLUMN: cut.noise,
-    }
+    """A column for each dimension of a pocket, which a face has too, and the planted noise."""
+    dimensions = {f"pocket_{field.name}": getattr(cut.workpiece, field.name) for field in fields(Pocket)}
+    return dimensions | {NOISE_COLUMN: cut.noise}
 
 
 def _write_files(folder: Path, design: PocketDesign, tool: str, cut: PocketCut) -> dict[str, str]:
     files = {"recording": f"recordings/{tool}_{cut.number:03}.parquet"}
-    samples = record(cut, design.sample_rate_hz, design.recording_s).astype(np.float32)
-    table = pa.table(list(samples), names=[channel.name for channel in CHANNELS])
-    pq.write_table(table, folder / files["recording"], use_dictionary=False, compression="none")
+    source = Source(folder / files["recording"], CHANNELS, design.sample_rate_hz)
+    write_recording(source, record(cut, design.sample_rate_hz, design.recording_s), compression="none")
     if design.programs:
         files["program"] = f"programs/{tool}_{cut.number:03}.nc"
         (folder / "programs").mkdir(exist_ok=True)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import qmc
 
-from fedwear.shop.mechanics import STEEL, MillingJob, share_of_limit
+from fedwear.shop import mechanics
+from fedwear.shop.mechanics import MOST_LIFE_USED, STEEL, MillingJob
 from fedwear.shop.pockets.workpieces import BLOCK_MM, TORUS, Face, Pocket, ToolPath, Workpiece, tool_path
 
 REFERENCE_TOOLS = ("ref1", "ref2")
@@ -24,7 +25,7 @@ _SMALLEST_POCKET_MM = 15.0
 
 @dataclass(frozen=True)
 class PocketDesign:
-    """One design always gives the same shop. `tools` does not count the two reference tools."""
+    """What can be chosen about the die shop. One design always gives the same shop; `tools` omits the references."""
 
     tools: int = 7
     reference_tools: bool = True
@@ -66,7 +67,7 @@ class PocketCut:
 
 @dataclass(frozen=True)
 class PocketLife:
-    """`life_min` is the cutting time at which the true wear reaches the limit."""
+    """One tool's cuts. `life_min` is the cutting time at which its true wear reaches the limit."""
 
     name: str
     cuts: tuple[PocketCut, ...]
@@ -74,8 +75,11 @@ class PocketLife:
 
 
 def lives(design: PocketDesign) -> list[PocketLife]:
+    """The truth behind a design's files: each tool's workpieces and wear, the reference tools last."""
     names = [f"tool{number}" for number in range(1, design.tools + 1)]
-    return [_life(design, name) for name in names + list(REFERENCE_TOOLS) * design.reference_tools]
+    if design.reference_tools:
+        names += REFERENCE_TOOLS
+    return [_life(design, name) for name in names]
 
 
 def _life(design: PocketDesign, name: str) -> PocketLife:
@@ -94,12 +98,12 @@ def _life(design: PocketDesign, name: str) -> PocketLife:
         if life_used < 1:
             life_min = time_min + (1 - life_used) / per_min
         time_min, life_used = time_min + duration_min, life_used + per_min * duration_min
-        wear_um = design.wear_limit_um * share_of_limit(min(life_used, 1.15))
-        reading_um = float(max(0, round(random.normal(wear_um, design.reading_noise_um))))
+        wear_um = mechanics.true_wear_um(life_used, design.wear_limit_um)
+        reading_um = mechanics.reading_um(wear_um, design.reading_noise_um, random)
         noise, seed = round(random.standard_normal(), 3), int(random.integers(2**63))
         cuts.append(PocketCut(len(cuts) + 1, workpiece, job, path, time_min, wear_um, reading_um, noise, seed))
         # The operator changes the tool once a reading shows the limit.
-        if life_used >= 1 and (reading_um >= design.wear_limit_um or life_used >= 1.15):
+        if life_used >= 1 and (reading_um >= design.wear_limit_um or life_used >= MOST_LIFE_USED):
             return PocketLife(name, tuple(cuts), life_min)
 
 

@@ -3,15 +3,13 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import signal
 
 from fedwear.shop.mechanics import load
 from fedwear.shop.pockets.history import PocketCut
 from fedwear.shop.pockets.workpieces import BLOCK_MM, CLEARANCE_MM
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import Channel
-
-Array = NDArray[np.float64]
 
 CHANNELS = tuple(Channel(f"acc_{axis}", "vibration", "m/s2") for axis in "xyz")
 STANDSTILL_S = 0.5
@@ -40,13 +38,12 @@ def tip_mm(cut: PocketCut, time_s: Array) -> Array:
 
 
 def record(cut: PocketCut, sample_rate_hz: float, longest_s: float | None = None) -> Array:
-    """Shape (3, samples), in m/s²."""
+    """The accelerations during a cut, or during its first `longest_s`: shape (3, samples), in m/s²."""
     random = np.random.default_rng(cut.seed)
     duration_s = min(cutting_s(cut)[1] + _RETRACT_S + STANDSTILL_S, longest_s or math.inf)
     time_s = np.arange(round(duration_s * sample_rate_hz)) / sample_rate_hz
-    samples = _drives(cut, time_s, sample_rate_hz) + _structure(
-        cut, _forces_n(cut, time_s, random), sample_rate_hz, random
-    )
+    forces_n = _forces_n(cut, time_s, random)
+    samples = _drives(cut, time_s, sample_rate_hz) + _structure(cut, forces_n, sample_rate_hz, random)
     samples += 0.02 * np.sin(math.tau * (cut.path.rpm / 60 * time_s + np.array([[0], [0.25], [0.1]])))  # unbalance
     samples += _NOISE_M_S2_PER_ROOT_HZ * math.sqrt(sample_rate_hz / 2) * random.standard_normal(samples.shape)
     offsets = random.normal((0, 0, _GRAVITY_M_S2), 0.05)[:, None] + random.normal(0, 1e-5, (3, 1)) * time_s
@@ -69,7 +66,8 @@ def _forces_n(cut: PocketCut, time_s: Array, random: np.random.Generator) -> Arr
     noise = (0.15 * forces.tangential_n + 0.25 * forces.flank_n)[at] * random.standard_normal((3, len(time_s)))
     start_s, end_s = cutting_s(cut)
     engagement = random.uniform(0.75, 1.25, len(cut.path.points_mm)) * (1 + 1 / cut.workpiece.corners)
-    immersion = np.interp(time_s, STANDSTILL_S + cut.path.times_s, engagement) * (time_s >= start_s) * (time_s < end_s)
+    is_cutting = (time_s >= start_s) & (time_s < end_s)
+    immersion = np.where(is_cutting, np.interp(time_s, STANDSTILL_S + cut.path.times_s, engagement), 0.0)
     return immersion * (periodic[:, at] + noise)
 
 

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fedwear.shop.mechanics import MillingCutter, MillingJob
+from fedwear_common.arrays import Array
 
 # The paper has three round inserts of 8 mm on a cube of 200 mm. It gives the cutter's diameter in a missing appendix.
 TORUS = MillingCutter("toroidal mill", diameter_mm=20.0, teeth=3, engagement_rad=math.pi / 2, endurance=4.0)
@@ -34,20 +35,20 @@ class Pocket:
     @property
     def volume_mm3(self) -> float:
         """Steiner's formula for the outermost ring widened by the tool, integrated over the tool's profile."""
-        reach_mm, half_angle = self.radius_mm - _RADIUS_MM, math.pi / self.corners
-        perimeter_mm = 2 * self.corners * reach_mm * math.sin(half_angle)
-        area_mm2 = perimeter_mm * reach_mm * math.cos(half_angle) / 2
+        ring_mm, half_angle = self.radius_mm - _RADIUS_MM, math.pi / self.corners
+        perimeter_mm = 2 * self.corners * ring_mm * math.sin(half_angle)
+        area_mm2 = perimeter_mm * ring_mm * math.cos(half_angle) / 2
         flat, corner, wall_mm = _FLAT_MM, CORNER_RADIUS_MM, self.depth_mm - CORNER_RADIUS_MM
         widening = wall_mm * _RADIUS_MM + flat * corner + math.pi * corner**2 / 4
         squared = wall_mm * _RADIUS_MM**2 + flat**2 * corner + flat * math.pi * corner**2 / 2 + 2 * corner**3 / 3
         return area_mm2 * self.depth_mm + perimeter_mm * widening + math.pi * squared
 
     def layer(self, number: int) -> list[complex]:
-        """From the centre outwards, in rings."""
-        centre, reach_mm = complex(self.x_mm, self.y_mm), self.radius_mm - _RADIUS_MM
-        rings = math.ceil(reach_mm * math.cos(math.pi / self.corners) / _RING_STEP_MM)
+        """The points that the tool passes in one layer, as x + iy: from the centre outwards, in rings."""
+        centre, ring_mm = complex(self.x_mm, self.y_mm), self.radius_mm - _RADIUS_MM
+        rings = math.ceil(ring_mm * math.cos(math.pi / self.corners) / _RING_STEP_MM)
         around = np.exp(1j * (math.radians(self.angle_deg) + np.linspace(0, math.tau, self.corners + 1)))
-        return [centre, *(centre + reach_mm * np.outer(np.arange(1, rings + 1) / rings, around)).flat]
+        return [centre, *(centre + ring_mm * np.outer(np.arange(1, rings + 1) / rings, around)).flat]
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,14 @@ class Face:
 
     @property
     def volume_mm3(self) -> float:
+        """The block's area times the depth."""
         return BLOCK_MM**2 * self.depth_mm
 
     def layer(self, number: int) -> list[complex]:
-        """A zig-zag that starts where the layer above ended."""
+        """The points that the tool passes in one layer, as x + iy: a zig-zag from where the layer above ended."""
         rows = np.linspace(0, BLOCK_MM, round(BLOCK_MM / _ROW_STEP_MM) + 1)
-        points = [complex(x, y) for row, y in enumerate(rows) for x in (0, BLOCK_MM)[:: -1 if row % 2 else 1]]
+        there_and_back = cycle([(0, BLOCK_MM), (BLOCK_MM, 0)])
+        points = [complex(x, y) for y, ends in zip(rows, there_and_back, strict=False) for x in ends]
         return points[::-1] if number % 2 else points
 
 
@@ -79,23 +82,24 @@ Workpiece = Pocket | Face
 class ToolPath:
     """The tip goes from above the stock through `points_mm` (points, 3), at one of `feeds_mm_min` to each next one."""
 
-    points_mm: NDArray[np.float64]
-    feeds_mm_min: NDArray[np.float64]
+    points_mm: Array
+    feeds_mm_min: Array
     rpm: int
 
     @property
-    def times_s(self) -> NDArray[np.float64]:
+    def times_s(self) -> Array:
         """When each point is reached."""
         lengths_mm = np.linalg.norm(np.diff(self.points_mm, axis=0), axis=1)
         return np.concatenate([[0], np.cumsum(60 * lengths_mm / self.feeds_mm_min)])
 
     @property
     def touch_s(self) -> float:
+        """When the tip reaches the top of the stock."""
         return 60 * CLEARANCE_MM / float(self.feeds_mm_min[0])
 
 
 def tool_path(workpiece: Workpiece, job: MillingJob) -> ToolPath:
-    """The tool never leaves the cut: it plunges once, and enters each later layer on the way to its start."""
+    """The path that mills a workpiece. The tool plunges once, and enters each later layer on the way to its start."""
     layers = math.ceil(workpiece.depth_mm / job.depth_mm - 1e-9)
     points = [
         (point.real, point.imag, -min((number + 1) * job.depth_mm, workpiece.depth_mm))
@@ -110,6 +114,7 @@ def tool_path(workpiece: Workpiece, job: MillingJob) -> ToolPath:
 
 
 def nc_program(path: ToolPath) -> str:
+    """The path as a Fanuc-style program, with comments that give its tool and stock."""
     x, y, z = path.points_mm[0]
     lines = [
         "%",

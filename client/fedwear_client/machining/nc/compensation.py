@@ -139,8 +139,6 @@ def _line_meets_circle(point: complex, direction: complex, centre: complex, radi
 
 
 def _gouge(move: Move) -> BlockError:
-    return BlockError(
-        f"a radius offset of {abs(move.offset_mm):g} mm does not fit into this part of the contour",
-        "Check the offset: it is 0 where the program gives the path of the tool's centre.",
-        move.line,
-    )
+    cause = f"a radius offset of {abs(move.offset_mm):g} mm does not fit into this part of the contour"
+    remedy = "Check the offset: it is 0 where the program gives the path of the tool's centre."
+    return BlockError(cause, remedy, move.line)

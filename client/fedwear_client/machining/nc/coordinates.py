@@ -38,11 +38,15 @@ class Coordinates:
         moved = self._moved.get((self._work_offset, axis), 0.0)
         return programmed_mm + self._local[axis] + self._preset[axis] + moved
 
+    def target(self, axis: int, programmed_mm: float, *, counted_from: float, incremental: bool) -> float:
+        """The position on one axis that a coordinate stands for, in G90 or in G91."""
+        return counted_from + programmed_mm if incremental else self.absolute(axis, programmed_mm)
+
     def go(self, axes: Axes, *, incremental: bool) -> Point:
         """Move the named axes, and return the new position."""
         target = list(self.position)
         for axis, value in axes.items():
-            target[axis] = target[axis] + value if incremental else self.absolute(axis, value)
+            target[axis] = self.target(axis, value, counted_from=target[axis], incremental=incremental)
         if not incremental:
             self.lost.difference_update(axes)
         self.position = (target[0], target[1], target[2])

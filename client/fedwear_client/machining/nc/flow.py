@@ -192,6 +192,7 @@ class _Flow:
         return self._routines[number]
 
     def _enter(self, call: _Call) -> bool:
+        """Start a call, and say whether it runs at all: L0 repeats it no times."""
         if len(self._calls) > MAX_CALL_DEPTH:
             cause = f"calls are nested more than {MAX_CALL_DEPTH} deep"
             raise BlockError(cause, "Check for a program that calls itself.")

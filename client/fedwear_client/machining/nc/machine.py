@@ -12,7 +12,9 @@ from fedwear_client.machining.nc.setup import ProgramSetup
 
 _EVERYWHERE = frozenset("DFHNSTXYZABC")
 _ONE_SHOT_WORDS: dict[float, str] = {4: "PU", 10: "LPR", 30: "P"}
+_ARC_WORDS: dict[float, str] = {2: "IJKR", 3: "IJKR"}
 _CYCLE_WORDS: dict[float, str] = {76: "IJKLPQR", **dict.fromkeys(TAPPING, "JKLPQR")}
+_MEANINGS = dict.fromkeys("UVW", " (turning, or a parallel axis)")
 _REGISTER_GEOMETRY, _REGISTER_WEAR = 12, 13  # the L of G10
 
 
@@ -83,15 +85,15 @@ class Interpreter:
 
     def _travel(self, block: Block, axes: Axes) -> None:
         motion, where = self.modes.motion, self._where
-        is_arc = motion in (2, 3)
-        _allow(block, "IJKR" if is_arc else "")
+        arc_words = _ARC_WORDS.get(motion, "")
+        _allow(block, arc_words)
         self._index(block, at_feed=motion != 0)
-        if not axes and not (is_arc and block.words.keys() & set("IJKR")):
+        if not axes and block.words.keys().isdisjoint(arc_words):
             return
         if motion != 0:
             self._note_lost(block, where.lost)
         start, end = where.position, where.go(axes, incremental=self.modes.incremental)
-        arc = self._arc(block, start, end) if is_arc else None
+        arc = self._arc(block, start, end) if arc_words else None
         self._add(block, start, end, arc, at_feed=motion != 0)
 
     def _arc(self, block: Block, start: Point, end: Point) -> Arc:
@@ -125,7 +127,7 @@ class Interpreter:
         heights = {name: block.words[name] * modes.mm_per_unit for name in "RZ" if name in block.words}
         self._cycle = self._cycle.updated(heights, where, incremental=modes.incremental)
         strokes = self._cycle.strokes(code, back_to_initial=modes.back_to_initial)
-        repeats = block.whole("K" if "K" in block.words else "L", 1)
+        repeats = block.whole("K") if "K" in block.words else block.whole("L", 1)
         self._holes += repeats
         if self._holes > MAX_HOLES:
             raise BlockError(f"the program makes more than {MAX_HOLES:,} holes", "Check K and L.")
@@ -141,10 +143,8 @@ class Interpreter:
         angles = {name: block.words[name] for name in "ABC" if name in block.words}
         has_turned = bool(angles) and self._where.turn(angles, incremental=self.modes.incremental)
         if has_turned and at_feed:
-            raise BlockError(
-                f"a feed move with the rotary axis {' and '.join(angles)} is not supported",
-                "Only three-axis moves are read; rotary axes may index in G0.",
-            )
+            cause = f"a feed move with the rotary axis {' and '.join(angles)} is not supported"
+            raise BlockError(cause, "Only three-axis moves are read; rotary axes may index in G0.")
         return has_turned
 
     def _add(self, block: Block, start: Point, end: Point, arc: Arc | None = None, *, at_feed: bool) -> None:
@@ -165,12 +165,10 @@ class Interpreter:
             return 0.0
         keys = [(table, modes.register or 0) for table in (_REGISTER_GEOMETRY, _REGISTER_WEAR)]
         if keys[0] not in self._registers:
-            self._notes.add(
-                block.line,
-                f"G41 or G42 takes the radius offset D{modes.register or ''} from the control; it is taken as 0, "
-                "which is right where the program gives the path of the tool's centre",
-                f"Otherwise give it with --radius-offset {modes.register or 'D'}=MM.",
-            )
+            cause = f"G41 or G42 takes the radius offset D{modes.register or ''} from the control"
+            assumed = "it is taken as 0, which is right where the program gives the path of the tool's centre"
+            remedy = f"Otherwise give it with --radius-offset {modes.register or 'D'}=MM."
+            self._notes.add(block.line, f"{cause}; {assumed}", remedy)
         offset_mm = modes.side * sum(self._registers.get(key, 0.0) for key in keys)
         if offset_mm and modes.plane != XY:
             raise BlockError("cutter compensation is supported in G17 only", POST_WITHOUT)
@@ -179,12 +177,9 @@ class Interpreter:
     def _note_lost(self, block: Block, lost: set[int]) -> None:
         if lost:
             names = " and ".join("XYZ"[axis] for axis in sorted(lost))
-            self._notes.add(
-                block.line,
-                f"the program does not say where {names} stands before this feed move; "
-                "its last programmed value is used, or 0",
-                "Position every axis in G90 first.",
-            )
+            cause = f"the program does not say where {names} stands before this feed move"
+            assumed = "its last programmed value is used, or 0"
+            self._notes.add(block.line, f"{cause}; {assumed}", "Position every axis in G90 first.")
 
 
 def _allow(block: Block, letters: str) -> None:
@@ -196,5 +191,5 @@ def _allow(block: Block, letters: str) -> None:
             continue
         if letter in "PQ" and block.m and not block.words.keys() & set("XYZ"):  # an argument of the M code
             continue
-        meaning = " (turning, or a parallel axis)" if letter in "UVW" else ""
+        meaning = _MEANINGS.get(letter, "")
         raise BlockError(f"{letter}{block.words[letter]:g}{meaning} is not supported in this block", POST_WITHOUT)

@@ -119,11 +119,11 @@ class Cycle:
         """The cycle after a block's R and Z words. In G91, R counts from the initial height, and Z from R."""
         r_mm, z_mm = self.r_mm, self.z_mm
         if "R" in words_mm:
-            r_mm = self.initial_mm + words_mm["R"] if incremental else where.absolute(2, words_mm["R"])
+            r_mm = where.target(2, words_mm["R"], counted_from=self.initial_mm, incremental=incremental)
         if r_mm is None:
             raise BlockError("the cycle has no R plane", "Give R in the block that calls it.")
         if "Z" in words_mm:
-            z_mm = r_mm + words_mm["Z"] if incremental else where.absolute(2, words_mm["Z"])
+            z_mm = where.target(2, words_mm["Z"], counted_from=r_mm, incremental=incremental)
         elif incremental and z_mm is not None and self.r_mm is not None:
             z_mm += r_mm - self.r_mm
         return replace(self, r_mm=r_mm, z_mm=z_mm)

@@ -99,10 +99,9 @@ def arc_around(centre: complex, start: complex, end: complex, plane: Plane, *, c
     if from_mm < SAME_MM:
         raise BlockError("the arc's centre is its start point", "Give I, J and K from the start to the centre.")
     if abs(from_mm - to_mm) > max(_RADIUS_TOLERANCE_MM, from_mm / 1000):
-        raise BlockError(
-            f"the arc starts {from_mm:.3f} mm from its centre and ends {to_mm:.3f} mm from it",
-            "Check the plane, the end point, and that I, J and K lead from the start to the centre.",
-        )
+        cause = f"the arc starts {from_mm:.3f} mm from its centre and ends {to_mm:.3f} mm from it"
+        remedy = "Check the plane, the end point, and that I, J and K lead from the start to the centre."
+        raise BlockError(cause, remedy)
     sense = -1 if clockwise else 1
     turn = (sense * angle_between(start - centre, end - centre)) % math.tau
     if turn * from_mm < SAME_MM:

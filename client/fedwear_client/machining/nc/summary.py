@@ -78,6 +78,7 @@ def _use(tool: int | None, moves: Sequence[Move], data: ToolData, removal: Remov
             per_tooth = per_turn / data.teeth
         if data.diameter_mm:
             speed_m_min = math.pi * data.diameter_mm * rpm / 1000
+    volume_mm3, depth_mm = (removal.volume_mm3, removal.depth_mm) if removal else (None, _step_down(moves))
     return ToolUse(
         tool=tool,
         feed_length_mm=math.fsum(move.length_mm for move in moves),
@@ -87,9 +88,9 @@ def _use(tool: int | None, moves: Sequence[Move], data: ToolData, removal: Remov
         feed_per_revolution_mm=per_turn,
         feed_per_tooth_mm=per_tooth,
         cutting_speed_m_min=speed_m_min,
-        depth_of_cut_mm=removal.depth_mm if removal else _step_down(moves),
+        depth_of_cut_mm=depth_mm,
         lowest_z_mm=min(map(_lowest_z, moves)),
-        removed_volume_mm3=removal.volume_mm3 if removal else None,
+        removed_volume_mm3=volume_mm3,
         diameter_mm=data.diameter_mm,
         teeth=data.teeth,
     )

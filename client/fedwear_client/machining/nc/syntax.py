@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from fedwear_client.machining.nc.expressions import NUMBER, Cursor, Expression
 from fedwear_client.machining.nc.faults import MAX_BYTES, MAX_PROBLEMS, POST_WITHOUT, BlockError, refusal
@@ -120,10 +121,8 @@ def _refuse_second_block(text: str) -> None:
     last = comments_of(text)[-1]
     following = code_of(last[1:])
     if last.startswith(";") and _PLAIN_BLOCK.fullmatch(following) and set(following) & set("GMXYZ"):
-        raise BlockError(
-            f"{following[:20]} after the semicolon may be a block or a comment",
-            "Put a block on its own line, and a comment in round brackets.",
-        )
+        cause = f"{following[:20]} after the semicolon may be a block or a comment"
+        raise BlockError(cause, "Put a block on its own line, and a comment in round brackets.")
 
 
 def _statement(code: str) -> Statement:
@@ -173,10 +172,8 @@ def _words(cursor: Cursor) -> Words:
     if cursor.rest.startswith(","):
         raise BlockError("a number holds a comma", "NC programs take a decimal point.")
     if cursor.rest:
-        raise BlockError(
-            f"{cursor.rest[:20]!a} is not Fanuc-style code",
-            "Put remarks in round brackets, and save the program as plain text (ASCII or UTF-8).",
-        )
+        remedy = "Put remarks in round brackets, and save the program as plain text (ASCII or UTF-8)."
+        raise BlockError(f"{cursor.rest[:20]!a} is not Fanuc-style code", remedy)
     return Words(tuple(words))
 
 
@@ -193,8 +190,7 @@ _SINUMERIK_SUFFIXES = (".mpf", ".spf")
 _POST_FOR_FANUC = "Post it for a Fanuc-style control, or give the cutting parameters as a table."
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(NamedTuple):
     """A file's lines of code, and all its comments."""
 
     lines: tuple[ProgramLine, ...]
