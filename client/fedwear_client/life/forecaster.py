@@ -8,7 +8,6 @@ from fedwear_client.life.forecast import Forecast, Outlook, Projection
 from fedwear_client.life.histories import Spectra, life_histories
 from fedwear_client.life.model import LifeModel
 from fedwear_client.life.plan import Plan, parameters_of, schedule
-from fedwear_client.life.synthetic_tools import learned_from
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History
@@ -33,7 +32,8 @@ class Forecaster:
         self.model, self.learned = model, model.learned
         self.estimators = [Estimator(each) for each in model.wear_models]
         self.survey, self.inputs = self.estimators[0].survey, self.estimators[0].inputs
-        self.parameters = tuple(dict.fromkeys(name for each in self.estimators for name in parameters_of(each.inputs)))
+        given = parameters_of(self.estimators[-1].inputs) if model.from_given else ()
+        self.parameters = tuple(dict.fromkeys((*parameters_of(self.inputs), *given)))
 
     def histories(self, site: Site, progress: Progress = silent) -> list[History]:
         """The site's tools as this model sees them. Only this step reads recordings and programs."""
@@ -101,11 +101,11 @@ class Forecaster:
 
     @cached_property
     def _given(self) -> "Forecaster | None":
-        last = self.estimators[-1]
-        if len(self.estimators) == 1 or last.inputs.age_unit != self.inputs.age_unit:
+        model = self.model
+        if model.from_given is None or self.estimators[-1].inputs.age_unit != self.inputs.age_unit:
             return None
-        card = self.model.card.model_copy(update={"spectra": Spectra()})
-        return Forecaster(LifeModel(card, (last.model,), learned_from(last)))
+        card = model.card.model_copy(update={"spectra": Spectra()})
+        return Forecaster(LifeModel(card, model.wear_models[-1:], model.from_given))
 
 
 def _as_given(history: History) -> History:

@@ -64,15 +64,21 @@ class LifeCard(Settings):
 
 @dataclass(frozen=True)
 class LifeModel:
-    """A site's model of tool life. The first of its wear models sets the unit of age and the parameters."""
+    """A site's model of tool life. The first of its wear models sets the unit of age and the parameters.
+
+    Where the site trained that one itself and was given the last, `from_given` is what the given one yields alone.
+    """
 
     card: LifeCard
     wear_models: tuple[Model, ...]
     learned: Learned
+    from_given: Learned | None = None
 
     def save(self, folder: Path | str) -> None:
         """Write the folder that `load_life_model` reads."""
         arrays = prefixed("learned/", self.learned.to_arrays())
+        if self.from_given:
+            arrays |= prefixed("from given/", self.from_given.to_arrays())
         for number, model in enumerate(self.wear_models):
             arrays |= prefixed(f"wear model {number}/", model.arrays)
         content = safetensors_of(arrays)
@@ -94,7 +100,8 @@ def load_life_model(folder: Path | str) -> LifeModel:
             raise UserError(Problem(str(folder), f"{ARRAYS} is damaged, or does not belong to {CARD}", remedy))
         arrays = safetensors.numpy.load(content)
         models = (Model(each, under(f"wear model {number}/", arrays)) for number, each in enumerate(card.wear_models))
-        return LifeModel(card, tuple(models), Learned.from_arrays(under("learned/", arrays)))
+        learned, given = Learned.from_arrays(under("learned/", arrays)), under("from given/", arrays)
+        return LifeModel(card, tuple(models), learned, Learned.from_arrays(given) if given else None)
     except ValidationError as error:
         raise UserError(Problem(str(folder), f"{CARD} cannot be read ({first_cause(error)})", remedy)) from error
     except (SafetensorError, KeyError) as error:

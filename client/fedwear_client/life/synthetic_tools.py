@@ -1,21 +1,14 @@
 """Tools that exist only in a wear model. They give a wear law where the site has hardly any readings of its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from fedwear_client.life.automl.ensemble import Ensemble
-from fedwear_client.life.learned import Learned
-from fedwear_client.life.validation import Blend
-from fedwear_client.machining.parameters import role_of
 from fedwear_common.data.site import Cut, Site, Tool
 from fedwear_common.history.history import History
 from fedwear_common.history.wear_scale import wear_of
 from fedwear_common.models.estimate import Estimator
-from fedwear_common.models.life.fit import LawFit, fit_law
-from fedwear_common.models.life.future import UsualWork
-from fedwear_common.models.life.law import JobEffect
 
 CUTS = 16
 FEWEST_READINGS = 3
@@ -40,19 +33,6 @@ def synthetic_tools(estimator: Estimator, limit_um: float) -> list[History]:
         return replace(history, wear_um=np.where(is_learned, wear_um, np.nan))
 
     return [*map(with_readings, estimator.histories(Site("synthetic", limit_um, tools)))]
-
-
-def law_of(estimator: Estimator, histories: Sequence[History]) -> LawFit:
-    """The wear law of these tools, over the wear model's conditions."""
-    return fit_law(estimator.survey, histories, [role_of(name) for name in estimator.inputs.numbers])
-
-
-def learned_from(estimator: Estimator) -> Learned:
-    """All that forecasting needs, from a wear model alone. Nothing of it is validated, so intervals are assumed."""
-    tools = synthetic_tools(estimator, float(estimator.survey.wear_um.high))
-    law = law_of(estimator, tools).law
-    usual_work, jobs = UsualWork.as_latest(len(law.exponents)), JobEffect.learn(law, [])
-    return Learned(Ensemble.of_first(tools), estimator.calibration, usual_work, law, jobs, None, Blend.assumed(tools))
 
 
 def _variations(estimator: Estimator) -> Iterator[Mapping[str, float | str]]:

@@ -15,14 +15,15 @@ from fedwear_client.life.learned import Learned
 from fedwear_client.life.lstm.network import Lstm, obstacle, voters_of
 from fedwear_client.life.model import LifeCard, LifeModel
 from fedwear_client.life.start import Start
-from fedwear_client.life.synthetic_tools import law_of, synthetic_tools
+from fedwear_client.life.synthetic_tools import synthetic_tools
 from fedwear_client.life.validation import Blend, HeldOutTool, validate
+from fedwear_client.machining.parameters import role_of
 from fedwear_common.arrays import Array
 from fedwear_common.data.names import counted
 from fedwear_common.data.site import Site
 from fedwear_common.history.history import History
 from fedwear_common.models.estimate import FEWEST_TOOLS
-from fedwear_common.models.life.fit import LawFit
+from fedwear_common.models.life.fit import LawFit, fit_law
 from fedwear_common.models.life.future import UsualWork
 from fedwear_common.models.life.law import JobEffect
 from fedwear_common.models.model import Model
@@ -52,7 +53,8 @@ def train_life(
     tools, taught = start.histories, list(start.histories)
     if len(tools) < FEWEST_TOOLS and not start.trains_own:
         taught += synthetic_tools(start.first, site.wear_limit_um)
-    fit, real = law_of(start.first, taught), list(tools or taught)
+    fit = fit_law(start.first.survey, taught, [role_of(name) for name in start.first.inputs.numbers])
+    real = list(tools or taught)
     usual_work = UsualWork.learn(real)
 
     wear, calibration = _wear(start, taught, fit, budget, progress)
@@ -85,6 +87,9 @@ def train_life(
         wear_models=tuple(each.card for each in wear_models),
     )
     model = LifeModel(card, wear_models, learned)
+    if wear_model and start.trains_own:
+        plain = train_life(site, budget_s=0, wear_model=wear_model, with_importance=False, progress=progress)
+        model = replace(model, from_given=plain.learned)
     if not (with_importance and tools):
         return model
     features, groups = importance(Forecaster(model), tools, budget)

@@ -10,22 +10,23 @@ from fedwear_common.data.folds import as_shown
 
 
 @pytest.fixture(scope="module")
-def models():
+def models(tmp_path_factory):
     """The first site's life models without and with training of its own, and the second site's tools."""
     shop = shop_in_memory(Design(sensors="features", half_worn_share=0))
     (own, other, _), shared = partition(shop), simulate(shop)
     plain, trained = (train_life(own, source=shared, budget_s=budget_s) for budget_s in (0, 3))
-    return plain, trained, other
+    trained.save(folder := tmp_path_factory.mktemp("life"))
+    return plain, folder, other
 
 
-def test_jobs_that_only_the_federation_knows_stay_familiar_and_as_well_estimated(models):
+def test_jobs_that_only_the_federation_knows_stay_familiar_and_as_well_forecast(models):
     plain, trained, other = models
     hidden = other.with_tools(as_shown(tool, None) for tool in other.tools)
     before, after = predict_life(plain, hidden), predict_life(trained, hidden)
     assert [each.status for each in after] == [each.status for each in before]
     assert np.mean([each.status == "ok" for each in after]) > 0.8
-    familiar = [(a.wear_um.value, b.wear_um.value) for a, b in zip(after, before, strict=True) if a.status == "ok"]
-    np.testing.assert_allclose(*zip(*familiar, strict=True), atol=0.1)
+    familiar = [(a.left.value, b.left.value) for a, b in zip(after, before, strict=True) if a.status == "ok"]
+    np.testing.assert_allclose(*zip(*familiar, strict=True))
 
 
 def test_such_a_job_can_be_planned_and_is_explained_by_the_model_that_knows_it(models):

@@ -67,11 +67,6 @@ class UsualWork:
     pull: Array  # how many cuts the average counts as
 
     @classmethod
-    def as_latest(cls, conditions: int) -> "UsualWork":
-        """Every cut is expected to be like the one before."""
-        return cls(*np.zeros((3, 1 + conditions)))
-
-    @classmethod
     def learn(cls, histories: Sequence[History]) -> "UsualWork":
         """The smoothing that best foretells the mean of each tool's later cuts."""
         works = [_work_of(history) for history in histories]
