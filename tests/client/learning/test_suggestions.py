@@ -37,12 +37,13 @@ def test_a_new_reading_settles_the_matter_at_once(shared, sites, tool):
     assert after.high_um - after.low_um < before.high_um - before.low_um
 
 
-def test_a_good_reading_means_continue_also_where_lives_scatter_widely():
-    def straight(pace_um):
-        return Tool(f"{pace_um}", tuple(Cut(n, 2.0 * n, 60.0 + pace_um * n) for n in range(1, 200 // pace_um + 2)))
+def test_a_good_reading_means_continue_also_where_some_tools_chip():
+    def worn(pace_um, chips_at=99):
+        cuts = (Cut(n, 2.0 * n, 60.0 + pace_um * n + 140 * (n >= chips_at)) for n in range(1, 30))
+        return Tool(f"{pace_um} {chips_at}", tuple(cut for cut in cuts if cut.wear_um < 270), end_reason="worn")
 
-    worn = [replace(straight(pace_um), end_reason="worn") for pace_um in (7, 8, 9, 10, 12, 15, 17)]
-    site = Site("site", 250, (*worn, in_service(straight(8), "sound", 9, measured=(8,))))
+    tools = (*map(worn, (7, 8, 9, 10, 12)), worn(6, chips_at=4), worn(5, chips_at=5))
+    site = Site("site", 250, (*tools, in_service(worn(8), "sound", 9, measured=(8,))))
     model = train_life(site, budget_s=0)
     left = predict_life(model, site, now=True)[-1].cuts
     assert left.low < 1 < 5 < left.value
