@@ -40,6 +40,7 @@ def uninstall_torch(monkeypatch):
         ("train shop --model sensor-cnn --out out", "model sensor-cnn"),
         ("benchmark nowhere --task paper-image --out out", "model image"),
         ("predict network nowhere --out out", "model force-mlp"),
+        ("serve shop --from network --port 0", "model force-mlp"),
         ("train shop --strategy active --rule paper --out out", "rule paper"),
         ("saliency network nowhere --tool T1 --out out", "fedwear saliency"),
         ("reproduce federated --out out", "paper federated"),

@@ -17,6 +17,7 @@ from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.model import Card, Model, load_model, safetensors_of
 from fedwear_common.settings import Settings, first_cause
 from fedwear_common.storage import write_atomically
+from fedwear_common.task.known_models import require_packages
 
 CARD = "life.json"
 ARRAYS = "life.safetensors"
@@ -109,5 +110,9 @@ def load_life_model(folder: Path | str) -> LifeModel:
 
 
 def load_any_model(folder: Path | str) -> LifeModel | Model:
-    """Read the folder of a tool-life model or of a wear model, whichever it is."""
-    return load_life_model(folder) if Path(folder, CARD).exists() else load_model(folder)
+    """Read the folder of a tool-life model or of a wear model, whichever it is, provided that it can run here."""
+    model = load_life_model(folder) if Path(folder, CARD).exists() else load_model(folder)
+    wear_models = model.wear_models if isinstance(model, LifeModel) else (model,)
+    for each in wear_models:
+        require_packages(each.task.model)
+    return model
