@@ -6,7 +6,14 @@ from dataclasses import dataclass
 
 from fedwear_common.data.folder.fields import BadCellError
 from fedwear_common.data.names import shown
-from fedwear_common.data.tables.numbers import Mark, number_meanings, parse_number, proven_marks, scaled, seconds_of
+from fedwear_common.data.tables.numbers import (
+    MARKS,
+    Mark,
+    parse_number,
+    proven_marks,
+    scaled,
+    seconds_of,
+)
 from fedwear_common.data.tables.sheets import Cell
 from fedwear_common.data.units import factor, quantity_of
 
@@ -24,12 +31,12 @@ class Notation:
 
     def number(self, text: str) -> float | None:
         """The number that a text is, if any. Raises BadCellError where it could be either of two."""
-        meanings = sorted(number_meanings(text), key=abs)
-        if len(meanings) < 2:
-            return next(iter(meanings), None)
+        point, comma = parse_number(text, "."), parse_number(text, ",")
+        if point is None or comma is None or point == comma:
+            return comma if point is None else point
         if self.mark and (self.mark in text or self.groups):
             return parse_number(text, self.mark)
-        cause = f"{shown(text)} could be {meanings[0]:g} or {meanings[1]:g}"
+        cause = f"{shown(text)} could be {min(point, comma, key=abs):g} or {max(point, comma, key=abs):g}"
         raise BadCellError(cause, 'Say which mark this table uses in site.toml: decimal = "," or decimal = ".".')
 
     def quantity(self, cell: Cell, unit: str | None, to_unit: float | None) -> float:
@@ -67,7 +74,7 @@ def notation_of(cells: Iterable[Cell], separator: str | None, stated: Mark | Non
 
 def is_quantity(cell: Cell) -> bool:
     """Whether a cell is a number, with or without a unit."""
-    return not isinstance(cell, str) or bool(number_meanings(split_quantity(cell)[0]))
+    return not isinstance(cell, str) or any(parse_number(split_quantity(cell)[0], mark) is not None for mark in MARKS)
 
 
 def split_quantity(text: str) -> tuple[str, str | None]:

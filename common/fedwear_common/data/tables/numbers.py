@@ -45,7 +45,9 @@ def number_meanings(text: str) -> set[float]:
 
 def is_number(cell: str | float) -> bool:
     """Whether a cell is a number, with either decimal mark."""
-    return not isinstance(cell, str) or any(grammar.fullmatch(cell.strip()) for grammar in _GRAMMARS.values())
+    if not isinstance(cell, str):
+        return True
+    return bool(_GRAMMARS["."].fullmatch(cell.strip()) or _GRAMMARS[","].fullmatch(cell.strip()))
 
 
 def is_missing(cell: str | float) -> bool:
@@ -58,8 +60,9 @@ def proven_marks(cells: Iterable[str | float]) -> set[Mark]:
     proven: set[Mark] = set()
     for cell in cells:
         for mark, other in (MARKS, MARKS[::-1]):
-            is_candidate = mark not in proven and isinstance(cell, str) and mark in cell
-            if is_candidate and parse_number(str(cell), mark) is not None and parse_number(str(cell), other) is None:
+            if mark in proven or not isinstance(cell, str) or mark not in cell:
+                continue
+            if parse_number(cell, mark) is not None and parse_number(cell, other) is None:
                 proven.add(mark)
     return proven
 
