@@ -14,6 +14,19 @@ from fedwear_common.task.task import Task, Training
 from tests.lab import RUN, Lab
 
 REMEDY = "pip install '.[torch]'"
+PLAIN_FEDWEAR = f"""
+import sys
+from importlib.machinery import PathFinder
+
+class WithoutTheExtra(PathFinder):
+    @classmethod
+    def find_spec(cls, name, *arguments):
+        return None if name in {extras.PACKAGES} else super().find_spec(name, *arguments)
+
+sys.meta_path[sys.meta_path.index(PathFinder)] = WithoutTheExtra
+from fedwear.main import main
+main()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -25,13 +38,13 @@ def folder(tmp_path_factory):
     return folder
 
 
-def run_without(packages, command, folder):
-    program = f"import sys; sys.modules.update(dict.fromkeys({packages})); from fedwear.main import main; main()"
-    return subprocess.run([sys.executable, "-c", program, *command.split()], cwd=folder, capture_output=True, text=True)
+def run_plain(command, folder):
+    arguments = [sys.executable, "-c", PLAIN_FEDWEAR, *command.split()]
+    return subprocess.run(arguments, cwd=folder, capture_output=True, text=True, check=False)
 
 
 def uninstall_torch(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +62,7 @@ def uninstall_torch(monkeypatch):
     ],
 )
 def test_a_command_gives_one_message_before_it_does_any_work(folder, command, place):
-    done = run_without(extras.PACKAGES, command, folder)
+    done = run_plain(command, folder)
     assert done.returncode == 2, done.stderr
     (message,) = done.stderr.splitlines()
     assert message.startswith(f"{place}: it needs ")
@@ -59,7 +72,7 @@ def test_a_command_gives_one_message_before_it_does_any_work(folder, command, pl
 
 def test_a_task_and_a_compose_file_for_a_network_can_still_be_written(folder):
     for command in ("task shop --model sensor-cnn --out cnn.toml", "compose shop --task cnn.toml --out containers"):
-        done = run_without(extras.PACKAGES, command, folder)
+        done = run_plain(command, folder)
         assert done.returncode == 0, done.stderr
     assert "FEDWEAR_EXTRA=torch" in done.stdout
 
