@@ -7,7 +7,7 @@ import pytest
 
 from fedwear import write_estimates, write_forecasts
 from fedwear.benchmark.results import BenchmarkResults
-from fedwear.evaluation.results import LifeResults
+from fedwear.evaluation.scores import LifeResults
 from fedwear.papers.active_learning.results import ActiveLearningResults
 from fedwear.papers.federated.results import FederatedPaperResults
 from fedwear.papers.tool_life.tables import ToolLifePaperResults

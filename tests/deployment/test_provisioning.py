@@ -25,8 +25,7 @@ from fedwear_common.deployment.documents import Address, Invitation, JoinRequest
 from fedwear_common.deployment.service import Child
 from fedwear_common.errors import UserError
 from fedwear_common.models.inputs import with_inputs
-from fedwear_common.task.inputs import ChannelInput, Inputs
-from fedwear_common.task.task import Task
+from fedwear_common.task.task import ChannelInput, Inputs, Task
 from fedwear_server.hosting import proxy
 from fedwear_server.hosting.folder import create_coordinator, open_coordinator, renew
 from fedwear_server.hosting.members import add_sites, remove_site

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 
 import fedwear
 from fedwear.benchmark.results import BenchmarkResults
-from fedwear.evaluation.results import LifeResults
+from fedwear.evaluation.scores import LifeResults
 from fedwear.papers.active_learning.results import ActiveLearningResults
 from fedwear.papers.federated.results import FederatedPaperResults
 from fedwear.papers.tool_life.tables import ToolLifePaperResults

@@ -107,10 +107,12 @@ def named_task(task: Task | Location | None, model: str | None = None) -> Task:
 
 
 def as_site(site: Site | Location) -> Site:
+    """The site itself, or that of a folder with what its service was told."""
     return site if isinstance(site, Site) else load_snapshot(Path(site))
 
 
 def as_model(model: Model | Location) -> Model:
+    """The wear model itself, or that of a folder."""
     loaded = model if isinstance(model, Model) else load_model(model)
     require_packages(loaded.task.model)
     return loaded

@@ -20,7 +20,7 @@ from fedwear_common.data.names import did_you_mean, listing, shown
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.model import Model
-from fedwear_common.progress import Progress, silent
+from fedwear_common.progress import Progress, reporting, silent
 from fedwear_common.task.task import Task
 
 COLUMNS = (
@@ -63,12 +63,11 @@ def predict_life(
     if checked_limit(limit_um):
         site = site.with_tools(replace(tool, wear_limit_um=limit_um) for tool in site.tools)
     forecasts, histories = [], forecaster.histories(site, progress)
-    for done, history in enumerate(histories, start=1):
+    for history in reporting(histories, "Forecasting", progress):
         if now:
             forecasts.append(forecaster.now(history, planned).forecast)
         else:
             forecasts += forecaster.forecasts(history, planned)
-        progress("Forecasting", done, len(histories))
     return forecasts
 
 
@@ -95,10 +94,12 @@ def write_forecasts(forecasts: Iterable[Forecast], path: Location) -> None:
 
 
 def as_life_model(model: LifeModel | Location) -> LifeModel:
+    """The tool-life model itself, or that of a folder."""
     return model if isinstance(model, LifeModel) else load_life_model(model)
 
 
 def as_plan(plan: Plan | Location | None, forecaster: Forecaster, site: Site) -> Plan:
+    """The plan itself, or that of a file. The tools that it names must exist."""
     if plan is None:
         return Plan()
     plan = plan if isinstance(plan, Plan) else read_plan(plan, forecaster.parameters)
@@ -109,6 +110,7 @@ def as_plan(plan: Plan | Location | None, forecaster: Forecaster, site: Site) ->
 
 
 def tool_named(site: Site, name: str, place: str) -> Tool:
+    """The site's tool of this name, in whichever letter case."""
     tools = [tool for tool in site.tools if tool.cuts]
     alike = [tool for tool in tools if tool.name.casefold() == name.casefold()]
     if not alike:

@@ -19,6 +19,8 @@ CLOSED_FORM = "features"
 
 
 class WearModels:
+    """Trains the wear models of one fold on request, and remembers them."""
+
     def __init__(self, fold: PartitionedFold, progress: Progress) -> None:
         self.fold = fold
         self._progress = progress
@@ -26,6 +28,7 @@ class WearModels:
         self._models: dict[tuple[str, tuple[str, ...]], Model] = {}
 
     def federated(self, task: Task, strategy: LocalStrategy = PLAIN) -> Outcome:
+        """The run of all sites together."""
         task = _essence(task, self.fold.pooled)
         key = task.digest(), strategy
         if key not in self._outcomes:

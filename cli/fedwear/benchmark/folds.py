@@ -24,6 +24,7 @@ class PartitionedFold:
 
 
 def has_fixed_split(dataset: Site) -> bool:
+    """Whether the dataset says itself which tools are for testing."""
     return any(tool.split for tool in dataset.tools)
 
 

@@ -7,8 +7,7 @@ from fedwear.benchmark import rules
 from fedwear.benchmark.attempt import Attempt, Traffic
 from fedwear.benchmark.fold_models import WearModels
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.task.inputs import Inputs
-from fedwear_common.task.task import Task
+from fedwear_common.task.task import Inputs, Task
 
 
 @dataclass(frozen=True)

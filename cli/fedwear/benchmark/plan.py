@@ -10,7 +10,7 @@ from fedwear.partition import partition
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.catalogue import trainer_for
-from fedwear_common.models.inputs import obstacles, with_inputs
+from fedwear_common.models.inputs import check_fit, with_inputs
 from fedwear_common.task.task import Task
 
 
@@ -29,6 +29,7 @@ class BenchmarkPlan:
 def make_plan(
     dataset: Site, tasks: Sequence[Task], *, methods: Sequence[str], column: str, readings_every: int | None, seeds: int
 ) -> BenchmarkPlan:
+    """Check the options and the tasks against the dataset, and split it."""
     for option, value in (("--seeds", seeds), ("--readings-every", readings_every)):
         if value is not None and value < 1:
             raise UserError(Problem(option, f"{value} is too small", "Give a whole number from 1 up."))
@@ -39,8 +40,7 @@ def make_plan(
     tasks = [task.model_copy(update={"inputs": task.inputs or default.inputs}) for task in _named_apart(tasks)]
     for task in tasks:
         trainer_for(with_inputs(task, dataset))  # refuses an unknown model now, not after the other tasks have run
-        if problems := obstacles(task, dataset):
-            raise UserError(*problems)
+        check_fit(task, dataset)
 
     entrants = {
         Entrant(method=name, task=task.name): (method, task)

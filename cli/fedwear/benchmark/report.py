@@ -35,12 +35,15 @@ class Breakdown:
 
 @dataclass(frozen=True)
 class ToolChart:
+    """One tool's panel in the report."""
+
     tool: str
     caption: str
     figure: charts.Figure
 
 
 def report_html(dataset: Site, results: BenchmarkResults, estimates: pd.DataFrame) -> str:
+    """The whole report, as one page."""
     lead = results.scores[0]
     drawn = [lead, *(score for score in results.scores[1:] if score.method == "local" and score.task == lead.task)]
     return render(

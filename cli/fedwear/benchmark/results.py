@@ -19,6 +19,8 @@ class Holding(Settings):
 
 
 class Dataset(Holding):
+    """The data that a benchmark ran on."""
+
     digest: str
     simulated: bool
     has_sensors: bool
@@ -27,6 +29,8 @@ class Dataset(Holding):
 
 
 class Scheme(Settings):
+    """How the data was split, and what a tested tool showed of itself."""
+
     split: Literal["leave-one-tool-out", "fixed"]
     partition: str
     readings_every: int | None
@@ -49,7 +53,10 @@ class Entrant(Settings):
 
 
 class WearScore(Entrant, WearErrors):
-    """`coverage` is the share of readings within the 90% interval, and `width_um` its mean width."""
+    """One entrant's errors, overall and broken down.
+
+    `coverage` is the share of readings within the 90% interval, and `width_um` its mean width.
+    """
 
     tools: int
     rmse_um: float
@@ -83,7 +90,10 @@ class Comparison(Settings):
 
 
 class TrainingCost(Entrant):
-    """`convergence_um` has the held-out error after each round, for each fold and seed. Traffic is per run."""
+    """What one entrant's training took.
+
+    `convergence_um` has the held-out error after each round, for each fold and seed. Traffic is per run.
+    """
 
     convergence_um: tuple[tuple[float, ...], ...]
     most_exchanges: int | None = None
@@ -122,13 +132,18 @@ class NewSite(Settings):
 
 
 class Studies(Settings):
+    """The findings of the studies that were asked for."""
+
     readings: tuple[CurvePoint, ...] = ()
     sites: tuple[SiteWorth, ...] = ()
     new_site: NewSite | None = None
 
 
 class BenchmarkResults(Settings):
-    """`notices` qualify all figures; `problems` name the faulty recordings of the test tools."""
+    """All figures of a benchmark.
+
+    `notices` qualify all figures; `problems` name the faulty recordings of the test tools.
+    """
 
     format: Literal[1] = 1
     dataset: Dataset

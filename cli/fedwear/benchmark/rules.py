@@ -13,6 +13,7 @@ QUANTILES = (0.05, 0.95)
 
 
 def mean_reading(fold: PartitionedFold) -> list[Guess]:
+    """The mean of all training readings, for every cut."""
     readings_um = [cut.wear_um for _, cut in fold.pooled.cuts() if cut.wear_um is not None]
     mean_um = float(np.mean(readings_um))
     low_um, high_um = np.quantile(readings_um, QUANTILES).tolist()

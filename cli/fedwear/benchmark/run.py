@@ -12,9 +12,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from fedwear.api import Location, as_site, choose_task
-from fedwear.benchmark.attempt import Attempt, Guess
+from fedwear.benchmark.attempt import Attempt, Guess, Journal
 from fedwear.benchmark.fold_models import WearModels
-from fedwear.benchmark.journal import Journal
 from fedwear.benchmark.plan import BenchmarkPlan, make_plan
 from fedwear.benchmark.report import report_html
 from fedwear.benchmark.results import BenchmarkResults, Dataset, Entrant, Holding, TrainingCost
@@ -39,7 +38,10 @@ Attempts = Mapping[Entrant, Sequence[tuple[int, Attempt]]]
 
 @dataclass(frozen=True)
 class Benchmark:
-    """`estimates` has a row for each method, seed and cut of a test tool, with or without a reading."""
+    """A finished benchmark.
+
+    `estimates` has a row for each method, seed and cut of a test tool, with or without a reading.
+    """
 
     dataset: Site
     results: BenchmarkResults

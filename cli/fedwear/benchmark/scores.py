@@ -21,6 +21,7 @@ def rows_of(table: pd.DataFrame, entrant: Entrant) -> pd.DataFrame:
 
 
 def score(predictions: pd.DataFrame, entrant: Entrant) -> WearScore:
+    """An entrant's errors over its cuts with a reading."""
     rows = _with_errors(rows_of(predictions, entrant))
     miss_um = rows["wear_um"] - rows["measured_um"]
     per_tool = rows.groupby("tool")["error_um"].agg(["sum", "count"])

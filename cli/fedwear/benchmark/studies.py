@@ -11,9 +11,8 @@ from fedwear.benchmark.folds import PartitionedFold
 from fedwear.benchmark.plan import BenchmarkPlan
 from fedwear.benchmark.results import CurvePoint, NewSite, SiteWorth, Studies
 from fedwear_client.learning.personalisation import adapt
-from fedwear_client.learning.pool import Pool
 from fedwear_client.learning.selection import select
-from fedwear_client.learning.strategy import LocalStrategy
+from fedwear_client.learning.strategy import LocalStrategy, Pool
 from fedwear_common.data.folds import as_shown
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
@@ -65,7 +64,8 @@ def sites(plan: BenchmarkPlan, progress: Progress) -> Studies:
         fold = trial.fold
         everybody = _errors_um(plan, trial.federated(task).model, fold.test)
         for site in fold.sites:
-            if (fold.home is None or site.name != fold.home.name) and Pool((others := _without(fold, site)).pooled):
+            others = _without(fold, site)
+            if site is not fold.home and Pool(others.pooled):
                 with_it[site.name] += everybody
                 without_it[site.name] += _errors_um(plan, WearModels(others, progress).federated(task).model, fold.test)
     worths = (
@@ -99,6 +99,7 @@ STUDIES: dict[str, Study] = {"readings": readings, "sites": sites, "new-site": n
 
 
 def choose_studies(names: Sequence[str]) -> list[Study]:
+    """The named studies, in their usual order."""
     if unknown := [name for name in names if name not in STUDIES]:
         remedy = f"Choose from {', '.join(STUDIES)}."
         raise UserError(*(Problem("--study", f"there is no study '{name}'", remedy) for name in unknown))
@@ -106,6 +107,7 @@ def choose_studies(names: Sequence[str]) -> list[Study]:
 
 
 def run_studies(plan: BenchmarkPlan, studies: Sequence[Study], progress: Progress) -> Studies:
+    """Run them, and gather their findings."""
     found = (study(plan, progress) for study in studies)
     return Studies(**{name: getattr(each, name) for each in found for name in each.model_fields_set})
 

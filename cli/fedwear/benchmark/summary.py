@@ -10,6 +10,7 @@ from fedwear.terminal import console
 
 
 def print_summary(results: BenchmarkResults) -> None:
+    """The table of errors, the studies and the verdict."""
     if results.dataset.simulated:
         console.print("Simulated data: these figures show that the software works, not how accurate it is.")
     for notice in results.notices:

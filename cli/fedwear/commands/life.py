@@ -105,7 +105,7 @@ def evaluate(
     task: TaskFile = None,
 ) -> None:
     """Test the forecasts on tools that were left out, against a fixed counter and other rivals."""
-    from fedwear.evaluation.printing import print_results
+    from fedwear.evaluation.report import print_results
     from fedwear.evaluation.run import evaluate_life
 
     with progress_bars() as progress:

@@ -1,14 +1,16 @@
-"""The report of an evaluation: what its template needs beyond the results."""
+"""An evaluation's results for a person: the verdict, on the terminal and as a report."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+from rich import box
+from rich.table import Table
 
 from fedwear.evaluation.evidence import Finding, range_of_mean
 from fedwear.evaluation.fold_models import METHODS
-from fedwear.evaluation.results import LifeResults
-from fedwear.evaluation.scores import ALPHA, LAMBDAS, LifeScore
+from fedwear.evaluation.scores import ALPHA, LAMBDAS, LifeResults, LifeScore
+from fedwear.terminal import console
 from fedwear_client.life.model import Importance
 from fedwear_common.web import charts
 from fedwear_common.web.page import render
@@ -51,6 +53,7 @@ def findings(results: LifeResults) -> Iterator[Finding]:
 
 
 def report_html(results: LifeResults, forecasts: pd.DataFrame) -> str:
+    """The whole report, as one page."""
     first = forecasts[forecasts["seed"] == forecasts["seed"].iloc[0]]
     tools = list(first.groupby("tool", sort=False))[:MOST_CURVES]
     return render(
@@ -69,6 +72,7 @@ def report_html(results: LifeResults, forecasts: pd.DataFrame) -> str:
 
 
 def importance_chart(ranking: Sequence[Importance]) -> charts.Figure:
+    """A bar for each of the most important features."""
     shown = ranking[:MOST_FEATURES]
     bars = [charts.Bar(each.name, 100 * each.share, (), GROUP_COLOURS[each.group]) for each in shown]
     figure = charts.bars(bars, x_title="Share of importance (%)")
@@ -95,3 +99,32 @@ def life_chart(rows: pd.DataFrame, unit: str, methods: Sequence[str]) -> charts.
 def _bar(score: LifeScore) -> charts.Bar:
     tools = [(tool, errors.mae) for tool, errors in score.by_tool.items()]
     return charts.Bar(score.method, score.mae, tools, COLOURS[score.method])
+
+
+def print_results(results: LifeResults) -> None:
+    """The table of methods, and the verdict."""
+    if results.simulated:
+        console.print("Simulated data: these figures show that the software works, not how accurate it is.")
+    table = Table(box=box.SIMPLE_HEAD, collapse_padding=True)
+    table.add_column("Method", no_wrap=True)
+    for heading in (f"MAE\n({results.unit})", "RMSE", "Per tool", "In 90%\ninterval", "Changed\nlate", "Life\nunused"):
+        table.add_column(heading, justify="right")
+    for score in results.scores:
+        errors = [each.mae for each in score.by_tool.values()]
+        table.add_row(
+            score.method,
+            f"{score.mae:.2f}",
+            f"{score.rmse:.2f}",
+            f"{min(errors):.1f} to {max(errors):.1f}",
+            "" if score.coverage is None else f"{score.coverage:.0%}",
+            f"{score.changes.late:.0%}",
+            f"{score.changes.wasted:.0%}",
+        )
+    console.print(table)
+    for finding in findings(results):
+        console.print(finding.headline, style={"good": "green", "bad": "red", "neutral": None}[finding.tone])
+    safe = results.scores[0].cautious_changes
+    if safe:
+        console.print(f"Changing at the first Measure: {safe.late:.0%} changed late, {safe.wasted:.0%} of life unused.")
+    for note in results.notes:
+        console.print(note)

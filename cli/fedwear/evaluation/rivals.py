@@ -10,8 +10,7 @@ from fedwear_client.life.forecaster import Forecaster
 from fedwear_client.life.model import LifeModel
 from fedwear_client.machining.parameters import role_of
 from fedwear_common.arrays import Array, thinned
-from fedwear_common.history.history import History
-from fedwear_common.history.wear_scale import root_of
+from fedwear_common.history.history import History, root_of
 from fedwear_common.intervals import COVERAGE, Band
 from fedwear_common.models.tracking.tracker import Curve
 

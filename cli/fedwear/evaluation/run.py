@@ -14,8 +14,7 @@ from fedwear.api import Location, as_model, as_site, choose_task
 from fedwear.evaluation.evidence import versions
 from fedwear.evaluation.fold_models import FoldModels
 from fedwear.evaluation.report import report_html
-from fedwear.evaluation.results import LifeResults
-from fedwear.evaluation.scores import Repeat, life_score
+from fedwear.evaluation.scores import LifeResults, Repeat, life_score
 from fedwear_client.life.budget import DEFAULT_S, Budget
 from fedwear_client.life.model import Importance, LifeCard
 from fedwear_client.life.scores import Replay
@@ -41,6 +40,7 @@ class Evaluation:
     forecasts: pd.DataFrame
 
     def save(self, folder: Location) -> None:
+        """Write results.json, predictions.csv and report.html."""
         rows, unit = self.forecasts.round(4), self.results.unit
         ages = {each: {f"{name}_{each}": rows[own] for own, name in _AGES.items()} for each in ("min", "cuts")}
         table = rows[["method", "tool", "cut"]].assign(**dict.fromkeys(ages["min"]) | ages[unit], seed=rows["seed"])

@@ -1,14 +1,17 @@
-"""A method's replays of all tools, summed up: as a researcher counts, and as a shop does."""
+"""The results of an evaluation: each method's replays summed up, as a researcher counts and as a shop does."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fedwear.evaluation.evidence import range_of_mean
+from fedwear_client.life.model import Importance
 from fedwear_client.life.scores import Changes, Errors, Replay
 from fedwear_common.arrays import Array
+from fedwear_common.settings import Settings
+from fedwear_common.task.task import Task
 
 ALPHA = 0.2
 LAMBDAS = (0.25, 0.5, 0.75)
@@ -83,3 +86,31 @@ def life_score(method: str, replays: Mapping[Repeat, Replay]) -> LifeScore:
 def _is_accurate(replay: Replay, share: float) -> bool:
     row = np.nanargmin(np.abs(replay.age / (replay.age + replay.actual) - share))
     return bool(abs(replay.left.value[row] - replay.actual[row]) <= ALPHA * replay.actual[row])
+
+
+class LifeResults(Settings):
+    """All figures of an evaluation of tool life.
+
+    `scores` begin with the default forecaster's. `tools` counts those too that have no known life to score.
+    """
+
+    format: Literal[1] = 1
+    site: str
+    simulated: bool
+    data_digest: str
+    task: Task
+    versions: dict[str, str]
+    unit: Literal["min", "cuts"]
+    split: Literal["leave-one-tool-out", "fixed"]
+    readings_every: int | None
+    budget_s: float
+    longest_training_s: float
+    tools: int
+    scores: tuple[LifeScore, ...]
+    importance: tuple[Importance, ...]
+    group_importance: tuple[Importance, ...]
+    notes: tuple[str, ...]
+
+    def score(self, method: str) -> LifeScore | None:
+        """That of a method, if it took part."""
+        return next((each for each in self.scores if each.method == method), None)

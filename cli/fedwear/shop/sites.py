@@ -15,7 +15,7 @@ from fedwear.shop.sensors import CHANNELS, FAULTS, FEATURES, Fault, record, spoi
 from fedwear_common.arrays import Array
 from fedwear_common.data.folder.writing import write_site
 from fedwear_common.data.site import Cut, Site, Source, Tool
-from fedwear_common.progress import Progress, silent
+from fedwear_common.progress import Progress, reporting, silent
 
 NAME = "simulated-shop"
 PARAMETERS = ("speed_m_min", "fz_mm", "ap_mm", "material")
@@ -79,12 +79,11 @@ def write_shop(
     everyone = plants(design)
     faults = _choose_faults(design, everyone)
     whole, tools = _without_tools(design), []
-    for done, plant in enumerate(everyone, start=1):
+    for plant in reporting(everyone, "Simulating the shop", progress):
         home = folder / plant.name
         own = [_with_files(home, design, plant, life, faults) for life in plant.lives]
         write_site(replace(whole, name=plant.name, tools=tuple(replace(tool, labels={}) for tool in own)), home)
         tools += own
-        progress("Simulating the shop", done, len(everyone))
     write_site(whole.with_tools(tools), folder)
     return Shop(folder, tuple(folder / plant.name for plant in everyone), faults)
 

@@ -22,8 +22,7 @@ from fedwear_common.protocol.secure_sum import MOST_WORDS, Encoding
 from fedwear_common.protocol.wire import VERSION, Exchange, Group, Terms, WireError
 from fedwear_common.signals.crops import has_sound_photo
 from fedwear_common.signals.faults import is_sound
-from fedwear_common.task.inputs import PHOTOS
-from fedwear_common.task.task import Task
+from fedwear_common.task.task import PHOTOS, Task
 
 
 def check_terms(terms: Terms, roster: Roster, member: Member, policy: Policy) -> None:

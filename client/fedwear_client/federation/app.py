@@ -16,7 +16,7 @@ def client_app(state_folder: Path, site_folder: Path | None) -> ClientApp:
     """The app of an enrolled site. A receiver needs no site folder."""
     state = open_state(state_folder)
     data = Snapshots(state.database, site_folder, state_folder)
-    return app_behind(Door(state, data, on_delivery=Personaliser(state_folder, site_folder)))
+    return app_behind(Door(state, data, on_delivery=Personaliser(state, site_folder)))
 
 
 def app_behind(door: Door) -> ClientApp:

@@ -10,12 +10,11 @@ from fedwear_client.federation.audit import AuditEntry
 from fedwear_client.federation.database import Database, transaction
 from fedwear_client.federation.policy import Policy, RefusalError, learned_tools
 from fedwear_client.federation.state import SiteState
-from fedwear_client.learning.pool import Pool
 from fedwear_client.learning.selection import choose
+from fedwear_client.learning.strategy import Pool
 from fedwear_client.store.snapshot import load_snapshot
-from fedwear_common.data.digest import digest
+from fedwear_common.data.digest import digest, site_from_json, site_to_json
 from fedwear_common.data.site import Site
-from fedwear_common.data.snapshot import site_from_json, site_to_json
 from fedwear_common.errors import Problem, UserError
 
 Stage = Literal["draft", "frozen", "released"]

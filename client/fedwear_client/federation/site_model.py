@@ -75,17 +75,16 @@ def update_site_model(state: SiteState, run: str, site: Site, progress: Progress
 class Personaliser:
     """Updates the site's model after each delivery, in a process of its own, so that no reply has to wait for it."""
 
-    def __init__(self, state_folder: Path, site_folder: Path | None) -> None:
-        self._folders = state_folder, site_folder
+    def __init__(self, state: SiteState, site_folder: Path | None) -> None:
+        self._state, self._site_folder = state, site_folder
         self._child: Child | None = None
 
     def __call__(self) -> None:
         """Start with the latest delivery, and drop the work on any earlier one."""
-        state_folder, site_folder = self._folders
         if self._child:
             self._child.close()
-        if site_folder:
-            self._child = Child(python(__name__, state_folder, site_folder))
+        if self._site_folder and self._state.policy().learning.transfers:
+            self._child = Child(python(__name__, self._state.folder, self._site_folder))
 
 
 def main(state_folder: str, site_folder: str) -> None:

@@ -1,4 +1,4 @@
-"""What adapting a model to a site gives, whatever the model."""
+"""What adapting any model to a site involves: rescaling its survey, and trying it on held-out tools."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedwear_common.arrays import Array, Arrays
-from fedwear_common.history.history import History
-from fedwear_common.history.wear_scale import root_of, wear_of
+from fedwear_common.history.history import History, root_of, wear_of
+from fedwear_common.history.scale import Scale
 from fedwear_common.models.model import Model
-from fedwear_common.models.survey import Survey
+from fedwear_common.models.survey import Survey, survey
 from fedwear_common.models.tracking.calibration import Calibration
-from fedwear_common.task.task import Task
+from fedwear_common.signals.features import AMPLITUDES
+from fedwear_common.task.task import Inputs, Task
 
 SOURCE_TOOLS = 4
 """In the width of a site's intervals, the source's scatter counts like that of so many of its own tools."""
@@ -31,6 +32,7 @@ class HeldOutCurve:
 
     @property
     def squared_error(self) -> float:
+        """The mean over the readings, in the root of wear."""
         return float(np.nanmean((self.roots - root_of(self.history.wear_um)) ** 2))
 
 
@@ -48,6 +50,7 @@ class Adaptation:
 
 
 def mae_um(trials: HeldOutCurves) -> float:
+    """The mean absolute error over all readings of these tools."""
     return sum(each.error_um for each in trials.values()) / sum(each.history.tool.readings for each in trials.values())
 
 
@@ -71,4 +74,43 @@ def adapted_model(
     return Model(
         card.model_copy(update={"adapted_to": site}),
         {**source.arrays, **arrays, **surveyed.to_arrays(), **calibration.to_arrays()},
+    )
+
+
+_SEEN = 1e-6
+"""A share that makes a category familiar, and leaves its column centred as it was."""
+
+
+def rescaled(source: Survey, inputs: Inputs, tools: Sequence[History]) -> Survey:
+    """The survey under which the site's unscreened histories look to a model as its training data did.
+
+    Where a site's usual value lies outside all that the model saw, its amplifier or unit is taken to differ, and the
+    value is compared with the site's own usual one. A smaller difference is left to the site's correction.
+    """
+    own = Survey.of(inputs, survey(inputs, tools))
+    gain = own.signals.median[:, :1] / source.signals.median[:, :1]
+    is_amplitude = np.arange(source.signals.median.shape[1]) < len(AMPLITUDES)
+    gain = np.where(_is_foreign(own.signals, source.signals)[:, :1] & is_amplitude, gain, 1.0)
+    features = np.where(_is_foreign(own.features, source.features), own.features.to_array(), source.features.to_array())
+    return replace(
+        source,
+        signals=Scale(*source.signals.to_array() * gain),
+        features=Scale(*features),
+        age=_widened(source.age, own.age),
+        numbers=_widened(source.numbers, own.numbers),
+        categories=np.maximum(source.categories, _SEEN * (own.categories > 0)),
+    )
+
+
+def _is_foreign(own: Scale, source: Scale) -> Array:
+    return source.beyond(own.median, margin=0.0)
+
+
+def _widened(source: Scale, own: Scale) -> Scale:
+    """With both ranges, short of a change in how values are compared: by ratio, or by difference."""
+    is_lower = (own.low < source.low) & ((own.low > 0) == (source.low > 0))
+    return replace(
+        source,
+        low=np.where(is_lower, own.low, source.low),
+        high=np.where(own.high > source.high, own.high, source.high),
     )

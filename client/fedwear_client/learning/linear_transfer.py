@@ -10,8 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedwear_client.learning.adaptation import Adaptation, HeldOutCurve, adapted_model, mae_um
-from fedwear_client.learning.rescaling import rescaled
+from fedwear_client.learning.adaptation import Adaptation, HeldOutCurve, adapted_model, mae_um, rescaled
 from fedwear_common.arrays import Array, Arrays, add_up, prefixed, soft_weights
 from fedwear_common.data.site import Site
 from fedwear_common.history.history import History, training_histories
@@ -22,7 +21,7 @@ from fedwear_common.models.model import Model
 from fedwear_common.models.privacy.private_features import MEMBER
 from fedwear_common.models.survey import Survey
 from fedwear_common.progress import Progress
-from fedwear_common.task.inputs import Inputs
+from fedwear_common.task.task import Inputs
 
 OWN_GROUPS: tuple[Group, ...] = ("constant", "root of age", "log of age")
 FREEDOM = 0.2
@@ -45,6 +44,7 @@ class Prior:
 
     @property
     def key(self) -> str:
+        """The name of its Gram matrix in a model."""
         return f"gram/{self.member.name}"
 
     def fit(self, others: Array, own: Array, variance: float) -> Array:
@@ -66,6 +66,7 @@ class Committee:
 
     @classmethod
     def of(cls, model: Model) -> "Committee":
+        """That of a `features` model, with or without noise."""
         sizes, arrays = widths(model.task.given_inputs), model.arrays
 
         def free(member: Regression) -> Array:
@@ -85,13 +86,16 @@ class Committee:
 
     @property
     def grams(self) -> Arrays:
+        """Each member's, summed over all that the model learned from."""
         return {prior.key: prior.gram for prior in self.priors}
 
     def rows(self, inputs: Inputs, surveyed: Survey, tools: Iterable[History]) -> dict[str, Designs]:
+        """Each tool's design matrices, by its name."""
         members = [prior.member for prior in self.priors]
         return {history.tool.name: Designs.of(inputs, surveyed, history, members) for history in tools}
 
     def total(self, tools: Iterable[Designs]) -> Arrays:
+        """The Gram matrices of these tools together."""
         return add_up({key: gram.shape for key, gram in self.grams.items()}, (tool.grams() for tool in tools))
 
     def holds(self, part: Arrays) -> bool:
@@ -100,9 +104,11 @@ class Committee:
         return all(np.linalg.eigvalsh(rest)[0] > -1e-7 * np.trace(part[key]) - 1e-9 for key, rest in rests)
 
     def fit(self, others: Arrays, own: Arrays, variance: float) -> list[Array]:
+        """Each member's coefficients for the site."""
         return [prior.fit(others[prior.key], own[prior.key], variance) for prior in self.priors]
 
     def trial(self, tool: Designs, coefficients: Sequence[Array]) -> HeldOutCurve:
+        """A held-out tool's curve under these coefficients."""
         return HeldOutCurve(tool.history, tool.curve(coefficients, self.weights).full)
 
 
@@ -125,7 +131,8 @@ def adapt_linear(shared: Model, site: Site, contributed: Site | None, progress: 
     tried: list[dict[str, HeldOutCurve]] = [{} for _ in variances]
     for name, tool in as_own.items():
         rest = _less(committee.grams, inside[name].grams() if name in inside else {})
-        if not np.isnan((unseen := committee.fit(rest, committee.total([]), 0.0))[0]).any():  # else it is the only tool
+        unseen = committee.fit(rest, committee.total([]), 0.0)
+        if not np.isnan(unseen[0]).any():  # else it is the only tool
             before[name] = committee.trial(as_shared[name], unseen)
             for trials, variance in zip(tried, variances, strict=True):
                 trials[name] = committee.trial(tool, committee.fit(others, _less(own, tool.grams()), variance))

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fedwear_client.learning.adaptation import Adaptation, HeldOutCurve, adapted_model
-from fedwear_client.learning.rescaling import rescaled
+from fedwear_client.learning.adaptation import Adaptation, HeldOutCurve, adapted_model, rescaled
 from fedwear_common.arrays import prefixed, under
 from fedwear_common.data.site import Site
 from fedwear_common.history.history import History, training_histories
@@ -44,5 +43,6 @@ def adapt_network(
 
 
 def trials(model: Model, tools: Sequence[History]) -> dict[str, HeldOutCurve]:
+    """The model's curve for each of these tools, by its name."""
     estimator = Estimator(model)
     return {each.tool.name: HeldOutCurve(each, estimator.predict(estimator.survey.screen(each)).full) for each in tools}

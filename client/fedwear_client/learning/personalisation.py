@@ -9,8 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fedwear_client.learning.adaptation import Adaptation, HeldOutCurve, HeldOutCurves, mae_um
-from fedwear_client.learning.pool import Pool
-from fedwear_client.learning.strategy import TRANSFER, LocalStrategy
+from fedwear_client.learning.strategy import TRANSFER, LocalStrategy, Pool
 from fedwear_common.data.folds import folds_by_tool
 from fedwear_common.data.names import counted
 from fedwear_common.data.site import Site
@@ -19,7 +18,7 @@ from fedwear_common.extras import require_torch
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.estimate import FEWEST_TOOLS, Estimator
-from fedwear_common.models.inputs import obstacles
+from fedwear_common.models.inputs import check_fit
 from fedwear_common.models.model import Model
 from fedwear_common.progress import Progress, silent
 
@@ -77,8 +76,7 @@ def adapt(
     shared: Model, site: Site, *, freeze: bool = False, contributed: Site | None = None, progress: Progress = silent
 ) -> Adaptation:
     """The personalised model of a site that has readings."""
-    if problems := obstacles(shared.task, site):
-        raise UserError(*problems)
+    check_fit(shared.task, site)
     if shared.task.model == CLOSED_FORM:
         from fedwear_client.learning.linear_transfer import adapt_linear
 

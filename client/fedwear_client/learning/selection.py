@@ -6,8 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fedwear_client.learning.pool import Pool
-from fedwear_client.learning.strategy import LocalStrategy
+from fedwear_client.learning.strategy import LocalStrategy, Pool
 from fedwear_client.learning.variance import by_variance
 from fedwear_common.arrays import Array
 from fedwear_common.data.site import Site

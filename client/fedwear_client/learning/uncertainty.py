@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fedwear_client.learning.pool import Pool
+from fedwear_client.learning.strategy import Pool
 from fedwear_common.arrays import Array, under
 from fedwear_common.data.site import Site
 from fedwear_common.models.estimate import Estimator
@@ -28,6 +28,7 @@ def uncertainty_of(probabilities: Array) -> Array:
 
 
 def with_all_uncertain(chosen: Array, probabilities: Array) -> Array:
+    """The choice, with every reading added whose uncertainty is over the threshold."""
     return chosen | (uncertainty_of(probabilities) > THRESHOLD)
 
 
@@ -44,6 +45,7 @@ def by_threshold(pool: Pool, share: float, rng: np.random.Generator, train: Trai
 
 
 def by_uncertainty(pool: Pool, share: float, rng: np.random.Generator, train: Train) -> Array:
+    """Start at random, and add the most uncertain readings after each training, up to the share."""
     chosen = pool.at_random(STEPS[0] * share, rng)
     for step in STEPS[1:]:
         if (total := pool.budget(step * share)) > chosen.sum():

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedwear_client.learning.pool import Pool
+from fedwear_client.learning.strategy import Pool
 from fedwear_common.arrays import Array, thinned
 from fedwear_common.history.history import History, histories
 from fedwear_common.models.columns import columns
@@ -18,8 +18,7 @@ from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.survey import Survey, survey
 from fedwear_common.models.tracking.tracker import OFFSET
 from fedwear_common.progress import Progress
-from fedwear_common.task.inputs import Inputs
-from fedwear_common.task.task import Task
+from fedwear_common.task.task import Inputs, Task
 
 NOISE = 0.03
 """The variance of a reading around its tool's curve. That of each effect is about one."""
@@ -45,6 +44,7 @@ class GaussianProcess:
         return cls(np.nan_to_num(np.vstack(designs)), np.sqrt(ages), owners)
 
     def covariance(self, rows: Array) -> Array:
+        """The prior covariance of the wear at these cuts."""
         design, age, owners = self.design[rows], self.root_of_age[rows], self.owners[rows]
         own = OFFSET + np.minimum.outer(age, age)
         return design @ design.T + (owners[:, None] == owners) * own
@@ -56,6 +56,7 @@ def gains(covariance: Array) -> Array:
 
 
 def after_reading(covariance: Array, cut: int) -> Array:
+    """The posterior covariance, once this cut has been measured."""
     return covariance - np.outer(covariance[cut], covariance[cut]) / (covariance[cut, cut] + NOISE)
 
 

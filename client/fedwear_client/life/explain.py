@@ -12,8 +12,7 @@ from fedwear_client.machining.parameters import role_of
 from fedwear_common.arrays import Array
 from fedwear_common.data.names import listing
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.history.history import History, conditions
-from fedwear_common.history.wear_scale import wear_of
+from fedwear_common.history.history import History, conditions, wear_of
 from fedwear_common.models.survey import since_first
 
 ESTIMATES = 120

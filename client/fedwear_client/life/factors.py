@@ -26,12 +26,14 @@ class Factor:
 
     @property
     def group(self) -> FeatureGroup:
+        """The paper's group that it belongs to."""
         if self.kind in ("age", "volume", "rate"):
             return "cumulative"
         return "parameter" if self.kind in ("number", "category") else "instantaneous"
 
     @property
     def label(self) -> str:
+        """Its name in a ranking."""
         return f"spectrum of {self.name}" if self.kind == "spectrum" else self.name
 
 

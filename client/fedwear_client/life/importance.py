@@ -11,8 +11,7 @@ from fedwear_client.life.factors import Factor, factors_of, without
 from fedwear_client.life.forecaster import Forecaster
 from fedwear_client.life.model import Importance
 from fedwear_common.arrays import Array, thinned
-from fedwear_common.history.history import History
-from fedwear_common.history.wear_scale import wear_of
+from fedwear_common.history.history import History, wear_of
 from fedwear_common.models.estimate import FEWEST_TOOLS
 
 MOST_ESTIMATES = 250

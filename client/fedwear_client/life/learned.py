@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import count, takewhile
 from typing import Any, Generic, TypeVar
 
-from fedwear_client.life.automl.ensemble import Ensemble
-from fedwear_client.life.automl.pipeline import Pipeline, Trees
+from fedwear_client.life.automl.ensemble import Ensemble, Pipeline, Trees
 from fedwear_client.life.automl.table import Typical
 from fedwear_client.life.lstm.network import Framing, Lstm
 from fedwear_client.life.validation import Blend

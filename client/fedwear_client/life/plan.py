@@ -20,7 +20,7 @@ from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History, encoded
 from fedwear_common.models.life.future import FutureCuts
 from fedwear_common.models.survey import Survey
-from fedwear_common.task.inputs import Inputs
+from fedwear_common.task.task import Inputs
 
 Values = Mapping[str, float | str]
 _TYPED = Notation(".", groups=False)
@@ -66,6 +66,7 @@ class Schedule:
     notes: tuple[str, ...]
 
     def over(self, usual: FutureCuts) -> FutureCuts:
+        """The usual cuts to come, overlaid with what the plan states."""
         return FutureCuts(
             np.where(np.isnan(self.durations), usual.durations, self.durations),
             np.where(np.isnan(self.conditions), usual.conditions, self.conditions),
@@ -73,6 +74,7 @@ class Schedule:
 
 
 def parameters_of(inputs: Inputs) -> tuple[str, ...]:
+    """The names that a plan may set."""
     return (*inputs.numbers, *(category.name for category in inputs.categories))
 
 

@@ -15,7 +15,7 @@ from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import FEWEST_TOOLS, Estimator
 from fedwear_common.models.model import Model
 from fedwear_common.models.tracking.tracker import Curve
-from fedwear_common.progress import Progress
+from fedwear_common.progress import Progress, reporting
 from fedwear_common.task.task import Task
 
 MOST_FOLDS = 8
@@ -66,10 +66,9 @@ class Start:
         """The first wear model's curve for each tool, trained again without that tool's fold."""
         folds = folds_by_tool(self.site, self.site.tools, count)
         estimators: dict[str, Estimator] = {}
-        for done, fold in enumerate(folds, start=1):
+        for fold in reporting(folds, "Validating the wear model", progress):
             estimator = Estimator(train_alone(self.first.model.task, fold.training))
             estimators |= {tool.name: estimator for tool in fold.tested}
-            progress("Validating the wear model", done, len(folds))
         return [estimators[history.tool.name].predict(history) for history in self.histories]
 
 

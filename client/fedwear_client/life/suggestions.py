@@ -12,8 +12,7 @@ from fedwear_client.life.forecast import Forecast
 from fedwear_client.life.forecaster import Forecaster
 from fedwear_common.data.names import counted
 from fedwear_common.data.site import Site, Tool
-from fedwear_common.history.history import History
-from fedwear_common.history.wear_scale import root_of
+from fedwear_common.history.history import History, root_of
 from fedwear_common.models.tracking.calibration import NORMAL_QUANTILE
 from fedwear_common.progress import Progress, silent
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedwear_common.data.site import Cut, Site, Tool
-from fedwear_common.history.history import History
-from fedwear_common.history.wear_scale import wear_of
+from fedwear_common.history.history import History, wear_of
 from fedwear_common.models.estimate import Estimator
 
 CUTS = 16

@@ -22,7 +22,7 @@ from fedwear_common.cache import cache_key, cached
 from fedwear_common.data.site import Cut, Site, Source, Tool
 from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.progress import Progress, silent
+from fedwear_common.progress import Progress, reporting, silent
 
 VERSION = 6
 """Part of every cache key: raise it when the same file would give other numbers."""
@@ -64,9 +64,8 @@ def gather_evidence(
     """The evidence of every cut, by tool name and cut number. To apply a model, give the bands that it learned from."""
     edges_hz = band_edges_for(site) if band_edges_hz is None else tuple(band_edges_hz)
     cuts, gathered = list(site.cuts()), {}
-    for done, (tool, cut) in enumerate(cuts, start=1):
+    for tool, cut in reporting(cuts, "Reading programs and vibration", progress):
         gathered[tool.name, cut.number] = _evidence(tool, cut, edges_hz)
-        progress("Reading programs and vibration", done, len(cuts))
     return gathered
 
 

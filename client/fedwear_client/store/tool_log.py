@@ -44,17 +44,21 @@ class ToolLog:
 
     @property
     def is_in_use(self) -> bool:
+        """Whether it has not been retired."""
         return self.tool.end_reason is None
 
     @property
     def changed(self) -> datetime | None:
+        """The time of its latest entry."""
         return self.lines[-1].time if self.lines else None
 
     def cut(self, number: int) -> Cut | None:
+        """The cut of this number, if it has one."""
         return next((cut for cut in reversed(self.tool.cuts) if cut.number == number), None)
 
     @property
     def next_number(self) -> int:
+        """The number of the cut that it will make next."""
         return self.tool.cuts[-1].number + 1 if self.tool.cuts else 1
 
 

@@ -1,4 +1,4 @@
-"""One short name for everything that a site holds."""
+"""A site's value outside memory: as JSON, which refers to its files, and as a digest of all that it holds."""
 
 import hashlib
 import json
@@ -9,9 +9,13 @@ from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from dataclasses import is_dataclass
 from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
 
 from fedwear_common.cache import cache_folder
 from fedwear_common.data.site import Site, numbering_of
+from fedwear_common.errors import Problem, UserError
 
 # A file written twice within one tick of the file system's clock keeps its stamp, so new files are not remembered.
 _SETTLED_NS = 2_000_000_000
@@ -66,3 +70,22 @@ def _digests(paths: list[Path], database: Path | str) -> dict[Path, str | None]:
         with cache:
             cache.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", fresh)
     return digests
+
+
+class _Snapshot(BaseModel):
+    format: Literal[1]
+    site: Site
+
+
+def site_to_json(site: Site) -> bytes:
+    """The site with the number of this format, for storing."""
+    return _Snapshot(format=1, site=site).model_dump_json().encode()
+
+
+def site_from_json(content: bytes | str, *, place: str | Path = "snapshot") -> Site:
+    """The site that `site_to_json` stored. `place` names the content in an error."""
+    try:
+        return _Snapshot.model_validate_json(content).site
+    except ValidationError as error:
+        cause = "this snapshot of a site is damaged, or was made by a newer fedwear"
+        raise UserError(Problem(str(place), cause, "Upgrade fedwear, or start the run again.")) from error

@@ -15,7 +15,7 @@ from fedwear_common.errors import Problem, UserError
 from fedwear_common.protocol.roster import Member, fingerprint_of
 from fedwear_common.settings import Label, Settings, first_cause
 from fedwear_common.storage import write_atomically
-from fedwear_common.task.inputs import Inputs
+from fedwear_common.task.task import Inputs
 
 MOST_BYTES = 2**20
 

@@ -1,4 +1,4 @@
-"""The one array view of a tool."""
+"""The one array view of a tool, and the scale on which models read its wear."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -13,8 +13,7 @@ from fedwear_common.errors import Problem
 from fedwear_common.progress import Progress, silent
 from fedwear_common.signals.inspection import own_signals
 from fedwear_common.signals.summary import Reader
-from fedwear_common.task.inputs import Inputs
-from fedwear_common.task.task import Task
+from fedwear_common.task.task import Inputs, Task
 
 
 @dataclass(frozen=True)
@@ -200,3 +199,17 @@ def _minutes(tool: Tool, numbers: CutNumbers, recorded_min: Array) -> Array:
     """Until a time is known, the tool is as old as it was when monitoring began."""
     totals_min = np.array(Clock(tool, numbers, np.nan_to_num(recorded_min).tolist()).totals_min, dtype=float)
     return np.nan_to_num(totals_min + unlogged_min(tool), nan=tool.prior_time_min or 0.0)
+
+
+SHIFT_UM = 50.0
+"""Without it, the few µm that a microscope cannot resolve on a new edge would count as a large miss."""
+
+
+def root_of(wear_um: Array) -> Array:
+    """The scale on which models work, √(wear + 50 µm), since its scatter changes little over a tool's life."""
+    return np.sqrt(wear_um + SHIFT_UM)
+
+
+def wear_of(root: Array) -> Array:
+    """The inverse of `root_of`, never below zero."""
+    return np.maximum(np.maximum(root, 0) ** 2 - SHIFT_UM, 0)

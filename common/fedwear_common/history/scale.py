@@ -19,6 +19,7 @@ class Bins:
 
     @cached_property
     def edges(self) -> Array:
+        """The bounds of all bins, rising."""
         positive = np.logspace(self.lowest, self.highest, (self.highest - self.lowest) * self.per_decade + 1)
         return np.concatenate([-positive[::-1], positive]) if self.signed else positive
 
@@ -61,6 +62,7 @@ class Scale:
 
     @classmethod
     def of_counts(cls, bins: Bins, counts: Array) -> "Scale":
+        """From histograms on these bins."""
         return cls(*(bins.quantile(counts, share) for share in (0, 1 / 6, 1 / 2, 5 / 6, 1)))
 
     @classmethod
@@ -72,6 +74,7 @@ class Scale:
         return cls(*(np.where(by_ratio, low * ratio**share, low + share * (high - low)) for share in shares))
 
     def to_array(self) -> Array:
+        """The five values as rows, in the order of the fields."""
         return np.stack([self.low, self.lower, self.median, self.upper, self.high])
 
     def distance(self, values: Array) -> Array:

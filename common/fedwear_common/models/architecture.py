@@ -7,8 +7,7 @@ import numpy as np
 from torch import nn
 
 from fedwear_common.arrays import Array, Arrays
-from fedwear_common.history.history import History
-from fedwear_common.history.wear_scale import root_of
+from fedwear_common.history.history import History, root_of
 from fedwear_common.models.survey import Survey
 
 

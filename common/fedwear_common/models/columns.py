@@ -9,7 +9,7 @@ from fedwear_common.history.history import History
 from fedwear_common.models.survey import Survey, since_first
 from fedwear_common.signals.faults import Fault
 from fedwear_common.signals.features import AMPLITUDES, feature_names
-from fedwear_common.task.inputs import Inputs
+from fedwear_common.task.task import Inputs
 
 Group = Literal[
     "constant",
@@ -38,6 +38,7 @@ _LOADS = ("force", "moment", "current", "power")
 
 
 def widths(inputs: Inputs) -> dict[Group, int]:
+    """How many columns each group has under these inputs."""
     conditions = len(inputs.numbers) + sum(len(each.values) for each in inputs.categories)
     levels = len(inputs.channels) * len(AMPLITUDES) + len(inputs.features)
     shapes = len(inputs.channels) * (len(feature_names(inputs.band_edges_hz)) - len(AMPLITUDES))

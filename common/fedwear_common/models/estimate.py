@@ -7,15 +7,14 @@ import numpy as np
 
 from fedwear_common.arrays import Array
 from fedwear_common.data.site import Site
-from fedwear_common.errors import Problem, UserError
-from fedwear_common.history.history import History, histories
-from fedwear_common.history.wear_scale import wear_of
+from fedwear_common.errors import Problem
+from fedwear_common.history.history import History, histories, wear_of
 from fedwear_common.models.catalogue import trainer_for
-from fedwear_common.models.inputs import obstacles
+from fedwear_common.models.inputs import check_fit
 from fedwear_common.models.model import Model
 from fedwear_common.models.survey import Survey
 from fedwear_common.models.tracking.calibration import Calibration
-from fedwear_common.progress import Progress, silent
+from fedwear_common.progress import Progress, reporting, silent
 from fedwear_common.signals.crops import has_sound_photo, photo_problems
 from fedwear_common.signals.inspection import describe
 
@@ -47,8 +46,7 @@ class Estimator:
 
     def histories(self, site: Site, progress: Progress = silent) -> list[History]:
         """The site's tools as this model sees them, without their faulty channels."""
-        if problems := obstacles(self.model.task, site):
-            raise UserError(*problems)
+        check_fit(self.model.task, site)
         return [self.survey.screen(history) for history in histories(self.model.task, site, progress)]
 
     def estimates(self, history: History) -> list[Estimate]:
@@ -88,9 +86,6 @@ class Estimator:
 
 def estimate(model: Model, site: Site, *, progress: Progress = silent) -> list[Estimate]:
     """An estimate for every cut, from its tool's recordings up to that cut and its readings before it."""
-    estimator, estimates = Estimator(model), []
-    tools = estimator.histories(site, progress)
-    for done, history in enumerate(tools, start=1):
-        estimates += estimator.estimates(history)
-        progress("Estimating", done, len(tools))
-    return estimates
+    estimator = Estimator(model)
+    tools = reporting(estimator.histories(site, progress), "Estimating", progress)
+    return [each for history in tools for each in estimator.estimates(history)]

@@ -13,8 +13,7 @@ import numpy as np
 
 from fedwear_common.arrays import Array, Arrays, Shapes, add_up, soft_weights, under
 from fedwear_common.data.site import Site
-from fedwear_common.history.history import History, training_histories
-from fedwear_common.history.wear_scale import root_of, wear_of
+from fedwear_common.history.history import History, root_of, training_histories, wear_of
 from fedwear_common.models.columns import columns, widths
 from fedwear_common.models.linear.committee import Regression, blend, members_for, reading_weight, solve
 from fedwear_common.models.model import Model
@@ -24,8 +23,7 @@ from fedwear_common.models.tracking.calibration import Calibration, held_out_mae
 from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.models.trainer import Learner, Predictor, Request, State, Unit
 from fedwear_common.progress import Progress, silent
-from fedwear_common.task.inputs import Inputs
-from fedwear_common.task.task import Task
+from fedwear_common.task.task import Inputs, Task
 
 COEFFICIENTS = "coefficients/"
 """Stored only by a site that has adapted the model. Elsewhere they follow from the Gram matrices."""
@@ -35,6 +33,8 @@ MEMBER_SHARPNESS = 1.5
 
 
 class FeaturesTrainer:
+    """The `Trainer` of the default model."""
+
     most_exchanges = 4
     protected_unit: Unit = "tool"
 
@@ -123,6 +123,7 @@ class Designs:
 
     @classmethod
     def of(cls, inputs: Inputs, surveyed: Survey, history: History, members: Sequence[Regression]) -> "Designs":
+        """Screen a history, and build its matrices."""
         history = surveyed.screen(history)
         scaled = columns(inputs, surveyed, history)
         return cls(history, members, [member.design(scaled) for member in members], surveyed.typical_root)
@@ -144,11 +145,14 @@ class Designs:
         ]
 
     def curve(self, coefficients: Sequence[Array], weights: Array) -> Curve:
+        """The committee's curve for the tool."""
         return blend(self.members, np.array(self.roots(coefficients)), weights)
 
 
 @dataclass(frozen=True)
 class FeaturesLearner:
+    """The `Learner` of the default model: each answer is a sum over the site's tools."""
+
     trainer: FeaturesTrainer
     histories: Sequence[History]
 

@@ -11,8 +11,7 @@ from fedwear_common.history.history import conditions, spelled_as
 from fedwear_common.models.privacy.bounds import bound_names, draft_bounds
 from fedwear_common.signals.inspection import own_signals
 from fedwear_common.signals.summary import unit_factor
-from fedwear_common.task.inputs import PHOTOS, CategoryInput, Inputs
-from fedwear_common.task.task import Privacy, Task
+from fedwear_common.task.task import PHOTOS, CategoryInput, Inputs, Privacy, Task
 
 
 def with_inputs(task: Task, site: Site) -> Task:
@@ -97,3 +96,10 @@ def untimed_tools(site: Site) -> list[Tool]:
         for tool in site.tools
         if tool.cuts and all(cut.cutting_time_min is None and cut.recording is None for cut in tool.cuts)
     ]
+
+
+def check_fit(task: Task, site: Site) -> None:
+    """Raise a UserError with every obstacle between the site's data and the task's inputs."""
+    problems = obstacles(task, site)
+    if problems:
+        raise UserError(*problems)

@@ -39,6 +39,8 @@ class Card(Settings):
 
 @dataclass(frozen=True)
 class Model:
+    """A trained wear model: its card, and the arrays that its predictor reads."""
+
     card: Card
     arrays: Arrays
 
@@ -49,6 +51,7 @@ class Model:
 
     @property
     def task(self) -> Task:
+        """What it was trained for."""
         return self.card.task
 
     def to_bytes(self) -> tuple[bytes, bytes]:
@@ -59,6 +62,7 @@ class Model:
 
     @classmethod
     def from_bytes(cls, card: bytes, weights: bytes, *, place: str) -> "Model":
+        """The inverse of `to_bytes`. `place` names their origin in a message."""
         remedy = "Copy or train the model again; one from a newer fedwear needs an upgrade."
         try:
             model = cls(Card.model_validate_json(card), safetensors.numpy.load(weights))
@@ -71,6 +75,7 @@ class Model:
         return model
 
     def save(self, folder: Path | str) -> None:
+        """Write the folder that `load_model` reads."""
         card, weights = self.to_bytes()
         write_atomically(Path(folder, WEIGHTS), weights)
         write_atomically(Path(folder, CARD), card)

@@ -7,14 +7,12 @@ import numpy as np
 
 from fedwear_common.arrays import Array, Arrays, Shapes, add_up, prefixed, under
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.history.history import History
+from fedwear_common.history.history import History, root_of
 from fedwear_common.history.scale import Bins, Scale
-from fedwear_common.history.wear_scale import root_of
 from fedwear_common.models.model import Card
 from fedwear_common.signals.faults import LEVEL_TOLERANCE, Fault, against_usual, is_sound
 from fedwear_common.signals.features import feature_names
-from fedwear_common.task.inputs import Inputs
-from fedwear_common.task.task import Task
+from fedwear_common.task.task import Inputs, Task
 
 VALUES = Bins(-12, 12, per_decade=48, signed=True)
 AMOUNTS = Bins(-3, 7, per_decade=48)
@@ -41,6 +39,7 @@ class Survey:
 
     @classmethod
     def of(cls, inputs: Inputs, total: Arrays) -> "Survey":
+        """From the sum of all sites' histograms."""
         if total["counts"][1] < 0.5:
             remedy = "Enter the measured flank wear of some cuts in the column wear_um."
             raise UserError(Problem("training data", "there is no reading to learn from", remedy))
@@ -57,6 +56,7 @@ class Survey:
         )
 
     def to_arrays(self) -> dict[str, Array]:
+        """As a request or a model holds it."""
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
         arrays = {name: part.to_array() if isinstance(part, Scale) else part for name, part in parts.items()}
         # Messages and models hold finite values only, so what nobody had is marked by a flag.
@@ -65,6 +65,7 @@ class Survey:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Survey":
+        """The inverse of `to_arrays`."""
         stored = {name: np.where(unknown, np.nan, known) for name, (known, unknown) in under("survey/", arrays).items()}
         return cls(
             wear_um=Scale(*stored["wear_um"]),
@@ -79,6 +80,7 @@ class Survey:
 
     @property
     def typical_root(self) -> float:
+        """The root of the median reading."""
         return float(root_of(self.wear_um.median))
 
     @property
@@ -141,6 +143,7 @@ class Survey:
 
 
 def survey_shapes(inputs: Inputs) -> Shapes:
+    """The histograms that a site contributes."""
     signals = (len(inputs.channels), len(feature_names(inputs.band_edges_hz)))
     return {
         "counts": (2,),

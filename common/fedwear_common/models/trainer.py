@@ -70,7 +70,8 @@ class Trainer(Protocol):
     def release(self, step: str) -> Release | None:
         """What one contribution to `step` costs in privacy; None where it carries no noise."""
 
-    def start(self) -> State: ...
+    def start(self) -> State:
+        """The state that holds the first request."""
 
     def advance(self, state: State, total: Arrays) -> State:
         """The state after an exchange. Raises UserError where the sum shows that there is nothing to learn from."""
@@ -81,4 +82,5 @@ class Trainer(Protocol):
     def learner(self, site: Site, *, alone: bool = False, progress: Progress = silent) -> Learner:
         """Prepare a site's data. Unless `alone`, the learner keeps nothing between requests."""
 
-    def predictor(self, model: Model) -> Predictor: ...
+    def predictor(self, model: Model) -> Predictor:
+        """A trained model, ready to estimate."""

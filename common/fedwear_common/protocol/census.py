@@ -11,8 +11,7 @@ from fedwear_common.arrays import Arrays, Shapes
 from fedwear_common.protocol.roster import Roster
 from fedwear_common.protocol.secure_sum import Encoding, SumError
 from fedwear_common.protocol.wire import Census, Group, WireError, digest_of, pack, read_answer
-from fedwear_common.task.inputs import Inputs
-from fedwear_common.task.task import Task
+from fedwear_common.task.task import Inputs, Task
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from fedwear_common.cache import cache_key, cached
 from fedwear_common.data.photos import Crop, read_photo
 from fedwear_common.data.site import Cut, Site, Tool
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.progress import Progress, silent
+from fedwear_common.progress import Progress, reporting, silent
 from fedwear_common.task.task import Photos
 
 VERSION = 1
@@ -66,9 +66,8 @@ def inspect_photos(site: Site, *, progress: Progress = silent) -> list[Problem]:
     """What is wrong with each of a site's photos."""
     cuts = [(tool, cut) for tool, cut in site.cuts() if cut.photo]
     problems: list[Problem] = []
-    for done, (tool, cut) in enumerate(cuts, start=1):
+    for tool, cut in reporting(cuts, "Reading photos", progress):
         problems += photo_problems(tool, cut, Photos().size)
-        progress("Reading photos", done, len(cuts))
     return list(dict.fromkeys(problems))
 
 

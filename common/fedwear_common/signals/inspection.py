@@ -10,7 +10,7 @@ from fedwear_common.errors import Problem
 from fedwear_common.progress import Progress, silent
 from fedwear_common.signals.faults import EXPLANATIONS, Fault, against_usual
 from fedwear_common.signals.summary import Reader
-from fedwear_common.task.inputs import ChannelInput, Inputs
+from fedwear_common.task.task import ChannelInput, Inputs
 
 BANDS = 4
 

@@ -18,7 +18,7 @@ from fedwear_common.progress import Progress, silent
 from fedwear_common.signals.air_cut import active_cut
 from fedwear_common.signals.faults import FEWEST_SAMPLES, Fault, bridge_gaps, find_fault, is_sound
 from fedwear_common.signals.features import feature_names, features
-from fedwear_common.task.inputs import Inputs
+from fedwear_common.task.task import Inputs
 
 
 @dataclass(frozen=True)

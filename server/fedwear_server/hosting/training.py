@@ -12,8 +12,7 @@ from pydantic import ValidationError
 from fedwear_common.deployment.documents import JoinRequest
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.settings import first_cause
-from fedwear_common.task.inputs import CategoryInput, ChannelInput, Inputs
-from fedwear_common.task.task import Task
+from fedwear_common.task.task import CategoryInput, ChannelInput, Inputs, Task
 from fedwear_server.hosting.folder import Coordinator
 from fedwear_server.runs import Run, create_run, list_runs
 

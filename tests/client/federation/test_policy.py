@@ -16,8 +16,7 @@ from fedwear_common.data.site import Channel, Cut, Site, Source, Tool
 from fedwear_common.errors import UserError
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import load_model
-from fedwear_common.task.inputs import ChannelInput, Inputs
-from fedwear_common.task.task import Privacy, Task
+from fedwear_common.task.task import ChannelInput, Inputs, Privacy, Task
 from tests.lab import Lab, assert_same_model
 
 TITANIUM = {"materials": ("steel", "iron", "titanium")}

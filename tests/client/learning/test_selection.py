@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from fedwear_client.learning import variance
-from fedwear_client.learning.pool import Pool
 from fedwear_client.learning.selection import choose, select
-from fedwear_client.learning.strategy import LocalStrategy
+from fedwear_client.learning.strategy import LocalStrategy, Pool
 from fedwear_client.learning.training import train_locally
 from fedwear_client.learning.uncertainty import with_all_uncertain, with_most_uncertain
 from fedwear_common.errors import UserError

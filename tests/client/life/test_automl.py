@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fedwear_client.life.automl.recipe import Examples, Learner, Recipe, fit
-from fedwear_client.life.automl.voting import vote
+from fedwear_client.life.automl.training import vote
 
 
 @pytest.fixture(scope="module")

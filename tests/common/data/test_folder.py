@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from fedwear_common.data.digest import digest
+from fedwear_common.data.digest import digest, site_from_json, site_to_json
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.site import Channel, Cut, Source, Tool
-from fedwear_common.data.snapshot import site_from_json, site_to_json
 from fedwear_common.errors import UserError
 
 SENSORS = 'sample_rate_hz = 100\n[channels]\nFx = { kind = "force", unit = "N" }\n'

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 from fedwear_common.data.site import Cut, Site, Tool
-from fedwear_common.history.history import histories
-from fedwear_common.history.wear_scale import root_of
+from fedwear_common.history.history import histories, root_of
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.features import Designs, FeaturesTrainer

@@ -8,7 +8,7 @@ from fedwear_common.data.site import Channel, Source
 from fedwear_common.signals import summary
 from fedwear_common.signals.faults import Fault
 from fedwear_common.signals.summary import Reader
-from fedwear_common.task.inputs import ChannelInput, Inputs
+from fedwear_common.task.task import ChannelInput, Inputs
 
 INPUTS = Inputs(
     sample_rate_hz=1000, band_edges_hz=(0, 100, 500), channels=[ChannelInput(name="F", kind="force", unit="N")]

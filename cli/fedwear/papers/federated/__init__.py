@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fedwear.benchmark.attempt import Guess
-from fedwear.benchmark.journal import Journal
+from fedwear.benchmark.attempt import Guess, Journal
 from fedwear.datasets.catalogue import import_dataset
 from fedwear.papers import Effort
 from fedwear.papers.federated.experiment import ColumnRecipe, Experiment, within

@@ -13,7 +13,7 @@ from fedwear.datasets.matwi import PAPER_SETS, SETS, tool_name
 from fedwear.partition import partition
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.history.wear_scale import wear_of
+from fedwear_common.history.history import wear_of
 from fedwear_common.models.estimate import Estimator
 from fedwear_common.models.model import Model
 from fedwear_common.progress import Progress

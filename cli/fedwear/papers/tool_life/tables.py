@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fedwear.evaluation import results as life
+from fedwear.evaluation import scores as life
 from fedwear_client.life.scores import Errors
 from fedwear_common.settings import Settings
 

@@ -12,7 +12,7 @@ from fedwear.shop.pockets.workpieces import CORNER_RADIUS_MM, TORUS, Pocket, nc_
 from fedwear.shop.sites import write_recording
 from fedwear_common.data.export import write_csv
 from fedwear_common.data.site import Source
-from fedwear_common.progress import Progress, silent
+from fedwear_common.progress import Progress, reporting, silent
 
 DEFAULT = PocketDesign()
 
@@ -30,10 +30,9 @@ def write_pocket_shop(folder: Path | str, design: PocketDesign = DEFAULT, *, pro
     folder, everyone = Path(folder), lives(design)
     cuts = [(life.name, cut) for life in everyone for cut in life.cuts]
     rows = []
-    for done, (tool, cut) in enumerate(cuts, start=1):
+    for tool, cut in reporting(cuts, "Simulating the die shop", progress):
         known = {"tool": tool, "cut": cut.number, "cutting_time_min": round(cut.cutting_time_min, 4)}
         rows.append(known | {"wear_um": cut.reading_um} | _write_files(folder, design, tool, cut) | _parameters(cut))
-        progress("Simulating the die shop", done, len(cuts))
     write_csv(folder / "cuts.csv", list(rows[0]), [list(row.values()) for row in rows])
     write_csv(
         folder / "tools.csv",

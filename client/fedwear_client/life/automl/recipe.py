@@ -7,7 +7,7 @@ from typing import Any, Literal
 import lightgbm
 import numpy as np
 
-from fedwear_client.life.automl.pipeline import Pipeline, Trees
+from fedwear_client.life.automl.ensemble import Pipeline, Trees
 from fedwear_client.life.automl.table import group_of, known_median
 from fedwear_common.arrays import Array
 
@@ -36,11 +36,14 @@ class Examples:
     weights: Array
 
     def rows(self, index: Array) -> "Examples":
+        """Only these cuts."""
         return Examples(self.table[index], self.blocks, self.roots[index], self.weights[index])
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings of one pipeline: which columns it may read, how many it selects, and its learner."""
+
     learner: Learner
     signals: Signals
     selector: Selector
@@ -49,6 +52,7 @@ class Recipe:
     leaves: int = 8
 
     def allows(self, block: str) -> bool:
+        """Whether the pipeline may read this block of columns."""
         if group_of(block) != "instantaneous":
             return True
         return self.signals in ("all", "growth" if "growth" in block else "levels")
@@ -62,14 +66,17 @@ class Fitted:
     booster: lightgbm.Booster | None
 
     def roots(self, table: Array) -> Array:
+        """The root of wear for each row."""
         trees = self.booster.predict(self.pipeline.inputs(table), num_threads=1) if self.booster else 0
         return self.pipeline.roots(table) + trees
 
     def as_arrays(self) -> Pipeline:
+        """The same pipeline, without LightGBM."""
         return replace(self.pipeline, trees=_trees_of(self.booster.dump_model())) if self.booster else self.pipeline
 
 
 def fit(recipe: Recipe, examples: Examples, seed: int) -> Fitted:
+    """Select columns, fit the ridge part, and grow trees on what it leaves."""
     weights, medians = examples.weights, np.nan_to_num(known_median(examples.table))
     inputs = np.nan_to_num(examples.table - medians)
     means, mean_root = np.average(inputs, axis=0, weights=weights), np.average(examples.roots, weights=weights)
@@ -108,7 +115,8 @@ def _select(recipe: Recipe, scaled: Array, target: Array) -> Array:
         # The extra 1 keeps a near copy of a chosen column from looking new.
         scores = (target @ rest) ** 2 / ((rest**2).sum(axis=0) + 1)
         scores[selected] = -1
-        selected.append(best := int(np.argmax(scores)))
+        best = int(np.argmax(scores))
+        selected.append(best)
         rest -= np.outer(rest[:, best], rest[:, best] @ rest) / (rest[:, best] @ rest[:, best] + 1e-9)
     return np.array(selected)
 

@@ -33,7 +33,10 @@ _STARTS = (
 
 @dataclass(frozen=True)
 class Candidate:
-    """`roots` holds, for every cut of the training tools, the estimate of a fit that left its tool out."""
+    """A recipe that the search has tried.
+
+    `roots` holds, for every cut of the training tools, the estimate of a fit that left its tool out.
+    """
 
     recipe: Recipe
     roots: Array

@@ -10,7 +10,7 @@ from fedwear_common.arrays import Array
 from fedwear_common.history.history import History
 from fedwear_common.models.columns import columns
 from fedwear_common.models.survey import Survey
-from fedwear_common.task.inputs import Inputs
+from fedwear_common.task.task import Inputs
 
 FeatureGroup = Literal["cumulative", "parameter", "instantaneous"]
 
@@ -27,6 +27,7 @@ class Typical:
 
     @classmethod
     def of(cls, histories: Sequence[History]) -> "Typical":
+        """Over all cuts of these tools."""
         volumes, rates = [each.volume_cm3 for each in histories], [each.removal_rate for each in histories]
         return cls(known_median(np.concatenate(volumes)), known_median(np.concatenate(rates)))
 

@@ -1,4 +1,4 @@
-"""Building the wear ensemble, and its estimates of each training tool without that tool."""
+"""Building the wear ensemble, and its out-of-fold estimates of each training tool."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,12 +8,10 @@ import numpy as np
 
 from fedwear_client.life.automl.ensemble import Ensemble
 from fedwear_client.life.automl.table import Typical, blocks_of
-from fedwear_client.life.automl.voting import vote
 from fedwear_client.life.budget import Budget
-from fedwear_common.arrays import add_up
+from fedwear_common.arrays import Array, add_up, soft_weights
 from fedwear_common.data.folds import dealt
-from fedwear_common.history.history import History, row_slices
-from fedwear_common.history.wear_scale import root_of, wear_of
+from fedwear_common.history.history import History, root_of, row_slices, wear_of
 from fedwear_common.models.estimate import Estimator
 from fedwear_common.models.life.fit import relevance
 from fedwear_common.models.survey import Survey
@@ -21,6 +19,45 @@ from fedwear_common.models.tracking import calibration
 from fedwear_common.models.tracking.calibration import Calibration, scatter_of, score_settings
 from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.progress import Progress
+
+MOST_PIPELINES = 10
+SELECTED_SHARE = 1 / 3
+SHARPNESS = 1.5
+"""Times the root of the number of tools: the more evidence, the more it decides."""
+
+
+def vote(
+    roots: Array, measured: Array, weights: Array, folds: Array, *, standing: int, tools: int
+) -> tuple[Array, Array]:
+    """Each candidate's weight, and the ensemble's estimate of each cut by a selection that left its fold out.
+
+    This is line 2 of the paper's Algorithm 1. Tens of tools cannot tell the best of many pipelines from the luckiest,
+    so the best few are averaged and count as one member, and members are weighted softly by their errors.
+
+    `roots` is (candidates, cuts), each cut estimated without its tool. The first `standing` candidates are
+    members by themselves, and the others are pipelines.
+    """
+    selected = min(int(np.ceil(SELECTED_SHARE * (len(roots) - standing))), MOST_PIPELINES)
+    ballots, estimates = [], np.empty(roots.shape[1])
+    for fold in np.unique(folds):
+        seen = (folds != fold) & (weights > 0)
+        misses, members = roots[:, seen] - measured[seen], np.eye(standing, len(roots))
+        if selected:
+            best = _first(np.abs(misses[standing:]) @ weights[seen], selected)
+            members = np.vstack([members, np.append(np.zeros(standing), best / selected)])
+        ballots.append(soft_weights(np.abs(members @ misses) @ weights[seen], SHARPNESS * np.sqrt(tools)) @ members)
+        estimates[folds == fold] = ballots[-1] @ roots[:, folds == fold]
+    shares = np.mean(ballots, axis=0)
+    if selected:
+        kept = shares[standing:] * _first(-shares[standing:], selected)
+        shares[standing:] = kept * shares[standing:].sum() / max(kept.sum(), 1e-300)
+    return shares, estimates
+
+
+def _first(values: Array, count: int) -> Array:
+    """Marks the lowest `count` of them."""
+    return np.isin(np.arange(len(values)), np.argsort(values, kind="stable")[:count])
+
 
 IMPORT_S = 2.0
 """The search is not begun with less time than its libraries take to load."""

@@ -92,6 +92,7 @@ class Framing:
         return history.age if history.age_is_known else history.age + self.life / 2
 
     def step(self, start: Array, end: Array, conditions: Array) -> Array:
+        """The network's inputs for a step from one age to another."""
         length = (end - start) / self.life if self.sees_time else np.full_like(end, 1 / self.steps)
         times = [length, *(self.sees_time * np.array([length * self.steps - 1, 2 * end / self.life - 1]))]
         seen = np.clip(conditions * self.condition_scales, -3, 3)
@@ -108,6 +109,7 @@ class Lstm:
     most_steps: Array
 
     def voter(self, number: int) -> "Lstm":
+        """One of the networks alone."""
         return replace(self, gates=self.gates[[number]], head=self.head[[number]])
 
     def remaining(self, history: History, future_cuts: FutureCuts, wear_um: Array, limit_um: float) -> Array:

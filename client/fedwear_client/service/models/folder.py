@@ -48,13 +48,17 @@ class ModelFolder:
         return self.folder / "trial.json"
 
     def comparison(self) -> ModelComparison:
+        """How the model did on the site's tools."""
         return ModelComparison.model_validate_json(self.comparison_file.read_bytes())
 
     def report(self, step: Step) -> None:
-        (draft := self.folder / "step.new").write_text(step.model_dump_json(), encoding="utf-8")
+        """Tell the service where training stands."""
+        draft = self.folder / "step.new"
+        draft.write_text(step.model_dump_json(), encoding="utf-8")
         draft.replace(self.folder / "step.json")
 
     def step(self) -> Step:
+        """What training has reported last."""
         try:
             return Step.model_validate_json((self.folder / "step.json").read_bytes())
         except (FileNotFoundError, ValidationError):

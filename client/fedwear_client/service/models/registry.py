@@ -22,7 +22,10 @@ Stage = Literal["waiting", "ready", "failed"]
 
 @dataclass(frozen=True)
 class Listed:
-    """`source` names the model that it starts from, and `data` the state of the logbook that it was ordered at."""
+    """A model's row in the registry.
+
+    `source` names the model that it starts from, and `data` the state of the logbook that it was ordered at.
+    """
 
     number: int
     time: datetime
@@ -36,6 +39,8 @@ class Listed:
 
 @dataclass(frozen=True, eq=False)
 class InUse:
+    """The model that the board goes by."""
+
     number: int
     forecaster: Forecaster
 
@@ -49,6 +54,8 @@ class ModelReport(NamedTuple):
 
 
 class ModelRegistry:
+    """The site's models by number, and the order in which they were adopted."""
+
     def __init__(self, folder: ServiceFolder, engine: Engine) -> None:
         self._folder, self._engine, self.lock = folder, engine, threading.RLock()
         self._report: dict[int, ModelReport] = {}
@@ -67,14 +74,17 @@ class ModelRegistry:
             self.problems = error.problems
 
     def folder_of(self, number: int) -> ModelFolder:
+        """Where a model's files lie."""
         return ModelFolder(self._folder.model(number))
 
     def listed(self, number: int) -> Listed:
+        """Raises NotFoundError for an unknown number."""
         if number not in self.models:
             raise NotFoundError(Problem("model", f"there is no number {number}"))
         return self.models[number]
 
     def report(self, number: int) -> ModelReport:
+        """That of a ready model, read once."""
         if number not in self._report:
             files = self.folder_of(number)
             card, comparison = LifeCard.model_validate_json((files.folder / CARD).read_bytes()), files.comparison()
@@ -84,6 +94,7 @@ class ModelRegistry:
 
     @property
     def next_number(self) -> int:
+        """Numbers count from 1, and none is used twice."""
         return len(self.models) + 1
 
     @property
@@ -97,18 +108,21 @@ class ModelRegistry:
         return [each for each in self.models.values() if each.stage == "ready" and each.number > newest]
 
     def add(self, listed: Listed) -> None:
+        """List a new order."""
         with self.lock:
             with self._engine.begin() as connection:
                 connection.execute(insert(MODELS).values(asdict(listed) | {"time": listed.time.isoformat()}))
             self.models = {**self.models, listed.number: listed}
 
     def settle(self, number: int, stage: Stage, failure: str = "") -> None:
+        """Note how a model's training ended."""
         with self.lock:
             with self._engine.begin() as connection:
                 connection.execute(update(MODELS).where(MODELS.c.number == number).values(stage=stage, failure=failure))
             self.models = {**self.models, number: replace(self.models[number], stage=stage, failure=failure)}
 
     def adopt(self, number: int) -> None:
+        """Put a ready model into use."""
         with self.lock:
             if self.listed(number).stage != "ready":
                 raise ClashError(Problem(f"model {number}", "it is not ready", "Adopt one that has finished training."))

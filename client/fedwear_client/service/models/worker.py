@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from fedwear_client.federation.frozen_snapshot import stored_snapshot
 from fedwear_client.federation.site_model import personalised, update_site_model
 from fedwear_client.federation.state import open_state
 from fedwear_client.learning.personalisation import personalise
@@ -114,13 +113,6 @@ class TrainingRun:
             return None
         return ToolScores(unit=comparison.own.unit, tools=tuple(scores))
 
-    def _contributed(self) -> Site | None:
-        if self.order.origin != "federated":
-            return None
-        with closing(open_state(self.folder.state).database) as database:
-            snapshot = stored_snapshot(database)
-        return snapshot.selected if snapshot else self.site.with_tools(())
-
     def _progress(self, prefix: str, first: float, span: float) -> Progress:
         """Activities come and go, so the bar follows the clock, and slows down towards the end of its part."""
         began_s = last_s = time.monotonic()
@@ -137,6 +129,7 @@ class TrainingRun:
 
 
 def main(state: str, number: str, order: str) -> None:
+    """Run one order. A mistake in the data is reported as its failure."""
     os.nice(10)
     folder = ServiceFolder(Path(state))
     try:

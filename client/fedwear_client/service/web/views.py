@@ -56,7 +56,10 @@ class ToolState:
 
 @dataclass(frozen=True)
 class CutState:
-    """`estimate_um` knows the recordings up to this cut, and the readings before it."""
+    """One cut of a tool.
+
+    `estimate_um` knows the recordings up to this cut, and the readings before it.
+    """
 
     cut: int
     cutting_time_min: float | None
@@ -82,6 +85,7 @@ class Board:
 
 
 def tool_state(floor: Shopfloor, tool_log: ToolLog, assessment: Assessment | None) -> ToolState:
+    """What is known of a tool, with its assessment if there is one."""
     tool = tool_log.tool
     read = tool.latest_measured
     state = ToolState(
@@ -110,10 +114,12 @@ def tool_state(floor: Shopfloor, tool_log: ToolLog, assessment: Assessment | Non
 
 
 def assessed(floor: Shopfloor, tool_log: ToolLog) -> ToolState:
+    """A tool's state, assessed now if need be."""
     return tool_state(floor, tool_log, floor.assessor.assess(tool_log))
 
 
 def cut_states(assessment: Assessment) -> list[CutState]:
+    """Every cut of an assessed tool."""
     tool_log, seen = assessment.tool_log, assessment.seen
     entries = (line.entry for line in tool_log.lines if isinstance(line.entry, CutEntry))
     edges_um = {entry.cut: entry.edges_um for entry in entries if "edges_um" in entry.model_fields_set}

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedwear_common.arrays import Array
-from fedwear_common.history.history import History
-from fedwear_common.history.wear_scale import root_of
+from fedwear_common.history.history import History, root_of
 from fedwear_common.models.life.law import POWERS, WearLaw
 from fedwear_common.models.survey import Survey
 

@@ -7,8 +7,7 @@ from itertools import product
 import numpy as np
 
 from fedwear_common.arrays import Array
-from fedwear_common.history.history import History
-from fedwear_common.history.wear_scale import root_of
+from fedwear_common.history.history import History, root_of
 from fedwear_common.models.columns import Columns, Group
 from fedwear_common.models.tracking.tracker import Curve
 
@@ -22,7 +21,9 @@ _WIDE: tuple[Group, ...] = ("levels", "shapes", "growth", "shape growth")
 
 @dataclass(frozen=True)
 class Regression:
-    """`priors` holds the ridge penalties to try for each group of columns.
+    """One member of the committee: a ridge regression with a random offset for each tool.
+
+    `priors` holds the ridge penalties to try for each group of columns.
 
     A member that `needs` a group has no opinion on a cut without it, and does not learn from such cuts. A
     `power_law` member fits the logarithm of wear, as Taylor's equation does; the others fit its root.
@@ -34,6 +35,7 @@ class Regression:
     power_law: bool = False
 
     def width(self, widths: Mapping[Group, int]) -> int:
+        """How many columns it reads."""
         return sum(widths[group] for group in self.priors)
 
     def penalties(self, widths: Mapping[Group, int]) -> Array:
@@ -66,6 +68,7 @@ class Regression:
 
 
 def reading_weight(readings: int) -> float:
+    """What each reading counts, of a tool that has so many."""
     return MOST_INDEPENDENT_READINGS / max(readings, MOST_INDEPENDENT_READINGS)
 
 
@@ -102,6 +105,7 @@ MEMBERS = (
 
 
 def members_for(widths: Mapping[Group, int]) -> tuple[Regression, ...]:
+    """The members that have something to read under a task."""
     return tuple(member for member in MEMBERS if member.needs is None or widths[member.needs])
 
 

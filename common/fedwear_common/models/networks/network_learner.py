@@ -10,8 +10,7 @@ import torch
 from torch import nn
 
 from fedwear_common.arrays import UPDATE, Array, Arrays, add_up, under
-from fedwear_common.history.history import History
-from fedwear_common.history.wear_scale import root_of, wear_of
+from fedwear_common.history.history import History, root_of, wear_of
 from fedwear_common.models.architecture import Architecture, Bag, to_target
 from fedwear_common.models.classes import Classifier
 from fedwear_common.models.networks import loop

@@ -9,8 +9,7 @@ from fedwear_common.history.history import training_histories
 from fedwear_common.history.scale import Scale
 from fedwear_common.models.survey import Survey
 from fedwear_common.signals.features import feature_names
-from fedwear_common.task.inputs import Inputs
-from fedwear_common.task.task import Task
+from fedwear_common.task.task import Inputs, Task
 
 USUAL_GROWTH = 0.25
 _ROUND_NUMBERS = np.array([float(f"{digit}e{power}") for power in range(-12, 13) for digit in (1, 2, 5)])

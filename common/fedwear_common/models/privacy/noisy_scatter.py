@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fedwear_common.arrays import Array, Arrays, Shapes
-from fedwear_common.history.wear_scale import root_of
+from fedwear_common.history.history import root_of
 from fedwear_common.models.privacy.noise import noisy_sum
 from fedwear_common.models.survey import Survey
 from fedwear_common.models.tracking.calibration import Calibration

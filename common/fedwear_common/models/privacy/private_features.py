@@ -11,8 +11,7 @@ import numpy as np
 
 from fedwear_common.arrays import Array, Arrays, Shapes
 from fedwear_common.data.site import Site
-from fedwear_common.history.history import History, training_histories
-from fedwear_common.history.wear_scale import root_of
+from fedwear_common.history.history import History, root_of, training_histories
 from fedwear_common.models.columns import columns, widths
 from fedwear_common.models.linear.committee import Regression
 from fedwear_common.models.model import Model

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedwear_common.arrays import Array, latest_where
-from fedwear_common.history.history import History
-from fedwear_common.history.wear_scale import root_of, wear_of
+from fedwear_common.history.history import History, root_of, wear_of
 from fedwear_common.intervals import Band
 from fedwear_common.models.survey import Survey
 from fedwear_common.models.tracking.calibration import Calibration

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedwear_common.arrays import Array, Arrays, Shapes, prefixed, soft_weights, under
-from fedwear_common.history.history import History
+from fedwear_common.history.history import History, root_of, wear_of
 from fedwear_common.history.scale import Bins
-from fedwear_common.history.wear_scale import root_of, wear_of
 from fedwear_common.intervals import COVERAGE, Band
 from fedwear_common.models.linear.committee import reading_weight
 from fedwear_common.models.survey import Survey
