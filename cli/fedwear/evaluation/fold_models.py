@@ -93,6 +93,6 @@ class FoldModels:
 
 
 def _alone(model: LifeModel, lstm: Lstm | None) -> LifeModel:
-    """The model with this LSTM as its only forecaster, or else with the physical one."""
+    """The model with this LSTM as its only forecaster, or else with the physical one. No given model stands in."""
     blend = replace(model.learned.blend, lstm_share=np.full(2, 1.0 if lstm else 0.0))
-    return replace(model, learned=replace(model.learned, lstm=lstm, blend=blend))
+    return replace(model, learned=replace(model.learned, lstm=lstm, blend=blend), from_given=None)

@@ -102,10 +102,10 @@ class Forecaster:
     @cached_property
     def _given(self) -> "Forecaster | None":
         model = self.model
-        if model.from_given is None or self.estimators[-1].inputs.age_unit != self.inputs.age_unit:
+        if model.from_given is None:
             return None
         card = model.card.model_copy(update={"spectra": Spectra()})
-        return Forecaster(LifeModel(card, model.wear_models[-1:], model.from_given))
+        return type(self)(LifeModel(card, model.wear_models[-1:], model.from_given))
 
 
 def _as_given(history: History) -> History:

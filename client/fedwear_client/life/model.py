@@ -67,7 +67,8 @@ class LifeCard(Settings):
 class LifeModel:
     """A site's model of tool life. The first of its wear models sets the unit of age and the parameters.
 
-    Where the site trained that one itself and was given the last, `from_given` is what the given one yields alone.
+    Where the site trained that one itself and was given the last, `from_given` is what the given one yields alone,
+    provided that both count age in the same unit.
     """
 
     card: LifeCard

@@ -87,7 +87,7 @@ def train_life(
         wear_models=tuple(each.card for each in wear_models),
     )
     model = LifeModel(card, wear_models, learned)
-    if wear_model and start.trains_own:
+    if wear_model and start.trains_own and wear_model.task.given_inputs.age_unit == card.unit:
         plain = train_life(site, budget_s=0, wear_model=wear_model, with_importance=False, progress=progress)
         model = replace(model, from_given=plain.learned)
     if not (with_importance and tools):

@@ -30,15 +30,15 @@ class MeasureNext:
         in_use = sorted((each for each in known if each and each.seen), key=_need)[:MOST_IN_USE]
         if in_use == self._basis:
             return
-        self._ranked, model = [], in_use[0].model if in_use else None
+        ranked, model = [], in_use[0].model if in_use else None
         if model:
             retired = [each for each in tool_logs if not each.is_in_use][-MOST_RETIRED:]
             tools = [each for each in (*in_use, *map(self._assessor.assess, retired)) if each.model is model]
             seen = {each.tool_log.name: (each, each.seen) for each in tools if each.seen}
             running = {name: (now.outlook.forecast, a.advice) for name, (a, now) in seen.items() if a in in_use}
             found = rank(model.forecaster, [now.history for _, now in seen.values()], running)
-            self._ranked = [(seen[each.tool][0], each) for each in found if _is_open(seen[each.tool][0])]
-        self._basis = in_use
+            ranked = [(seen[each.tool][0], each) for each in found if _is_open(seen[each.tool][0])]
+        self._ranked, self._basis = ranked, in_use
 
 
 def _is_open(assessment: Assessment) -> bool:

@@ -2,7 +2,8 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sqlalchemy import Engine
@@ -14,7 +15,7 @@ from fedwear_client.store.tool_log import ToolLog, id_of, overlay
 from fedwear_common.data.folder.loading import read_folder
 from fedwear_common.data.folder.site_file import SITE_FILE, read_site_file
 from fedwear_common.data.names import did_you_mean, natural_key, shown, tidy
-from fedwear_common.data.site import Site, Tool
+from fedwear_common.data.site import Site, Tool, numbering_of
 from fedwear_common.errors import Problem, UserError
 
 
@@ -73,16 +74,12 @@ class Logbook:
             added: dict[str, list[DatedEntry]] = defaultdict(list)
             for line in lines:
                 added[id_of(line.entry.tool)].append(line)
-            changed = {
-                key: overlay(
-                    self._tools.get(key), [*self._lines.get(key, ()), *own], self.sensors, self.filed.numbering
-                )
-                for key, own in added.items()
-            }
+            changed = {key: self._overlaid(key, [*self._lines.get(key, ()), *own]) for key, own in added.items()}
             with self.engine.begin() as connection:
                 write_lines(connection, lines)
             self._note(lines)
             self.tool_logs = {**self.tool_logs, **changed}
+            self._renumber()
         self._announce()
 
     def follow_folder(self) -> None:
@@ -120,6 +117,19 @@ class Logbook:
                         tool_logs[key] = earlier
             self.filed, self.sensors, self.mistakes = findings.site, sensors, ()
             self.tool_logs = tool_logs
+            self._renumber()
+
+    def _renumber(self) -> None:
+        """Where the folder does not show what the cuts' numbers count, as at a new site, the entries do."""
+        if self.sensors.settings.cut_numbers or any(len(tool.cuts) > 1 for tool in self.filed.tools):
+            return
+        numbers = numbering_of(each.tool for each in self.tool_logs.values())
+        if numbers != self.filed.numbering:
+            self.filed = replace(self.filed, cut_numbers=numbers)
+            self.tool_logs = {key: self._overlaid(key, each.lines) for key, each in self.tool_logs.items()}
+
+    def _overlaid(self, key: str, lines: Sequence[DatedEntry]) -> ToolLog:
+        return overlay(self._tools.get(key), lines, self.sensors, self.filed.numbering)
 
     def _note(self, lines: Iterable[DatedEntry]) -> None:
         for line in lines:

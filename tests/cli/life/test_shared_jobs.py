@@ -1,12 +1,17 @@
 """A site that trains on its own tools keeps what the federation knows of other jobs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from fedwear import explain_life, predict_life, simulate, train_life
+from fedwear.evaluation.fold_models import FoldModels
 from fedwear.partition import partition
 from fedwear.shop import Design, shop_in_memory
+from fedwear_client.life.forecaster import Forecaster
 from fedwear_common.data.folds import as_shown
+from fedwear_common.task.task import Task
 
 
 @pytest.fixture(scope="module")
@@ -37,3 +42,20 @@ def test_such_a_job_can_be_planned_and_is_explained_by_the_model_that_knows_it(m
     (planned,) = predict_life(trained, alone, now=True, changes={"material": tool.cuts[-1].parameters["material"]})
     assert planned.status == usual.status == "ok"
     assert explain_life(trained, alone, tool.name).wear_um == pytest.approx(usual.wear_um.value)
+
+
+def test_in_an_evaluation_the_federations_model_does_not_answer_for_the_rivals():
+    shop = shop_in_memory(Design(sensors="features", half_worn_share=0))
+    own, other, _ = partition(shop)
+    models = FoldModels.train(own, budget_s=1, task=Task(), source=simulate(shop))
+    replays = dict(models.replays(other, other.tools[0], None))
+    assert not np.isclose(replays["spectra-forest"].wear_um, replays["default"].wear_um).any()
+
+
+def test_a_given_model_that_counts_age_in_another_unit_offers_no_parameters_to_plans():
+    shop = shop_in_memory(Design(sensors="features", half_worn_share=0))
+    untimed = (replace(t, cuts=tuple(replace(c, cutting_time_min=None) for c in t.cuts)) for t in shop.tools)
+    own = replace(partition(shop)[0], parameters=("speed_m_min",))
+    forecaster = Forecaster(train_life(own, source=simulate(shop.with_tools(untimed)), budget_s=1))
+    assert "speed_m_min" in forecaster.parameters
+    assert "fz_mm" not in forecaster.parameters

@@ -2,7 +2,14 @@
 
 import pytest
 
-from fedwear import suggest
+from fedwear import suggest, train_life
+from fedwear_client.life.forecaster import Forecaster
+from fedwear_client.life.suggestions import rank
+from fedwear_client.service import measuring
+from fedwear_client.service.models.registry import InUse
+from fedwear_client.service.shopfloor import open_shopfloor
+from fedwear_client.store.entries import CutEntry
+from fedwear_client.store.snapshot import load_snapshot
 from tests.client.service.harness import eventually, serve
 
 PACES_UM = (10, 6, 14, 8, 18, 7)
@@ -92,3 +99,33 @@ def test_suggest_lists_what_the_board_lists(board, folder, monkeypatch):
     open_ = [(each.tool, each.reason) for each in found if each.priority and each.action != "change"]
     assert len(open_) > 1
     eventually(lambda: [(each["tool"], each["reason"]) for each in board.get("/suggestions")] == open_, 20)
+
+
+def test_the_tools_to_measure_stay_listed_while_they_are_ranked_again(folder, tmp_path, monkeypatch):
+    with open_shopfloor(folder, tmp_path) as floor:
+        floor.registry.in_use = InUse(1, Forecaster(train_life(folder, budget_s=0)))
+
+        def cut_with(name):
+            floor.book.tell(CutEntry(tool=name, cut=1, duration_min=2))
+            floor.assessor.catch_up()
+            floor.measure_next.refresh()
+
+        def watched(*arguments):
+            meanwhile.extend(each.tool for each in floor.measure_next.suggestions())
+            return rank(*arguments)
+
+        meanwhile = []
+        cut_with("first")
+        monkeypatch.setattr(measuring, "rank", watched)
+        cut_with("second")
+    assert meanwhile == ["first"]
+
+
+def test_a_site_that_starts_empty_recognises_running_cut_numbers(tmp_path):
+    (site := tmp_path / "site").mkdir()
+    (site / "site.toml").write_text("wear_limit_um = 300\n")
+    (site / "cuts.csv").write_text("tool,cut,wear_um\n")
+    with serve(site, tmp_path / "state") as service:
+        start(service, "T1", [5001, 5002])
+        assert [cut["cutting_time_min"] for cut in service.cuts("T1")] == [2, 4]
+    assert [cut.cutting_time_min for _, cut in load_snapshot(site, tmp_path / "state").cuts()] == [2, 4]
