@@ -55,7 +55,10 @@ def test_in_an_evaluation_the_federations_model_does_not_answer_for_the_rivals()
 def test_a_given_model_that_counts_age_in_another_unit_offers_no_parameters_to_plans():
     shop = shop_in_memory(Design(sensors="features", half_worn_share=0))
     untimed = (replace(t, cuts=tuple(replace(c, cutting_time_min=None) for c in t.cuts)) for t in shop.tools)
-    own = replace(partition(shop)[0], parameters=("speed_m_min",))
-    forecaster = Forecaster(train_life(own, source=simulate(shop.with_tools(untimed)), budget_s=1))
+    own = partition(shop)[0]
+    own = own.with_tools(replace(tool, teeth=None) for tool in own.tools)
+    given = simulate(shop.with_tools(untimed))
+    assert "teeth" in given.task.inputs.numbers
+    forecaster = Forecaster(train_life(own, source=given, budget_s=1))
     assert "speed_m_min" in forecaster.parameters
-    assert "fz_mm" not in forecaster.parameters
+    assert "teeth" not in forecaster.parameters
