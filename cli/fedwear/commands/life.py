@@ -1,12 +1,11 @@
 """`fedwear life`."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fedwear.commands.options import ModelFolder, ModelOut, SiteFolder, TaskFile
+from fedwear.commands.options import ModelFolder, ModelOut, ReadingsEvery, ReportOut, Seeds, SiteFolder, TaskFile
 from fedwear.terminal import console, progress_bars
 from fedwear_common.errors import Problem, UserError
 
@@ -27,12 +26,12 @@ def train(
 ) -> None:
     """Train the tool-life model of a site."""
     from fedwear.api import life
-    from fedwear.commands import life_summaries
+    from fedwear.commands import summaries
 
     with progress_bars() as progress:
         model = life.train_life(site, budget_s=budget, source=source, task=task, progress=progress)
     model.save(out)
-    console.print(*life_summaries.card_summary(model.card), f"Saved in {out}", sep="\n")
+    console.print(*summaries.card_summary(model.card), f"Saved in {out}", sep="\n")
 
 
 @app.command()
@@ -55,7 +54,7 @@ def predict(
 ) -> None:
     """Forecast the life left after every cut, with a 90% interval."""
     from fedwear.api import as_site, life
-    from fedwear.commands import life_summaries
+    from fedwear.commands import summaries
 
     changes, trained, data = dict(map(_change, change or ())), life.as_life_model(model), as_site(site)
     with progress_bars() as progress:
@@ -63,14 +62,13 @@ def predict(
         latest = life.predict_life(trained, data, limit_um=limit_um, plan=plan, changes=changes, now=True)
     life.write_forecasts(forecasts, out)
     in_service = {tool.name for tool in data.tools if not tool.end_reason}
-    for line in (
-        *life_summaries.fault_summary(forecasts),
-        *dict.fromkeys(note for each in latest for note in each.notes),
-        *life_summaries.tools_summary([each for each in latest if each.tool in in_service]),
-    ):
-        console.print(line)
-    statuses = ", ".join(f"{count} {status}" for status, count in Counter(f.status for f in forecasts).most_common())
-    console.print(f"Wrote {len(forecasts)} forecasts to {out}: {statuses}.")
+    faults = summaries.fault_summary(
+        forecasts, "recordings or programs", 3, "`fedwear check` and `fedwear nc` tell all"
+    )
+    notes = dict.fromkeys(note for each in latest for note in each.notes)
+    tools = summaries.tools_summary([each for each in latest if each.tool in in_service])
+    written = f"Wrote {len(forecasts)} forecasts to {out}: {summaries.statuses(forecasts)}."
+    console.print(*faults, *notes, *tools, written, sep="\n")
 
 
 @app.command()
@@ -82,25 +80,18 @@ def explain(
 ) -> None:
     """Give the reasons for one tool's estimated wear."""
     from fedwear.api import life
-    from fedwear.commands import life_summaries
+    from fedwear.commands import summaries
 
-    console.print(*life_summaries.explanation_summary(life.explain_life(model, site, tool, cut)), sep="\n")
+    console.print(*summaries.explanation_summary(life.explain_life(model, site, tool, cut)), sep="\n")
 
 
 @app.command()
 def evaluate(
     site: SiteFolder,
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="The folder for report.html, predictions.csv and results.json.")
-    ],
-    readings_every: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="Reveal a test tool's 1st, (N+1)th, ... reading to its later cuts."),
-    ] = None,
+    out: ReportOut,
+    readings_every: ReadingsEvery = None,
     budget: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="The most time to train each fold for.")] = 60,
-    seeds: Annotated[
-        int, typer.Option(min=1, max=100, metavar="N", help="How many seeds to repeat the training with.")
-    ] = 1,
+    seeds: Seeds = 1,
     source: Source = None,
     task: TaskFile = None,
 ) -> None:

@@ -22,3 +22,11 @@ TaskFile = Annotated[str | None, typer.Option("--task", metavar="FILE", help="A 
 Partition = Annotated[
     str, typer.Option("--partition", metavar="COLUMN", help="The column of cuts.csv that names each tool's site.")
 ]
+ReportOut = Annotated[
+    Path, typer.Option("--out", metavar="DIR", help="The folder for report.html, predictions.csv and results.json.")
+]
+ReadingsEvery = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Reveal a test tool's 1st, (N+1)th, ... reading to its later cuts."),
+]
+Seeds = Annotated[int, typer.Option(min=1, max=100, metavar="N", help="How many seeds to repeat the training with.")]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fedwear import papers
-from fedwear.commands.options import Dataset, ModelName, ModelOut, Partition, TaskFile
+from fedwear.commands.options import Dataset, ModelName, ModelOut, Partition, ReadingsEvery, ReportOut, Seeds, TaskFile
 from fedwear.terminal import console, progress_bars
 
 app = typer.Typer()
@@ -30,9 +30,7 @@ def simulate(
 @app.command()
 def benchmark(
     dataset: Dataset,
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="The folder for report.html, predictions.csv and results.json.")
-    ],
+    out: ReportOut,
     model: ModelName = None,
     task: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="A task file or preset. Repeat it to compare tasks.")
@@ -44,13 +42,8 @@ def benchmark(
         ),
     ] = None,
     partition: Partition = "site",
-    readings_every: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="Reveal a test tool's 1st, (N+1)th, ... reading to its later cuts."),
-    ] = None,
-    seeds: Annotated[
-        int, typer.Option(min=1, max=100, metavar="N", help="How many seeds to repeat the training with.")
-    ] = 1,
+    readings_every: ReadingsEvery = None,
+    seeds: Seeds = 1,
     study: Annotated[
         list[str] | None,
         typer.Option(

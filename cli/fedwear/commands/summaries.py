@@ -1,16 +1,17 @@
-"""What the commands that train and estimate tell the user afterwards."""
+"""What the commands that train, estimate and forecast tell the user afterwards."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fedwear_client.learning.personalisation import Choice
+from fedwear_client.life.explain import Explanation
+from fedwear_client.life.forecast import Forecast
+from fedwear_client.life.model import Importance, LifeCard
 from fedwear_client.life.suggestions import Suggestion
 from fedwear_common.data.site import Site
-from fedwear_common.errors import Problem
-from fedwear_common.models.estimate import FEWEST_TOOLS
+from fedwear_common.models.estimate import FEWEST_TOOLS, Estimate
 from fedwear_common.models.model import Model
-
-MOST_PROBLEMS = 10
 
 
 def model_summary(model: Model, site: Site, folder: Path) -> Iterator[str]:
@@ -55,10 +56,71 @@ def suggestion_summary(suggestions: Sequence[Suggestion], count: int) -> Iterato
     yield "Enter a reading in cuts.csv, and the tool's next estimates use it. No training is needed."
 
 
-def fault_summary(problems: Iterable[Problem]) -> Iterator[str]:
-    distinct = list(dict.fromkeys(problems))
-    if distinct:
-        yield f"Faults in recordings or photos, worked around ({len(distinct)}):"
-    yield from (f"  {problem}" for problem in distinct[:MOST_PROBLEMS])
-    if len(distinct) > MOST_PROBLEMS:
-        yield f"  and {len(distinct) - MOST_PROBLEMS} more; `fedwear check` lists them all."
+def fault_summary(cuts: Sequence[Estimate | Forecast], files: str, *, most: int, remedy: str) -> Iterator[str]:
+    """The first `most` faults that were found in these kinds of `files`, and how to see the others."""
+    problems = list(dict.fromkeys(problem for each in cuts for problem in each.problems))
+    if problems:
+        yield f"Faults in {files}, worked around ({len(problems)}):"
+    yield from (f"  {problem}" for problem in problems[:most])
+    if len(problems) > most:
+        yield f"  and {len(problems) - most} more; {remedy}."
+
+
+def statuses(cuts: Sequence[Estimate | Forecast]) -> str:
+    """How many cuts have each status, the commonest first."""
+    return ", ".join(f"{count} {status}" for status, count in Counter(each.status for each in cuts).most_common())
+
+
+MOST_SHOWN = 20
+MOST_REASONS = 8
+LEAST_EFFECT_UM = 0.5
+
+
+def card_summary(card: LifeCard) -> Iterator[str]:
+    data = f"{card.site} (simulated data)" if card.simulated else card.site
+    yield f"Trained the tool-life model on {data}: {card.readings} readings of {card.tools} tools."
+    yield f"Tried {card.pipelines_tried} pipelines. Wear is estimated by:"
+    yield from (f"  {share:4.0%}  {name}" for name, share in card.members)
+    if card.importance:
+        yield f"It relies on (± the spread between members): {_shares(card.group_importance)}."
+        yield f"Most of all on {_shares(card.importance[:5])}."
+    if card.held_out_mae is not None:
+        yield (
+            f"Mean error on held-out tools, without their readings: {card.held_out_mae:.1f} {card.unit}. "
+            "They also chose the model's settings; `fedwear life evaluate` gives an independent figure."
+        )
+    yield from card.notes
+
+
+def tools_summary(forecasts: Sequence[Forecast]) -> Iterator[str]:
+    """Tools as they are now, those with the least life left first, and worn ones in one line."""
+    working = sorted((each for each in forecasts if each.left.value > 0), key=lambda each: each.left.value)
+    yield from (f"{each.tool}, after cut {each.cut}: {outlook(each)}" for each in working[:MOST_SHOWN])
+    if len(working) > MOST_SHOWN:
+        yield f"and {len(working) - MOST_SHOWN} more tools with longer to go."
+    if worn := [each.tool for each in forecasts if each.left.value <= 0]:
+        more = f" and {len(worn) - MOST_SHOWN} more" if len(worn) > MOST_SHOWN else ""
+        yield f"At or past the limit: {', '.join(worn[:MOST_SHOWN])}{more}."
+
+
+def outlook(forecast: Forecast) -> str:
+    left, unit, limit = forecast.left, "min" if forecast.minutes else "cuts", f"{forecast.limit_um:g} µm"
+    if forecast.status == "beyond-horizon":
+        words = f"it will not reach {limit} within {left.value:.0f} {unit}, which is as far as the model looks."
+    else:
+        status = "" if forecast.status == "ok" else f" [{forecast.status}]"
+        words = f"{left.value:.1f} {unit} left ({left.low:.1f} to {left.high:.1f}) until {limit}{status}."
+    return words + (f" Finishes the plan: {forecast.finishes}." if forecast.finishes else "")
+
+
+def explanation_summary(explanation: Explanation) -> Iterator[str]:
+    yield f"{explanation.tool}, after cut {explanation.cut}: about {explanation.wear_um:.0f} µm of wear."
+    yield f"  {explanation.typical_um:5.0f} µm  a typical cut"
+    told = [each for each in explanation.reasons if abs(each.effect_um) >= LEAST_EFFECT_UM][:MOST_REASONS]
+    yield from (f"  {each.effect_um:+5.0f} µm  {each.text}" for each in told)
+    if rest_um := round(sum(each.effect_um for each in explanation.reasons[len(told) :])):
+        yield f"  {rest_um:+5} µm  all else"
+
+
+def _shares(ranking: Sequence[Importance]) -> str:
+    return ", ".join(f"{each.name} {each.share:z.0%} ± {each.spread:.0%}" for each in ranking)

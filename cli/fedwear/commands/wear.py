@@ -1,6 +1,5 @@
-"""`fedwear train` and `fedwear predict`: a wear model at one site."""
+"""`fedwear train`, `predict` and `suggest`: a wear model at one site."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -73,7 +72,22 @@ def predict(
     with progress_bars() as progress:
         estimates = api.predict(model, site, progress=progress)
     api.write_estimates(estimates, out)
-    for line in summaries.fault_summary(problem for each in estimates for problem in each.problems):
-        console.print(line)
-    statuses = ", ".join(f"{count} {status}" for status, count in Counter(e.status for e in estimates).most_common())
-    console.print(f"Wrote {len(estimates)} estimates to {out}: {statuses}.")
+    faults = summaries.fault_summary(
+        estimates, "recordings or photos", most=10, remedy="`fedwear check` lists them all"
+    )
+    console.print(*faults, f"Wrote {len(estimates)} estimates to {out}: {summaries.statuses(estimates)}.", sep="\n")
+
+
+@app.command()
+def suggest(
+    model: ModelFolder,
+    site: SiteFolder,
+    count: Annotated[int, typer.Option(min=1, metavar="N", help="How many tools to list at most.")] = 5,
+) -> None:
+    """Say which tools to measure next, and why."""
+    from fedwear.api import life
+    from fedwear.commands import summaries
+
+    with progress_bars() as progress:
+        suggestions = life.suggest(model, site, progress=progress)
+    console.print(*summaries.suggestion_summary(suggestions, count), sep="\n")

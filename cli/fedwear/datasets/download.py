@@ -17,7 +17,7 @@ from fedwear_common.data.tables.numbers import is_missing, parse_number
 from fedwear_common.data.tables.sheets import Sheet, read_sheets
 from fedwear_common.data.tables.table import as_text, cell_at, find_table
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.progress import Progress
+from fedwear_common.progress import Progress, reporting
 
 MOST_NESTING = 3
 MOST_FILES = 200_000
@@ -76,11 +76,7 @@ class Download:
 
     def all_unpacked(self, entries: Mapping[Key, DownloadedFile]) -> dict[Key, Path]:
         """Where each of many entries can be read, with progress shown."""
-        paths = {}
-        for done, (key, entry) in enumerate(entries.items(), start=1):
-            paths[key] = self.unpacked(entry)
-            self.progress("Unpacking", done, len(entries))
-        return paths
+        return {key: self.unpacked(entries[key]) for key in reporting(list(entries), "Unpacking", self.progress)}
 
 
 @contextmanager

@@ -41,9 +41,8 @@ def findings(results: LifeResults) -> Iterator[Finding]:
         detail = f"Off by {rival.mae - gains.mean():.1f} {unit} against {rival.mae:.1f}, "
         detail += f"and closer for {(gains > 0).sum()} of {len(gains)} tools."
         if bounds is None:
-            yield Finding(
-                tone="neutral", headline=f"Too few worn tools to compare the forecast with {name}.", detail=detail
-            )
+            headline = f"Too few worn tools to compare the forecast with {name}."
+            yield Finding(tone="neutral", headline=headline, detail=detail)
         elif bounds[0] > 0:
             yield Finding(tone="good", headline=f"The forecast beats {name}.", detail=detail)
         elif bounds[1] < 0:

@@ -141,7 +141,7 @@ def _tables(site: Site, by_method: Mapping[str, Mapping[Repeat, Replay]]) -> Ite
             truth = {"age": each.age, "actual": each.actual, "measured_um": each.measured_um}
             said = {"left": each.left.value, "low": each.left.low, "high": each.left.high, "wear_um": each.wear_um}
             columns = {"method": method, "tool": tool, "cut": numbers[tool], **truth, **said, "seed": seed}
-            yield pd.DataFrame(columns).assign(next_duration=np.diff(each.age, append=np.inf))[each.is_scored]
+            yield pd.DataFrame(columns)[each.is_scored]
 
 
 def _unit(site: Site, cards: Sequence[LifeCard]) -> Literal["min", "cuts"]:

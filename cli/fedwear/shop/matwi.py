@@ -1,6 +1,5 @@
 """The simulated shop in MATWI's published layout, with the quirks that a reader of it has to survive."""
 
-import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -41,10 +40,8 @@ _EMPTY_COLUMNS: dict[str | None, tuple[str, ...]] = {
 }
 
 
-def write_matwi(
-    folder: Path, design: Design = SMALL, *, sets: Iterable[int] = PAPER_SETS, zipped: bool = False
-) -> None:
-    """Write a download: labels.csv and sets.csv for all 17 sets, and a folder or zip file for each of `sets`."""
+def write_matwi(folder: Path, design: Design = SMALL, *, sets: Iterable[int] = PAPER_SETS) -> None:
+    """Write a download: labels.csv and sets.csv for all 17 sets, and a folder for each of `sets`."""
     (plant,) = plants(replace(design, sites=1, tools=len(SETS) + 1, reading_share=1.0, half_worn_share=0.0))
     labels, wanted = [], set(sets)
     for number in SETS:
@@ -56,9 +53,6 @@ def write_matwi(
             if number in wanted:
                 _write_photo(home / "images" / _name(number, row, "jpg"), design, plant, cut, quirk)
                 _write_recording(home / "sensordata" / _name(number, row, "csv"), design, plant, life, cut)
-        if zipped and number in wanted:
-            shutil.make_archive(str(root), "zip", folder, root.name)
-            shutil.rmtree(root)
     write_csv(folder / "labels.csv", _LABELS.split(","), labels)
     write_csv(folder / "sets.csv", _SETTINGS.split(","), (_settings(n, plant.lives[n - 1], design) for n in SETS))
 

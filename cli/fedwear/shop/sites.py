@@ -69,13 +69,9 @@ class Shop:
     faults: Faults
 
 
-def write_shop(
-    folder: Path | str, design: Design = DEFAULT, *, seed: int | None = None, progress: Progress = silent
-) -> Shop:
+def write_shop(folder: Path | str, design: Design = DEFAULT, *, progress: Progress = silent) -> Shop:
     """Make `folder` a dataset with a `site` column, holding one site folder for each site."""
     folder = Path(folder)
-    if seed is not None:
-        design = replace(design, seed=seed)
     everyone = plants(design)
     faults = _choose_faults(design, everyone)
     whole, tools = _without_tools(design), []

@@ -61,12 +61,9 @@ def ask_job(book: Logbook, assessment: Assessment, job: Job) -> Answer:
     model, seen = _ready(assessment)
     given = {name: value for name, value in job.parameters.items() if not is_missing(value)}
     listed = typed.parameters(book, {name: value for name, value in given.items() if name in book.filed.parameters})
-    usual = {
-        name: value for name, value in assessment.tool_log.parameters.items() if name in model.forecaster.parameters
-    }
-    duration_min = (
-        assessment.tool_log.cut_min if job.cut_min is None else typed.amount(job.cut_min, "time per cut", "min")
-    )
+    tool_log = assessment.tool_log
+    usual = {name: value for name, value in tool_log.parameters.items() if name in model.forecaster.parameters}
+    duration_min = tool_log.cut_min if job.cut_min is None else typed.amount(job.cut_min, "time per cut", "min")
     plan = Plan((Operation(duration_min, usual, place="job"),) * job.cuts)
     changes = {name: value for name, value in (given | listed).items() if usual.get(name) != value}
     return _answer(assessment, model.forecaster.now(seen.history, plan.changing(changes, "job")))

@@ -14,53 +14,34 @@ from fedwear_client.store.folder import ServiceFolder
 from fedwear_common.data.folder.site_file import SITE_FILE
 from fedwear_common.errors import Problem, UserError
 
+
+def _number() -> sa.Column[int]:
+    return sa.Column("number", sa.Integer, primary_key=True)
+
+
+def _texts(*names: str) -> list[sa.Column[str]]:
+    return [sa.Column(name, sa.Text, nullable=False) for name in names]
+
+
 METADATA = sa.MetaData()
 
-OWNER = sa.Table(
-    "owner", METADATA, sa.Column("folder", sa.Text, nullable=False), sa.Column("name", sa.Text, nullable=False)
-)
+OWNER = sa.Table("owner", METADATA, *_texts("folder", "name"))
 """One row: the site that all this is about."""
 
-ENTRIES = sa.Table(
-    "entries",
-    METADATA,
-    sa.Column("number", sa.Integer, primary_key=True),
-    sa.Column("time", sa.Text, nullable=False),
-    sa.Column("kind", sa.Text, nullable=False),
-    sa.Column("body", sa.Text, nullable=False),
-)
+ENTRIES = sa.Table("entries", METADATA, _number(), *_texts("time", "kind", "body"))
 """Only ever added to: a correction is a further entry."""
 
 DELIVERIES = sa.Table(
-    "deliveries",
-    METADATA,
-    sa.Column("path", sa.Text, primary_key=True),
-    sa.Column("stamp", sa.Text, nullable=False),
-    sa.Column("time", sa.Text, nullable=False),
-    sa.Column("outcome", sa.Text, nullable=False),
-    sa.Column("message", sa.Text, nullable=False),
+    "deliveries", METADATA, sa.Column("path", sa.Text, primary_key=True), *_texts("stamp", "time", "outcome", "message")
 )
-
 MODELS = sa.Table(
     "models",
     METADATA,
-    sa.Column("number", sa.Integer, primary_key=True),
-    sa.Column("time", sa.Text, nullable=False),
-    sa.Column("origin", sa.Text, nullable=False),
-    sa.Column("source", sa.Text, nullable=False),
+    _number(),
+    *_texts("time", "origin", "source", "data", "stage", "failure"),
     sa.Column("budget_s", sa.Float, nullable=False),
-    sa.Column("data", sa.Text, nullable=False),
-    sa.Column("stage", sa.Text, nullable=False),
-    sa.Column("failure", sa.Text, nullable=False),
 )
-
-ADOPTIONS = sa.Table(
-    "adoptions",
-    METADATA,
-    sa.Column("number", sa.Integer, primary_key=True),
-    sa.Column("time", sa.Text, nullable=False),
-    sa.Column("model", sa.Integer, nullable=False),
-)
+ADOPTIONS = sa.Table("adoptions", METADATA, _number(), *_texts("time"), sa.Column("model", sa.Integer, nullable=False))
 
 
 def now() -> datetime:
@@ -72,7 +53,7 @@ def open_database(path: Path) -> sa.Engine:
     """Create it, or bring it up to date, in one transaction."""
     engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), connect_args={"timeout": 30})
     sa.event.listen(engine, "connect", _configure)
-    sa.event.listen(engine, "begin", _begin)
+    sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
     config = Config()
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     try:
@@ -90,10 +71,6 @@ def open_database(path: Path) -> sa.Engine:
 def _configure(driver: Driver, _: object) -> None:
     driver.isolation_level = None  # the driver would leave changes of the schema out of transactions
     driver.execute("PRAGMA synchronous = EXTRA")  # a commit outlasts a power cut
-
-
-def _begin(connection: sa.Connection) -> None:
-    connection.exec_driver_sql("BEGIN")
 
 
 def is_about(engine: sa.Engine, site_folder: Path, name: str) -> bool:

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from sqlalchemy import Connection, insert, select
 
-from fedwear_client.store.database import ENTRIES, now
+from fedwear_client.store.database import ENTRIES
 from fedwear_common.data.folder.site_file import Machine, SiteFile
 from fedwear_common.data.site import Channel, Source, WearType
 from fedwear_common.settings import Settings
@@ -99,12 +99,6 @@ def write_lines(connection: Connection, lines: Iterable[DatedEntry]) -> None:
         for line in lines
     ]
     connection.execute(insert(ENTRIES), rows)
-
-
-def stamped(entries: Iterable[Entry]) -> list[DatedEntry]:
-    """The entries, all dated now."""
-    time = now()
-    return [DatedEntry(time, entry) for entry in entries]
 
 
 @dataclass(frozen=True)

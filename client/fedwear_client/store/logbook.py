@@ -8,7 +8,8 @@ from pathlib import Path
 
 from sqlalchemy import Engine
 
-from fedwear_client.store.entries import CutEntry, DatedEntry, Entry, Sensors, read_lines, stamped, write_lines
+from fedwear_client.store.database import now
+from fedwear_client.store.entries import CutEntry, DatedEntry, Entry, Sensors, read_lines, write_lines
 from fedwear_client.store.folder import ServiceFolder
 from fedwear_client.store.refusals import NotFoundError
 from fedwear_client.store.tool_log import ToolLog, id_of, overlay
@@ -70,7 +71,8 @@ class Logbook:
         if not entries:
             return
         with self.lock:
-            lines = stamped(entries)
+            time = now()
+            lines = [DatedEntry(time, entry) for entry in entries]
             added: dict[str, list[DatedEntry]] = defaultdict(list)
             for line in lines:
                 added[id_of(line.entry.tool)].append(line)

@@ -70,7 +70,10 @@ def test_large_files_are_linked(matwi):
 
 
 def test_archives_within_an_archive_give_the_same_as_folders(matwi, tmp_path):
-    write_matwi(tmp_path / "files", sets=[1, 4], zipped=True)
+    write_matwi(tmp_path / "files", sets=[1, 4])
+    for name in ("Set1", "Set4"):
+        shutil.make_archive(tmp_path / "files" / name, "zip", tmp_path / "files", name)
+        shutil.rmtree(tmp_path / "files" / name)
     archive = shutil.make_archive(tmp_path / "all", "zip", tmp_path / "files")
     imported = import_dataset("matwi", archive, tmp_path / "site")
     assert [tool.name for tool in imported.site.tools] == ["set01", "set04"]

@@ -28,7 +28,7 @@ def test_the_shop_in_memory_is_the_one_on_disk(tmp_path):
 
 def test_one_seed_gives_one_shop(tmp_path):
     design = replace(TINY, tools=1)
-    shops = [write_shop(tmp_path / name, design, seed=seed) for name, seed in (("a", 1), ("b", 1), ("c", 2))]
+    shops = [write_shop(tmp_path / name, replace(design, seed=seed)) for name, seed in (("a", 1), ("b", 1), ("c", 2))]
     first, again, other = (digest(load_site(shop.dataset)) for shop in shops)
     assert first == again != other
 

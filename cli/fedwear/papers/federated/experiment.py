@@ -29,11 +29,7 @@ class ColumnRecipe:
 
     method: str
     key: tuple[str, ...]
-    attempt: Callable[[], Attempt]
-
-    def attempts(self) -> list[Attempt]:
-        """Train and guess, in the form that a journal keeps."""
-        return [self.attempt()]
+    attempts: Callable[[], list[Attempt]]  # trains and guesses, in the form that a journal keeps
 
 
 class Experiment:
@@ -72,8 +68,8 @@ class Experiment:
 
     def rivals(self, default: Task) -> Iterator[ColumnRecipe]:
         """Two trivial rules and the default model, under the project's own rules of evaluation."""
-        yield ColumnRecipe("last-reading", ("last-reading",), lambda: Attempt(rules.last_reading(self.told)))
-        yield ColumnRecipe("mean", ("mean",), lambda: Attempt(rules.mean_reading(self.told)))
+        yield ColumnRecipe("last-reading", ("last-reading",), lambda: [Attempt(rules.last_reading(self.told))])
+        yield ColumnRecipe("mean", ("mean",), lambda: [Attempt(rules.mean_reading(self.told))])
         for method, fold in ((DEFAULT, self.told), (DEFAULT_UNTOLD, self.untold)):
             yield ColumnRecipe(method, (method, default.digest()), partial(self._by_default, default, fold))
 
@@ -81,9 +77,9 @@ class Experiment:
         """A new one for each model, since a trial keeps its models, and a ResNet is large."""
         return WearModels(fold or self.told, self._progress)
 
-    def _by_default(self, task: Task, fold: PartitionedFold) -> Attempt:
+    def _by_default(self, task: Task, fold: PartitionedFold) -> list[Attempt]:
         trial = self._trial(fold)
-        return trial.attempt(trial.federated(task).model)
+        return [trial.attempt(trial.federated(task).model)]
 
     def _alone(self, task: Task, site: Site) -> Model:
         """Without rounds, the error is checked after each epoch."""
@@ -91,7 +87,7 @@ class Experiment:
         return self._trial().alone(_with_training(task, rounds=rounds, epochs=1), site)
 
     def _recipe(self, method: str, task: Task, train: Callable[[], Model]) -> ColumnRecipe:
-        return ColumnRecipe(method, (method, task.digest()), lambda: Attempt(_outputs(train(), self.told.test)))
+        return ColumnRecipe(method, (method, task.digest()), lambda: [Attempt(_outputs(train(), self.told.test))])
 
 
 def within(task: Task, epochs: int | None) -> Task:

@@ -1,10 +1,10 @@
 """The paper's tables, filled from evaluations, beside the figures that it published."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fedwear.evaluation import scores as life
+from fedwear.evaluation.scores import LifeResults
 from fedwear_client.life.scores import Errors
 from fedwear_common.settings import Settings
 
@@ -64,19 +64,19 @@ class ToolLifePaperResults(Settings):
     format: Literal[1] = 1
     paper: Literal["tool-life"] = "tool-life"
     tables: tuple[PaperTable, ...]
-    left_out: life.LifeResults
-    extrapolations: tuple[life.LifeResults, ...]
+    left_out: LifeResults
+    extrapolations: tuple[LifeResults, ...]
     notes: tuple[str, ...]
 
 
-def left_out_tables(results: life.LifeResults) -> tuple[PaperTable, ...]:
+def left_out_tables(results: LifeResults) -> tuple[PaperTable, ...]:
     """Tables 2 and 3: wear and life of each tool when it is left out of training, and their mean."""
     tools = tuple(results.scores[0].by_tool)
     columns = [*(_Column(tool, results, tool) for tool in tools), _Column("Mean", results)]
     return _wear_and_life(2, "the tool left out", columns)
 
 
-def extrapolation_tables(by_set: Sequence[life.LifeResults]) -> tuple[PaperTable, ...]:
+def extrapolation_tables(by_set: Sequence[LifeResults]) -> tuple[PaperTable, ...]:
     """Tables 4 and 5: wear and life of the faster tool, with a column for each training set."""
     columns = [_Column(name, results) for name, results in zip(TRAINING_SETS, by_set, strict=True)]
     return _wear_and_life(4, "the faster tool ref1", columns)
@@ -87,44 +87,37 @@ class _Column:
     """One tool of an evaluation, or the mean of all."""
 
     name: str
-    results: life.LifeResults
+    results: LifeResults
     tool: str | None = None
 
-    def wear_errors(self, method: str) -> Errors | None:
+    def errors(self, method: str, unit: str) -> Errors | None:
+        """A method's errors in wear if the unit is µm, and else in life."""
         score = self.results.score(method)
         if score is None:
             return None
-        return score.wear_um if self.tool is None else score.wear_um_by_tool.get(self.tool)
-
-    def life_errors(self, method: str) -> Errors | None:
-        score = self.results.score(method)
-        if score is None:
-            return None
+        if unit == "µm":
+            return score.wear_um if self.tool is None else score.wear_um_by_tool.get(self.tool)
         return Errors(mae=score.mae, rmse=score.rmse) if self.tool is None else score.by_tool.get(self.tool)
-
-
-_CellOf = Callable[[_Column, str], Errors | None]
 
 
 def _wear_and_life(number: int, subject: str, columns: Sequence[_Column]) -> tuple[PaperTable, ...]:
     """The table of wear with this number, and the table of life that follows it."""
     names, main_columns = tuple(column.name for column in columns), sum(column.tool is None for column in columns)
 
-    def table(number: int, title: str, unit: str, methods: Mapping[str, str], errors: _CellOf) -> PaperTable:
+    def table(number: int, title: str, unit: str, methods: Mapping[str, str]) -> PaperTable:
         rows = []
         for method, name in methods.items():
-            cells = tuple(errors(column, method) for column in columns)
+            cells = tuple(column.errors(method, unit) for column in columns)
             if any(cells):
-                rows.append(
-                    MethodRow(method=method, name=name, cells=cells, published=_published(number, method, unit))
-                )
+                published = _published(number, method, unit)
+                rows.append(MethodRow(method=method, name=name, cells=cells, published=published))
         return PaperTable(
             number=number, title=title, unit=unit, columns=names, main_columns=main_columns, rows=tuple(rows)
         )
 
     return (
-        table(number, f"Wear of {subject}", "µm", _WEAR_METHODS, _Column.wear_errors),
-        table(number + 1, f"Remaining life of {subject}", columns[0].results.unit, _LIFE_METHODS, _Column.life_errors),
+        table(number, f"Wear of {subject}", "µm", _WEAR_METHODS),
+        table(number + 1, f"Remaining life of {subject}", columns[0].results.unit, _LIFE_METHODS),
     )
 
 

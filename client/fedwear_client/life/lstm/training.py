@@ -87,10 +87,8 @@ def train_lstm(
 
 def _framing(histories: Sequence[History], *, future_features: bool) -> Framing:
     cuts = np.median([len(history.age) for history in histories])
-    stride, spreads = (
-        np.ceil(cuts / MOST_STEPS_PER_LIFE),
-        np.vstack([each.conditions for each in histories]).std(axis=0),
-    )
+    stride = np.ceil(cuts / MOST_STEPS_PER_LIFE)
+    spreads = np.vstack([each.conditions for each in histories]).std(axis=0)
     return Framing(
         window=np.array(2),
         stride=stride,

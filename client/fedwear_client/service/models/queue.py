@@ -26,9 +26,8 @@ class TrainingQueue:
     @property
     def shared(self) -> Listed | None:
         """The latest model from outside the site."""
-        return next(
-            (m for m in reversed([*self._registry.models.values()]) if m.origin != "own" and self._is_wear(m)), None
-        )
+        outside = [each for each in self._registry.models.values() if each.origin != "own"]
+        return next(filter(self._is_wear, reversed(outside)), None)
 
     def train(self, budget_s: float, *, with_shared: bool) -> Listed:
         """Asked again before the data has changed, it gives the same model."""
@@ -91,9 +90,8 @@ class TrainingQueue:
 
     def _notice_delivery(self) -> None:
         for folder in delivered_models(self._book.folder.state)[-1:]:
-            if not any(
-                (each.origin, each.source) == ("federated", folder.name) for each in self._registry.models.values()
-            ):
+            known = {each.source for each in self._registry.models.values() if each.origin == "federated"}
+            if folder.name not in known:
                 try:
                     self._order("federated", folder.name, 0, folder)
                 except UserError as error:
@@ -109,10 +107,8 @@ class TrainingQueue:
             budget_s=listed.budget_s,
             rival=in_use and in_use.number,
         )
-        command = python(
-            "fedwear_client.service.models.worker", book.folder.state, listed.number, order.model_dump_json()
-        )
-        self._child, self.training = Child(command), listed.number
+        arguments = (book.folder.state, listed.number, order.model_dump_json())
+        self._child, self.training = Child(python("fedwear_client.service.models.worker", *arguments)), listed.number
 
     def _finish(self, number: int, code: int) -> None:
         registry, files = self._registry, self._registry.folder_of(number)

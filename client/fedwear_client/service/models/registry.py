@@ -97,11 +97,6 @@ class ModelRegistry:
         """Numbers count from 1, and none is used twice."""
         return len(self.models) + 1
 
-    @property
-    def previous(self) -> int | None:
-        """The model that was in use before this one."""
-        return self.adopted[-2] if len(self.adopted) > 1 else None
-
     def candidates(self) -> list[Listed]:
         """Ready, never adopted, and newer than any that was."""
         newest = max(self.adopted, default=0)
