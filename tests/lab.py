@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import chisquare
 
-from fedwear.simulation.grid import InProcessGrid
+from fedwear.simulation.federation import InProcessGrid
 from fedwear_client.federation.app import app_behind
 from fedwear_client.federation.door import Door
 from fedwear_client.federation.frozen_snapshot import Snapshots

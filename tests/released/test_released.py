@@ -15,7 +15,7 @@ from fedwear.evaluation.scores import LifeResults
 from fedwear.papers.active_learning.results import ActiveLearningResults
 from fedwear.papers.federated.results import FederatedPaperResults
 from fedwear.papers.tool_life.tables import ToolLifePaperResults
-from fedwear.simulation.grid import InProcessGrid
+from fedwear.simulation.federation import InProcessGrid
 from fedwear_client.federation.app import client_app
 from fedwear_client.federation.ledger import Ledger
 from fedwear_client.federation.state import open_state

@@ -6,7 +6,7 @@ import pytest
 from flwr.app import Array, Error, Message
 
 from fedwear.simulation import federate
-from fedwear.simulation.grid import InProcessGrid
+from fedwear.simulation.federation import InProcessGrid
 from fedwear_client.federation.state import delivered_models
 from fedwear_common.errors import UserError
 from fedwear_common.models.features import FeaturesLearner, FeaturesTrainer

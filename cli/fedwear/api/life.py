@@ -8,11 +8,9 @@ from fedwear.api import Location, as_model, as_site, choose_task
 from fedwear_client.life import suggestions, training
 from fedwear_client.life.budget import DEFAULT_S, Budget
 from fedwear_client.life.explain import Explanation, explain
-from fedwear_client.life.forecast import Forecast
-from fedwear_client.life.forecaster import Forecaster, checked_limit
+from fedwear_client.life.forecast import Forecast, Forecaster, checked_limit
 from fedwear_client.life.model import LifeModel, load_any_model, load_life_model
-from fedwear_client.life.plan import Plan, Values
-from fedwear_client.life.plan_file import read_plan
+from fedwear_client.life.plan import Plan, Values, read_plan
 from fedwear_client.life.suggestions import Suggestion
 from fedwear_common.data.digest import digest
 from fedwear_common.data.export import write_own_csv

@@ -24,7 +24,7 @@ def demo(
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="That page's; 0 takes any free one.")] = 0,
 ) -> None:
     """Try everything on a simulated shop of three sites."""
-    from fedwear.benchmark.summary import print_summary
+    from fedwear.benchmark.report import print_summary
     from fedwear.demo import run_demo
 
     with progress_bars() as progress:

@@ -62,9 +62,8 @@ def predict(
         latest = life.predict_life(trained, data, limit_um=limit_um, plan=plan, changes=changes, now=True)
     life.write_forecasts(forecasts, out)
     in_service = {tool.name for tool in data.tools if not tool.end_reason}
-    faults = summaries.fault_summary(
-        forecasts, "recordings or programs", 3, "`fedwear check` and `fedwear nc` tell all"
-    )
+    remedy = "`fedwear check` and `fedwear nc` tell all"
+    faults = summaries.fault_summary(forecasts, "recordings or programs", most=3, remedy=remedy)
     notes = dict.fromkeys(note for each in latest for note in each.notes)
     tools = summaries.tools_summary([each for each in latest if each.tool in in_service])
     written = f"Wrote {len(forecasts)} forecasts to {out}: {summaries.statuses(forecasts)}."

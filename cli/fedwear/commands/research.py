@@ -53,7 +53,7 @@ def benchmark(
 ) -> None:
     """Show whether federation is worth it: against pooling, each site alone, and trivial rules."""
     from fedwear.benchmark import run_benchmark
-    from fedwear.benchmark.summary import print_summary
+    from fedwear.benchmark.report import print_summary
 
     with progress_bars() as progress:
         done = run_benchmark(

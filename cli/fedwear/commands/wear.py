@@ -72,9 +72,8 @@ def predict(
     with progress_bars() as progress:
         estimates = api.predict(model, site, progress=progress)
     api.write_estimates(estimates, out)
-    faults = summaries.fault_summary(
-        estimates, "recordings or photos", most=10, remedy="`fedwear check` lists them all"
-    )
+    remedy = "`fedwear check` lists them all"
+    faults = summaries.fault_summary(estimates, "recordings or photos", most=10, remedy=remedy)
     console.print(*faults, f"Wrote {len(estimates)} estimates to {out}: {summaries.statuses(estimates)}.", sep="\n")
 
 

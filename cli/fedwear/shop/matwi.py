@@ -10,8 +10,7 @@ from PIL import Image, ImageFilter
 
 from fedwear.datasets.matwi import PAPER_SETS, SAMPLE_RATE_HZ, SETS
 from fedwear.shop.history import Design, Life, Plant, SimulatedCut, plants
-from fedwear.shop.photos import crop_of, photograph, wear_type
-from fedwear.shop.sensors import record
+from fedwear.shop.sensors import crop_of, photograph, record, wear_type
 from fedwear_common.data.export import write_csv
 
 SMALL = Design(cuts_per_life=8, recording_s=4.0, photo_size=64)

@@ -10,8 +10,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fedwear.shop.history import Design, Life, Plant, plants
-from fedwear.shop.photos import crop_of, photograph, wear_type
-from fedwear.shop.sensors import CHANNELS, FAULTS, FEATURES, Fault, record, spoil, summarise
+from fedwear.shop.sensors import (
+    CHANNELS,
+    FAULTS,
+    FEATURES,
+    Fault,
+    crop_of,
+    photograph,
+    record,
+    spoil,
+    summarise,
+    wear_type,
+)
 from fedwear_common.arrays import Array
 from fedwear_common.data.folder.writing import write_site
 from fedwear_common.data.site import Cut, Site, Source, Tool

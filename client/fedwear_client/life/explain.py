@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from fedwear_client.life.automl.table import FeatureGroup
+from fedwear_client.life.automl.ensemble import FeatureGroup
 from fedwear_client.life.factors import Factor, factors_of, without
-from fedwear_client.life.forecaster import Forecaster
+from fedwear_client.life.forecast import Forecaster
 from fedwear_client.machining.parameters import role_of
 from fedwear_common.arrays import Array
 from fedwear_common.data.names import listing

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedwear_client.life.advice import advise
-from fedwear_client.life.forecaster import Forecaster
+from fedwear_client.life.forecast import Forecaster
 from fedwear_common.arrays import Array
 from fedwear_common.history.history import History
 from fedwear_common.intervals import Band, Interval

@@ -8,10 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from fedwear_client.service.assessor import Assessor
-from fedwear_client.service.measuring import MeasureNext
-from fedwear_client.service.models.queue import TrainingQueue
-from fedwear_client.service.models.registry import ModelRegistry
+from fedwear_client.service.assessor import Assessor, MeasureNext
+from fedwear_client.service.models.registry import ModelRegistry, TrainingQueue
 from fedwear_client.sources.watcher import Watcher
 from fedwear_client.store.database import claim, open_database
 from fedwear_client.store.folder import ServiceFolder

@@ -6,10 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from fedwear_client.store import typed
-from fedwear_client.store.entries import CutEntry
 from fedwear_client.store.logbook import Logbook
 from fedwear_client.store.refusals import ClashError, NotFoundError
-from fedwear_client.store.tool_log import ToolLog
+from fedwear_client.store.tool_log import CutEntry, ToolLog
 from fedwear_client.store.tools import Typed, Values, Words, machine_named
 from fedwear_common.data.site import Cut, WearType
 from fedwear_common.errors import Problem, UserError

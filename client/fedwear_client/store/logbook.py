@@ -9,10 +9,19 @@ from pathlib import Path
 from sqlalchemy import Engine
 
 from fedwear_client.store.database import now
-from fedwear_client.store.entries import CutEntry, DatedEntry, Entry, Sensors, read_lines, write_lines
 from fedwear_client.store.folder import ServiceFolder
 from fedwear_client.store.refusals import NotFoundError
-from fedwear_client.store.tool_log import ToolLog, id_of, overlay
+from fedwear_client.store.tool_log import (
+    CutEntry,
+    DatedEntry,
+    Entry,
+    Sensors,
+    ToolLog,
+    id_of,
+    overlay,
+    read_lines,
+    write_lines,
+)
 from fedwear_common.data.folder.loading import read_folder
 from fedwear_common.data.folder.site_file import SITE_FILE, read_site_file
 from fedwear_common.data.names import did_you_mean, natural_key, shown, tidy

@@ -1,4 +1,7 @@
-"""Taking in recordings and photos. Content decides what is new, so however a file arrives, it counts once."""
+"""Taking in recordings and photos, and making them small enough to show.
+
+Content decides what is new, so however a file arrives, it counts once.
+"""
 
 import io
 from dataclasses import dataclass
@@ -9,18 +12,68 @@ import numpy as np
 
 from fedwear_client.store import files
 from fedwear_client.store.cuts import MOST_CUT, existing_cut, tell_cut, told_of
-from fedwear_client.store.entries import StoredRecording
 from fedwear_client.store.logbook import Logbook
 from fedwear_client.store.refusals import ClashError
-from fedwear_client.store.tool_log import ToolLog
-from fedwear_client.store.waveform import active_part
+from fedwear_client.store.tool_log import StoredRecording, ToolLog
+from fedwear_common.arrays import Array
 from fedwear_common.data.photos import read_photo
 from fedwear_common.data.recordings import describe, read_recording
 from fedwear_common.data.site import Cut, Source
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.signals.faults import FEWEST_SAMPLES
+from fedwear_common.signals.air_cut import active_cut
+from fedwear_common.signals.faults import EXPLANATIONS, FEWEST_SAMPLES, LARGEST_VALUE, bridge_gaps, find_fault, is_sound
 from fedwear_common.signals.inspection import own_signals
 from fedwear_common.signals.summary import Reader
+
+POINTS = 500
+
+
+@dataclass(frozen=True)
+class Outline:
+    """One channel, reduced for drawing.
+
+    The least and greatest value from each of the times on, so that no peak is lost.
+    """
+
+    name: str
+    unit: str | None
+    low: list[float | None]
+    high: list[float | None]
+    fault: str | None
+
+
+@dataclass(frozen=True)
+class Waveform:
+    """The outlines of a recording's channels, and from when to when the tool cuts."""
+
+    times_s: list[float]
+    active_s: tuple[float, float]
+    channels: list[Outline]
+
+
+def active_part(samples: Array, source: Source) -> slice:
+    """Where the tool cuts in (channels, samples), by the sound channels. Empty if there is none."""
+    sound = [row for row, signal in enumerate(samples) if is_sound(np.array(find_fault(signal)))]
+    if not sound:
+        return slice(0, 0)
+    return active_cut(np.array([bridge_gaps(samples[row]) for row in sound]), [source.channels[r].kind for r in sound])
+
+
+def waveform_of(source: Source) -> Waveform:
+    """Read a recording, and reduce it to at most `POINTS` times."""
+    samples, rate_hz = read_recording(source).samples, source.sample_rate_hz
+    starts, active = np.unique(np.arange(POINTS) * samples.shape[1] // POINTS), active_part(samples, source)
+    channels = []
+    for channel, signal in zip(source.channels, samples, strict=True):
+        low, high = (_plain(extreme.reduceat(signal, starts)) for extreme in (np.fmin, np.fmax))
+        fault = EXPLANATIONS.get(find_fault(signal), (None,))[0]
+        channels.append(Outline(channel.name, channel.unit, low, high, fault))
+    return Waveform((starts / rate_hz).round(5).tolist(), (active.start / rate_hz, active.stop / rate_hz), channels)
+
+
+def _plain(values: Array) -> list[float | None]:
+    return [float(f"{value:.5g}") if abs(value) < LARGEST_VALUE else None for value in values.tolist()]
+
 
 COMPARED_CUTS = 200
 WHOLE_SHARE = 0.8

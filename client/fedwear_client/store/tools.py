@@ -7,10 +7,9 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from fedwear_client.store import typed
-from fedwear_client.store.entries import ToolEntry
 from fedwear_client.store.logbook import Logbook
 from fedwear_client.store.refusals import ClashError
-from fedwear_client.store.tool_log import ToolLog
+from fedwear_client.store.tool_log import ToolEntry, ToolLog
 from fedwear_common.data.folder.entries import TOTALS
 from fedwear_common.data.folder.fields import UNKNOWN
 from fedwear_common.data.names import shown

@@ -9,7 +9,7 @@ from fedwear import explain_life, predict_life, simulate, train_life
 from fedwear.evaluation.fold_models import FoldModels
 from fedwear.partition import partition
 from fedwear.shop import Design, shop_in_memory
-from fedwear_client.life.forecaster import Forecaster
+from fedwear_client.life.forecast import Forecaster
 from fedwear_common.data.folds import as_shown
 from fedwear_common.task.task import Task
 

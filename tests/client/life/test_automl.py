@@ -5,7 +5,7 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from fedwear_client.life.automl.recipe import Examples, Learner, Recipe, fit
+from fedwear_client.life.automl.search import Examples, Learner, Recipe, fit
 from fedwear_client.life.automl.training import vote
 
 

@@ -6,7 +6,7 @@ import torch
 
 from fedwear import train_life
 from fedwear_client.life.budget import Budget
-from fedwear_client.life.forecaster import Forecaster
+from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.lstm.network import HIDDEN, roll_out
 from fedwear_client.life.lstm.training import train_lstm
 from fedwear_common.data.site import Cut, Site, Tool

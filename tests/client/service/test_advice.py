@@ -3,13 +3,13 @@
 import pytest
 
 from fedwear import suggest, train_life
-from fedwear_client.life.forecaster import Forecaster
+from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.suggestions import rank
-from fedwear_client.service import measuring
+from fedwear_client.service import assessor
 from fedwear_client.service.models.registry import InUse
 from fedwear_client.service.shopfloor import open_shopfloor
-from fedwear_client.store.entries import CutEntry
 from fedwear_client.store.snapshot import load_snapshot
+from fedwear_client.store.tool_log import CutEntry
 from tests.client.service.harness import eventually, serve
 
 PACES_UM = (10, 6, 14, 8, 18, 7)
@@ -116,7 +116,7 @@ def test_the_tools_to_measure_stay_listed_while_they_are_ranked_again(folder, tm
 
         meanwhile = []
         cut_with("first")
-        monkeypatch.setattr(measuring, "rank", watched)
+        monkeypatch.setattr(assessor, "rank", watched)
         cut_with("second")
     assert meanwhile == ["first"]
 

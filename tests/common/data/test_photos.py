@@ -10,7 +10,7 @@ from PIL import Image, ImageFilter
 
 from fedwear.shop import Design
 from fedwear.shop.history import plants
-from fedwear.shop.photos import FIELD_UM, crop_of, has_adhesion, photograph
+from fedwear.shop.sensors import FIELD_UM, crop_of, has_adhesion, photograph
 from fedwear_client.onboarding.checkup import check_folder
 from fedwear_common.data.photos import read_photo
 from fedwear_common.errors import UserError

@@ -4,8 +4,14 @@ from collections import defaultdict
 from pathlib import Path
 
 from fedwear.papers import Effort
-from fedwear.papers.active_learning.companies import REPEATS, LabelledForces, company_a
-from fedwear.papers.active_learning.protocols import FairProtocol, PaperProtocol, ProtocolOutcome
+from fedwear.papers.active_learning.protocols import (
+    REPEATS,
+    FairProtocol,
+    LabelledForces,
+    PaperProtocol,
+    ProtocolOutcome,
+    company_a,
+)
 from fedwear.papers.active_learning.results import ActiveLearningResults, Company, Protocol, ProtocolScore
 from fedwear_common.data.digest import digest
 from fedwear_common.data.folder.loading import load_site

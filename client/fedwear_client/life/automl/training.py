@@ -6,8 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from fedwear_client.life.automl.ensemble import Ensemble
-from fedwear_client.life.automl.table import Typical, blocks_of
+from fedwear_client.life.automl.ensemble import Ensemble, Typical, blocks_of
 from fedwear_client.life.budget import Budget
 from fedwear_common.arrays import Array, add_up, soft_weights
 from fedwear_common.data.folds import dealt
@@ -95,8 +94,7 @@ def train_ensemble(
 
     candidates = []
     if budget.left_s() > IMPORT_S:
-        from fedwear_client.life.automl.recipe import Examples, fit
-        from fedwear_client.life.automl.search import learnable, search
+        from fedwear_client.life.automl.search import Examples, fit, learnable, search
 
         blocks = [blocks_of(first.inputs, first.survey, typical, history) for history in histories]
         names = np.repeat(list(blocks[0]), [block.shape[1] for block in blocks[0].values()])

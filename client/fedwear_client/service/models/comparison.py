@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from fedwear_client.life.forecaster import Forecaster
+from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.scores import Changes, Errors, Replay, fixed_counter
 from fedwear_common.data.folds import as_shown
 from fedwear_common.data.site import Site, Tool

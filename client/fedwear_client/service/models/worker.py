@@ -10,7 +10,7 @@ from pathlib import Path
 from fedwear_client.federation.site_model import personalised, update_site_model
 from fedwear_client.federation.state import open_state
 from fedwear_client.learning.personalisation import personalise
-from fedwear_client.life.forecaster import Forecaster
+from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.model import LifeModel, load_any_model, load_life_model
 from fedwear_client.life.training import train_life
 from fedwear_client.service.models.comparison import ModelComparison, ToolScore, ToolScores, score

@@ -7,9 +7,8 @@ from fastapi import APIRouter, Path, Response
 from fedwear_client.service.web.gate import Access
 from fedwear_client.service.web.views import CutState, Floor, ToolState, assessed, cut_states
 from fedwear_client.store import cuts
-from fedwear_client.store.recordings import preview
+from fedwear_client.store.recordings import Waveform, preview, waveform_of
 from fedwear_client.store.refusals import NotFoundError
-from fedwear_client.store.waveform import Waveform, waveform_of
 from fedwear_common.errors import Problem
 
 router = APIRouter(prefix="/api/tools/{tool}/cuts", tags=["Cuts and readings"])

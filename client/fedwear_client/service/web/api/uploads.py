@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from starlette.concurrency import run_in_threadpool
 
-from fedwear_client.life.plan_file import MOST_OPERATIONS
+from fedwear_client.life.plan import MOST_OPERATIONS
 from fedwear_client.machining.nc.faults import MAX_BYTES as PROGRAM_BYTES
 from fedwear_client.service import questions
 from fedwear_client.service.web.gate import Access
