@@ -13,8 +13,7 @@ from fedwear.simulation import federate
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.site import Site
 from fedwear_common.models.inputs import with_inputs
-from fedwear_common.protocol.keys import PrivateKeys
-from fedwear_common.protocol.roster import Member
+from fedwear_common.protocol.roster import Member, PrivateKeys
 from fedwear_common.protocol.secure_sum import Encoding, mask
 from fedwear_common.task.task import Privacy, Task, Training
 

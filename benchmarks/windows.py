@@ -24,13 +24,12 @@ from fedwear.simulation import federate
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.site import Site
 from fedwear_common.history.history import training_histories
+from fedwear_common.models.architecture import context_width
 from fedwear_common.models.inputs import with_inputs
-from fedwear_common.models.networks.context import context_width
 from fedwear_common.models.networks.network_learner import hold_out
 from fedwear_common.models.networks.sensor_cnn import windows
 from fedwear_common.signals.summary import Reader
-from fedwear_common.task.task import Task
-from fedwear_common.task.task_file import load_task
+from fedwear_common.task.task import Task, load_task
 
 REPEATS = 3
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from fedwear_common.errors import UserError as UserError
     from fedwear_common.models.model import load_model as load_model
     from fedwear_common.task.task import Task as Task
-    from fedwear_common.task.task_file import load_task as load_task
+    from fedwear_common.task.task import load_task as load_task
 
 
 @cache

@@ -12,7 +12,7 @@ from fedwear.papers.active_learning.results import ActiveLearningResults
 from fedwear.papers.federated.results import FederatedPaperResults
 from fedwear.papers.tool_life.tables import ToolLifePaperResults
 from fedwear_common.errors import UserError
-from fedwear_common.web.folder import make_room
+from fedwear_common.web.page import make_room
 
 # As release 0.1.0 wrote them.
 ESTIMATES = "tool,cut,wear_um,low_um,high_um,status"

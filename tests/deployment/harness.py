@@ -16,10 +16,9 @@ from fedwear_client.node.folder import Node
 from fedwear_common.data.folder.writing import write_site
 from fedwear_common.deployment.service import Service
 from fedwear_common.models.estimate import estimate
-from fedwear_common.task.task_file import task_toml
+from fedwear_common.task.task import task_toml
+from fedwear_server.hosting.administration import add_sites, presence
 from fedwear_server.hosting.folder import create_coordinator
-from fedwear_server.hosting.members import add_sites
-from fedwear_server.hosting.status import presence
 from fedwear_server.hosting.superlink import free_port
 from fedwear_server.runs import list_runs
 from tests.waiting import PATIENCE_S, eventually

@@ -11,7 +11,7 @@ import pytest
 from fedwear.partition import partition
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.task.task import Task, Training
-from fedwear_server.hosting.status import presence
+from fedwear_server.hosting.administration import presence
 from tests.deployment.harness import Federation
 from tests.deployment.network import Network
 from tests.waiting import eventually

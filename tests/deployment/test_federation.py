@@ -28,9 +28,9 @@ from fedwear_common.errors import UserError
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.task.task import Task
 from fedwear_server.hosting import proxy
+from fedwear_server.hosting.administration import presence
 from fedwear_server.hosting.certificates import Identity, issue, new_authority
 from fedwear_server.hosting.flower import MANIFEST
-from fedwear_server.hosting.status import presence
 from fedwear_server.hosting.superlink import free_port
 from tests.deployment.harness import Federation, is_alive, largest_difference_um, listening
 from tests.waiting import eventually

@@ -13,7 +13,7 @@ from fedwear_common.data.folder.loading import load_site
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.protocol import wire
-from fedwear_common.protocol.keys import PrivateKeys
+from fedwear_common.protocol.roster import PrivateKeys
 from fedwear_common.task.task import Privacy, Task
 from fedwear_server.rounds import Driver
 from fedwear_server.runs import create_run

@@ -27,9 +27,8 @@ from fedwear_common.errors import UserError
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.task.task import ChannelInput, Inputs, Task
 from fedwear_server.hosting import proxy
+from fedwear_server.hosting.administration import add_sites, merge, remove_site, with_offered_inputs
 from fedwear_server.hosting.folder import create_coordinator, open_coordinator, renew
-from fedwear_server.hosting.members import add_sites, remove_site
-from fedwear_server.hosting.training import merge, with_offered_inputs
 from fedwear_server.runs import create_run
 from tests.deployment.harness import is_alive, process_tree
 from tests.waiting import eventually

@@ -8,8 +8,7 @@ import typer
 import fedwear
 from fedwear.main import app
 from fedwear_client.federation.policy import Policy
-from fedwear_common.task.task import Task
-from fedwear_common.task.task_file import preset_names
+from fedwear_common.task.task import Task, preset_names
 from tests.docs.manual import PAGES, REPOSITORY
 
 COMMAND = typer.main.get_command(app)

@@ -17,8 +17,7 @@ from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import Model, load_model
 from fedwear_common.progress import Progress, silent
 from fedwear_common.task.known_models import model_names, require_packages
-from fedwear_common.task.task import Task
-from fedwear_common.task.task_file import load_task
+from fedwear_common.task.task import Task, load_task
 
 Location = Path | str
 

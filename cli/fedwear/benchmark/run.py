@@ -26,7 +26,7 @@ from fedwear_common.data.export import write_csv
 from fedwear_common.data.site import Site
 from fedwear_common.progress import Progress, silent
 from fedwear_common.task.task import Task
-from fedwear_common.web.folder import PREDICTIONS, make_room, write_report
+from fedwear_common.web.page import PREDICTIONS, make_room, write_report
 
 COLUMNS = ["method", "seed", "tool", "cut", "measured_um", "wear_um", "low_um", "high_um"]
 MORE_COLUMNS = ["task", "site", "wear_type", "status"]

@@ -10,7 +10,7 @@ from fedwear.terminal import console
 from fedwear_common.errors import Problem, UserError
 
 if TYPE_CHECKING:
-    from fedwear_client.machining.nc.summary import Summary, ToolUse
+    from fedwear_client.machining.nc.program import Summary, ToolUse
 
 app = typer.Typer()
 
@@ -60,9 +60,8 @@ def nc(
     block_delete: Annotated[bool, typer.Option("--block-delete", help="Skip blocks that start with /.")] = False,
 ) -> None:
     """Cutting time, path, parameters and removed volume for each tool of an NC program."""
-    from fedwear_client.machining.nc.program import read_program
+    from fedwear_client.machining.nc.program import read_program, summarise
     from fedwear_client.machining.nc.setup import setup_from_options
-    from fedwear_client.machining.nc.summary import summarise
 
     setup = setup_from_options(
         diameters=diameter or (),

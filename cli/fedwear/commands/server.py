@@ -41,7 +41,7 @@ def add_site(
     requests: Annotated[list[Path], Argument(help="The join requests that the sites sent.")], state: State = FOLDER
 ) -> None:
     """Add sites to the roster."""
-    from fedwear_server.hosting.members import add_sites
+    from fedwear_server.hosting.administration import add_sites
 
     coordinator = _open(state)
     _announce(coordinator, add_sites(coordinator, requests))
@@ -52,10 +52,10 @@ def remove_site(
     name: Annotated[str, Argument(help="The site, as the roster names it.")], state: State = FOLDER
 ) -> None:
     """Revoke a site at once. A run under way ends as failed."""
-    from fedwear_server.hosting import members
+    from fedwear_server.hosting import administration
 
     coordinator = _open(state)
-    _announce(coordinator, members.remove_site(coordinator, name))
+    _announce(coordinator, administration.remove_site(coordinator, name))
 
 
 @app.command()
@@ -89,7 +89,7 @@ def start(
         supervise(coordinator, own_proxy=not no_proxy)
     else:
         from fedwear_common.deployment.service import python
-        from fedwear_server.hosting.status import launch
+        from fedwear_server.hosting.administration import launch
 
         launch(coordinator, python("fedwear", "server", "start", "--foreground", "--state", coordinator.folder))
         console.print(f"Serving the sites at {coordinator.invitation().address}. The log is {coordinator.service.log}")
@@ -119,7 +119,7 @@ def run(
 ) -> None:
     """Train with the sites, on the inputs that they offered unless the task names some. Ctrl-C ends no run."""
     from fedwear.api import choose_task
-    from fedwear_server.hosting.training import submit
+    from fedwear_server.hosting.administration import submit
 
     coordinator = _open(state)
     if out is not None and not wait:
@@ -134,7 +134,7 @@ def run(
 @app.command()
 def resume(out: Out = None, state: State = FOLDER) -> None:
     """Follow the latest run again; if it failed, try it again from its last checkpoint."""
-    from fedwear_server.hosting.training import resume_latest
+    from fedwear_server.hosting.administration import resume_latest
 
     coordinator = _open(state)
     _follow(coordinator, resume_latest(coordinator), out)
@@ -143,7 +143,7 @@ def resume(out: Out = None, state: State = FOLDER) -> None:
 @app.command()
 def cancel(state: State = FOLDER) -> None:
     """End every unfinished run, as failed."""
-    from fedwear_server.hosting.training import cancel_runs
+    from fedwear_server.hosting.administration import cancel_runs
 
     runs = cancel_runs(_open(state), "cancelled by the coordinator")
     console.print("\n".join(f"Cancelled run {each.id}." for each in runs) or "No run is under way.")
@@ -155,7 +155,7 @@ def status(
     state: State = FOLDER,
 ) -> None:
     """Show the roster, who is online, and the latest run."""
-    from fedwear_server.hosting.status import is_serving, status_lines
+    from fedwear_server.hosting.administration import is_serving, status_lines
 
     if check:
         raise typer.Exit(0 if is_serving(_open(state)) else 1)
@@ -181,7 +181,7 @@ def _announce(coordinator: "Coordinator", roster: "Roster") -> None:
 
 def _follow(coordinator: "Coordinator", followed: "Run", out: Path | None) -> None:
     from fedwear_common.models.model import load_model
-    from fedwear_server.hosting.training import follow
+    from fedwear_server.hosting.administration import follow
 
     console.print(f"Run {followed.id}")
     for line in follow(coordinator, followed):

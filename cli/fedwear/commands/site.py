@@ -91,7 +91,7 @@ def status(
     node = _open(state)
     if check:
         raise typer.Exit(0 if link(node) == "connected" else 1)
-    from fedwear_client.node.diagnosis import diagnose
+    from fedwear_client.node.supervisor import diagnose
 
     lines, problems = diagnose(node)
     console.print("\n".join(lines))

@@ -24,7 +24,7 @@ def draft_task(
     """Write a task with every setting, and a site's inputs, for you to edit."""
     from fedwear.api import as_site, named_task
     from fedwear_common.models.inputs import with_inputs
-    from fedwear_common.task.task_file import task_toml
+    from fedwear_common.task.task import task_toml
 
     chosen = named_task(task, model)
     if epsilon is not None:

@@ -13,8 +13,7 @@ from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.storage import write_atomically
 from fedwear_common.task.known_models import NETWORKS
-from fedwear_common.task.task import Task
-from fedwear_common.task.task_file import task_toml
+from fedwear_common.task.task import Task, task_toml
 
 PORT = 8443
 FEWEST_SITES = 3

@@ -11,8 +11,8 @@ from fedwear_client.node.folder import Node
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.folder.writing import write_site
 from fedwear_common.data.site import Site
+from fedwear_server.hosting.administration import add_sites
 from fedwear_server.hosting.folder import Coordinator, create_coordinator
-from fedwear_server.hosting.members import add_sites
 
 DATA_MOUNT = Path("/data")
 """Where a site's container finds its site folder."""

@@ -26,7 +26,7 @@ from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.model import Model
 from fedwear_common.progress import Progress, silent
 from fedwear_common.task.task import Task
-from fedwear_common.web.folder import PREDICTIONS, make_room, write_report
+from fedwear_common.web.page import PREDICTIONS, make_room, write_report
 
 LIBRARIES = ("fedwear", "numpy", "lightgbm", "optuna", "scikit-learn", "torch")
 _AGES = {"actual": "actual", "left": "remaining", "low": "low", "high": "high"}

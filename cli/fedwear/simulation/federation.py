@@ -25,8 +25,7 @@ from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.inputs import obstacles, with_inputs
 from fedwear_common.models.model import Model
 from fedwear_common.progress import Progress, silent
-from fedwear_common.protocol.keys import PrivateKeys
-from fedwear_common.protocol.roster import MOST_SITES, Member, Roster
+from fedwear_common.protocol.roster import MOST_SITES, Member, PrivateKeys, Roster
 from fedwear_common.protocol.secure_sum import OutOfRangeError
 from fedwear_common.task.task import Task
 from fedwear_server.app import app_driving

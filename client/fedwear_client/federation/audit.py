@@ -18,7 +18,7 @@ from fedwear_client.federation.ledger import Ledger
 from fedwear_common.data.names import counted
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.trainer import Release
-from fedwear_common.protocol.keys import PrivateKeys
+from fedwear_common.protocol.roster import PrivateKeys
 from fedwear_common.protocol.wire import digest_of
 from fedwear_common.settings import Settings
 from fedwear_common.task.task import Task

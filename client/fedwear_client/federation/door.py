@@ -21,8 +21,7 @@ from fedwear_common.models.trainer import Release
 from fedwear_common.progress import Progress, silent
 from fedwear_common.protocol import wire
 from fedwear_common.protocol.census import census_shapes
-from fedwear_common.protocol.keys import PrivateKeys
-from fedwear_common.protocol.roster import Member, Roster
+from fedwear_common.protocol.roster import Member, PrivateKeys, Roster
 from fedwear_common.protocol.secure_sum import Encoding, OutOfRangeError, mask
 from fedwear_common.protocol.wire import Census, Exchange, Group, ModelDelivery, Reply, RunInvitation, WireError
 

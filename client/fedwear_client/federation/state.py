@@ -9,8 +9,7 @@ from fedwear_client.federation.database import FORMAT, Database, connect, create
 from fedwear_client.federation.policy import Policy, RefusalError, load_policy
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.model import CARD, Model
-from fedwear_common.protocol.keys import PrivateKeys
-from fedwear_common.protocol.roster import Member, Roster, load_roster
+from fedwear_common.protocol.roster import Member, PrivateKeys, Roster, load_roster
 from fedwear_common.storage import write_atomically
 
 KEYS = "keys.json"

@@ -12,8 +12,7 @@ from fedwear_client.machining.evidence import programmed_use
 from fedwear_client.machining.parameters import programmed_values, role_of
 from fedwear_common.arrays import Array
 from fedwear_common.data import limits
-from fedwear_common.data.folder.cells import Notation, is_quantity, notation_of
-from fedwear_common.data.folder.fields import BadCellError
+from fedwear_common.data.folder.fields import BadCellError, Notation, is_quantity, notation_of
 from fedwear_common.data.names import did_you_mean, listing, name_key, shown, split_suffix
 from fedwear_common.data.site import Tool
 from fedwear_common.data.tables.numbers import is_missing

@@ -10,10 +10,9 @@ from typing import Literal
 
 import numpy as np
 
-from fedwear_client.machining.nc.program import Program, read_program
+from fedwear_client.machining.nc.program import Program, ToolUse, read_program, summarise, tool_name
 from fedwear_client.machining.nc.setup import ProgramSetup, ToolData
-from fedwear_client.machining.nc.summary import ToolUse, summarise, tool_name
-from fedwear_client.machining.stock.shapes import ShapeError, Stock
+from fedwear_client.machining.stock import ShapeError, Stock
 from fedwear_client.machining.vibration.analysis import Analysis, analyse, vibration_of, volumes_from_positions
 from fedwear_client.machining.vibration.edges import Detection
 from fedwear_client.machining.vibration.stft import HIGHEST_HZ, Stft

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from fedwear_client.machining.nc.summary import ToolUse
+from fedwear_client.machining.nc.program import ToolUse
 from fedwear_common.data.names import name_key
 from fedwear_common.models.life.fit import Role
 

@@ -1,4 +1,4 @@
-"""Keeps a site's SuperNode running."""
+"""Keeps a site's SuperNode running, and says what stands between the site and a run."""
 
 import logging
 import os
@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from fedwear_client.federation.state import open_state
-from fedwear_client.node.folder import Connection, Node, connection
+from fedwear_client.federation.status import site_status
+from fedwear_client.node.folder import Connection, Node, connection, link
 from fedwear_common.deployment.service import Child, flower_environment, python
 from fedwear_common.errors import Problem, UserError
 
@@ -56,3 +57,30 @@ def _check_folder(node: Node) -> None:
     """Raises UserError for what no waiting would mend."""
     open_state(node.folder)
     node.key()
+
+
+def diagnose(node: Node) -> tuple[list[str], list[Problem]]:
+    """Lines for the owner, and what is wrong."""
+    enrolment = node.enrolment()
+    state, problems = _connection(node)
+    own = site_status(node.folder, enrolment.site_folder)
+    lines = [f"Connection to {enrolment.invitation.address}: {state}", *own.lines()]
+    return lines, [*problems, *own.problems]
+
+
+def _connection(node: Node) -> tuple[str, list[Problem]]:
+    """A running site knows how its connection stands. That of a stopped one is tried now."""
+    if node.service.running:
+        now = connection(node)
+        if now and now.problem:
+            return "trying to connect", [now.problem]
+        return link(node), []
+
+    from fedwear_client.node.preflight import check_connection  # it loads Flower
+
+    try:
+        with node.service.claimed():
+            check_connection(node)
+    except UserError as error:
+        return "stopped", list(error.problems)
+    return "stopped; the connection works", []

@@ -7,10 +7,9 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from fedwear_client.onboarding.inventory import WEAR_WORDS, is_wear, known_names, rank
 from fedwear_client.onboarding.questions import Answers, Interview, one_of
-from fedwear_client.onboarding.vocabulary import WEAR_WORDS, is_wear, known_names, rank
-from fedwear_common.data.folder.cells import is_quantity, notation_of, split_quantity
-from fedwear_common.data.folder.fields import BadCellError
+from fedwear_common.data.folder.fields import BadCellError, is_quantity, notation_of, split_quantity
 from fedwear_common.data.folder.site_file import Column, WearLog
 from fedwear_common.data.names import did_you_mean, listing, name_key, split_suffix
 from fedwear_common.data.tables.numbers import MARKS, Mark, is_missing, number_meanings, parse_number

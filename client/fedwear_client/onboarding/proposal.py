@@ -20,9 +20,8 @@ from fedwear_client.onboarding.naming import place_files
 from fedwear_client.onboarding.questions import Answers, Interview
 from fedwear_common.data.export import csv_bytes
 from fedwear_common.data.file_names import CutKey
-from fedwear_common.data.folder.books import CUTS_FILE
 from fedwear_common.data.folder.fields import STANDARD_NAMES
-from fedwear_common.data.folder.loading import Findings, read_with
+from fedwear_common.data.folder.loading import CUTS_FILE, Findings, read_with
 from fedwear_common.data.folder.site_file import (
     DEFAULT_WEAR_LIMIT_UM,
     SITE_FILE,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from fedwear_client.store.logbook import Logbook
-from fedwear_common.data.folder.cells import split_quantity
+from fedwear_common.data.folder.fields import split_quantity
 from fedwear_common.data.folder.site_file import checked_limit_um
 from fedwear_common.data.names import did_you_mean, listing, name_key, shown, split_suffix, tidy
 from fedwear_common.data.tables.numbers import is_missing, parse_number, scaled

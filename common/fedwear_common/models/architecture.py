@@ -1,14 +1,17 @@
-"""What a network brings to the one training loop: its layers, and a cut's inputs to them."""
+"""What a network brings to the one training loop: its layers, and a cut's inputs to them, with its context."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, get_args
 
 import numpy as np
 from torch import nn
 
 from fedwear_common.arrays import Array, Arrays
+from fedwear_common.data.site import WearType
 from fedwear_common.history.history import History, root_of
+from fedwear_common.models.columns import Group, columns, widths
 from fedwear_common.models.survey import Survey
+from fedwear_common.task.task import Task
 
 
 class Bag(Protocol):
@@ -63,3 +66,30 @@ def to_target(wear_um: Array, survey: Survey) -> Array:
 def to_root(target: Array, survey: Survey) -> Array:
     """The root of wear that a network's output stands for: the inverse of `to_target`, and never negative."""
     return np.maximum(target / 3 + 1, 0) * survey.typical_root
+
+
+_CONDITIONS: tuple[Group, ...] = ("root of age", "age", "conditions", "exposure")
+_WEAR_TYPES = get_args(WearType)
+
+
+def context_width(task: Task) -> int:
+    """How many columns `contexts` has for this task."""
+    conditions = sum(widths(task.given_inputs)[group] for group in _CONDITIONS)
+    return {"conditions": conditions, "paper": 1 + len(_WEAR_TYPES), "none": 1}[task.training.context]
+
+
+def contexts(task: Task, survey: Survey, history: History) -> Array:
+    """The context of each cut, as float32 of (cuts, 1, width)."""
+    match task.training.context:
+        case "conditions":
+            scaled = columns(task.given_inputs, survey, history)
+            table = np.hstack([scaled[group] for group in _CONDITIONS])
+        case "paper":
+            # Cuts count from 1 here, so that 0 can stand for "no reading yet", and for a wear of 0.
+            latest = np.maximum.accumulate(np.where(history.measured, np.arange(1, len(history.age) + 1), 0))
+            previous_um = np.append(0.0, history.wear_um)[np.append(0, latest[:-1])]
+            types = [[cut.wear_type == each for each in _WEAR_TYPES] for cut in history.tool.cuts]
+            table = np.column_stack([to_target(previous_um, survey), types])
+        case "none":
+            table = np.zeros((len(history.age), 1))
+    return table[:, None].astype(np.float32)

@@ -27,8 +27,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from numpy.typing import NDArray
 
 from fedwear_common.arrays import UPDATE, Array, Arrays, Shapes
-from fedwear_common.protocol.keys import PrivateKeys
-from fedwear_common.protocol.roster import Member
+from fedwear_common.protocol.roster import Member, PrivateKeys
 
 Words = NDArray[np.uint64]
 WORD = np.dtype("<u8")

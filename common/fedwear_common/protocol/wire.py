@@ -13,8 +13,7 @@ import safetensors.numpy
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from fedwear_common.arrays import Arrays
-from fedwear_common.protocol.keys import Hex32, PrivateKeys
-from fedwear_common.protocol.roster import MOST_SITES, Member
+from fedwear_common.protocol.roster import MOST_SITES, Hex32, Member, PrivateKeys
 from fedwear_common.protocol.secure_sum import MOST_WORDS, WORD, Encoding, Words
 from fedwear_common.settings import Identifier, Label, Settings
 from fedwear_common.task.task import Task

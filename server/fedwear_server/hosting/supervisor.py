@@ -14,10 +14,10 @@ from fedwear_common.deployment.documents import Address
 from fedwear_common.deployment.service import Child, flower_environment, python
 from fedwear_common.errors import Problem, UserError
 from fedwear_server.hosting import proxy
+from fedwear_server.hosting.administration import Presence
 from fedwear_server.hosting.certificates import Identity
 from fedwear_server.hosting.flower import Control
 from fedwear_server.hosting.folder import Coordinator, renew
-from fedwear_server.hosting.status import Presence
 from fedwear_server.hosting.superlink import THRIFTY, free_port, start_superlink
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,7 @@ from fedwear_client.federation.state import DATABASE, create_state, open_state
 from fedwear_common.errors import UserError
 from fedwear_common.models.features import FeaturesLearner
 from fedwear_common.protocol import wire
-from fedwear_common.protocol.keys import PrivateKeys
-from fedwear_common.protocol.roster import Member
+from fedwear_common.protocol.roster import Member, PrivateKeys
 from fedwear_common.task.task import Privacy
 from tests.lab import NO_ARRAYS, RUN, Lab, looks_random, write_site
 

@@ -16,8 +16,7 @@ from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import load_model
-from fedwear_common.task.task import Photos, Task, Training
-from fedwear_common.task.task_file import load_task
+from fedwear_common.task.task import Photos, Task, Training, load_task
 
 BRIEF = Training(rounds=3, epochs=1)
 SMALL = Photos(backbone="small", size=32)

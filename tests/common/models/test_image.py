@@ -24,8 +24,7 @@ from fedwear_common.models.networks import backbones
 from fedwear_common.models.networks.backbones import BatchNorm
 from fedwear_common.models.networks.loop import load_weights
 from fedwear_common.models.networks.saliency import Saliency
-from fedwear_common.task.task import Photos, Signals, Task, Training
-from fedwear_common.task.task_file import load_task
+from fedwear_common.task.task import Photos, Signals, Task, Training, load_task
 from tests.lab import Lab
 
 SMALL = Photos(backbone="small", size=48)

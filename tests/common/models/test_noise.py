@@ -14,9 +14,9 @@ from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.networks.loop import device
 from fedwear_common.models.networks.sensor_cnn import Windows
-from fedwear_common.models.privacy import dp_sgd, noise, noisy_scatter
-from fedwear_common.models.privacy.dp_sgd import GRADIENT_BOUND, fit_privately, private_optimiser
+from fedwear_common.models.privacy import noise
 from fedwear_common.models.privacy.private_features import GRAM_BOUND
+from fedwear_common.models.privacy.private_network import GRADIENT_BOUND, fit_privately, private_optimiser
 from fedwear_common.models.trainer import Release, Request
 from fedwear_common.task.task import Task, Training
 
@@ -62,7 +62,7 @@ def test_gradient_noise_is_normal_and_ignores_torchs_seed(recorded):
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.1
 
 
-@pytest.mark.parametrize(("step", "bound"), [("fit", GRAM_BOUND), ("scatter", noisy_scatter.BOUND)])
+@pytest.mark.parametrize(("step", "bound"), [("fit", GRAM_BOUND), ("scatter", noise.BOUND)])
 def test_removing_a_tool_moves_the_statistics_by_at_most_their_bound(tabled, monkeypatch, step, bound):
     monkeypatch.setattr(noise, "standard_normal", np.zeros)
     trainer, tools = private(Task(), tabled), [wild(tabled.tools[0]), *tabled.tools[1:6]]
@@ -92,7 +92,7 @@ def test_clipping_a_few_units_at_a_time_gives_the_same_sum(recorded, monkeypatch
     monkeypatch.setattr(Windows, "__len__", lambda _: 1)
     units = [unit[:1] for unit in trainer.learner(recorded).units[:5]]
     together = gradient(trainer, units, multiplier=0)
-    monkeypatch.setattr(dp_sgd, "VALUES_AT_ONCE", 2 * together.size)
+    monkeypatch.setattr(private_network, "VALUES_AT_ONCE", 2 * together.size)
     np.testing.assert_allclose(gradient(trainer, units, multiplier=0), together, atol=1e-6)
 
 

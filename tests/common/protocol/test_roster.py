@@ -1,8 +1,7 @@
 import pytest
 
 from fedwear_common.errors import UserError
-from fedwear_common.protocol.keys import PrivateKeys
-from fedwear_common.protocol.roster import Member, Roster, load_roster
+from fedwear_common.protocol.roster import Member, PrivateKeys, Roster, load_roster
 
 
 def member(name, **options):

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedwear_common.protocol.keys import PrivateKeys
-from fedwear_common.protocol.roster import Member
+from fedwear_common.protocol.roster import Member, PrivateKeys
 from fedwear_common.protocol.secure_sum import Encoding, OutOfRangeError, SumError, mask
 from tests.lab import looks_random
 

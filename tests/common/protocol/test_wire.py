@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedwear_common.protocol import wire
-from fedwear_common.protocol.keys import PrivateKeys
-from fedwear_common.protocol.roster import Member
+from fedwear_common.protocol.roster import Member, PrivateKeys
 from fedwear_common.task.task import Task
 
 KEYS = PrivateKeys.generate()

@@ -17,10 +17,8 @@ from fedwear_common.data.digest import digest
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.folder.writing import write_site
 from fedwear_common.progress import Progress
-from fedwear_common.task.task import Training
-from fedwear_common.task.task_file import load_task
-from fedwear_common.web.folder import make_room, write_report
-from fedwear_common.web.page import render
+from fedwear_common.task.task import Training, load_task
+from fedwear_common.web.page import make_room, render, write_report
 
 SEEDS = 10
 PROTOCOLS: dict[Protocol, type[PaperProtocol | FairProtocol]] = {"paper": PaperProtocol, "fair": FairProtocol}

@@ -25,10 +25,8 @@ from fedwear_common.data.site import Site
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.progress import Progress
-from fedwear_common.task.task import Photos, Task
-from fedwear_common.task.task_file import load_task
-from fedwear_common.web.folder import make_room, write_report
-from fedwear_common.web.page import render
+from fedwear_common.task.task import Photos, Task, load_task
+from fedwear_common.web.page import make_room, render, write_report
 
 SEED = 777
 SIMULATED_EPOCHS = 50

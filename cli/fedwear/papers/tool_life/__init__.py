@@ -14,8 +14,7 @@ from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress
 from fedwear_common.task.task import Task
-from fedwear_common.web.folder import make_room, write_report
-from fedwear_common.web.page import render
+from fedwear_common.web.page import make_room, render, write_report
 
 SHOP = "die-shop"
 NO_REFERENCES = f"Tables 4 and 5 need two faster tools named {' and '.join(REFERENCE_TOOLS)}, the first one worn out."

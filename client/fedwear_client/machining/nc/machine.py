@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from fedwear_client.machining.nc.blocks import ONE_SHOT, SMOOTHING, WORK_OFFSETS, Block
-from fedwear_client.machining.nc.coordinates import Axes, Coordinates
 from fedwear_client.machining.nc.faults import MAX_HOLES, POST_WITHOUT, BlockError, Notes
-from fedwear_client.machining.nc.modes import TAPPING, Cycle, Modes
+from fedwear_client.machining.nc.modes import TAPPING, Axes, Coordinates, Cycle, Modes
 from fedwear_client.machining.nc.moves import SAME_MM, XY, Arc, Move, Point, arc_around, arc_of_radius, in_plane
 from fedwear_client.machining.nc.setup import ProgramSetup
 

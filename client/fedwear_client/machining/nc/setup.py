@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from fedwear_client.machining.nc.expressions import NUMBER
 from fedwear_client.machining.nc.syntax import optional_int
-from fedwear_client.machining.stock.shapes import Cutter, ShapeError, Stock
+from fedwear_client.machining.stock import Cutter, ShapeError, Stock
 from fedwear_common.errors import Problem, UserError
 
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedwear_client.machining.stock.shapes import Cutter, ShapeError, Stock
-from fedwear_client.machining.stock.sweep import Pass, sweep
+from fedwear_client.machining.stock import Cutter, Pass, ShapeError, Stock, sweep
 from fedwear_client.machining.vibration.edges import Detection, Edges, coarse_bands, find_cutting
 from fedwear_client.machining.vibration.positions import LOWEST_RATE_HZ, Drives, Positions
 from fedwear_client.machining.vibration.stft import FrameStore, Spectrogram, Stft

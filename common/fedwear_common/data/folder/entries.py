@@ -6,8 +6,16 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from fedwear_common.data.folder.cells import Notation, is_quantity, notation_of
-from fedwear_common.data.folder.fields import ONLY_OF_CUTS, UNKNOWN, BadCellError, Field, fields_of
+from fedwear_common.data.folder.fields import (
+    ONLY_OF_CUTS,
+    UNKNOWN,
+    BadCellError,
+    Field,
+    Notation,
+    fields_of,
+    is_quantity,
+    notation_of,
+)
 from fedwear_common.data.folder.mapping import Cells, find_cells
 from fedwear_common.data.folder.site_file import Column, SiteFile, TableSettings
 from fedwear_common.data.names import did_you_mean, listing, shown

@@ -10,8 +10,7 @@ from typing import Any
 import h5py
 
 from fedwear_common.data import limits
-from fedwear_common.data.formats.arrays import Variable, contents_of_arrays
-from fedwear_common.data.formats.reader import Contents, as_string
+from fedwear_common.data.formats.reader import Contents, Variable, as_string, contents_of_arrays
 
 _NOT_NUMBERS_IN_MATLAB = ("char", "logical", "cell")
 # From the HDF5 file format specification, "Global Heap".

@@ -11,9 +11,8 @@ from torch import Tensor, nn
 from fedwear_common.arrays import Array, Arrays, prefixed
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History
-from fedwear_common.models.architecture import zeroed
+from fedwear_common.models.architecture import context_width, contexts, zeroed
 from fedwear_common.models.networks import backbones
-from fedwear_common.models.networks.context import context_width, contexts
 from fedwear_common.models.survey import Survey
 from fedwear_common.signals.crops import crop_of, has_sound_photo
 from fedwear_common.task.task import Task

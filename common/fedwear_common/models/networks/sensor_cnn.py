@@ -16,8 +16,7 @@ from torch import Tensor, nn
 from fedwear_common.arrays import Array, Arrays
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History
-from fedwear_common.models.architecture import head, zeroed
-from fedwear_common.models.networks.context import context_width, contexts
+from fedwear_common.models.architecture import context_width, contexts, head, zeroed
 from fedwear_common.models.survey import Survey
 from fedwear_common.signals.faults import is_sound
 from fedwear_common.signals.summary import Reader

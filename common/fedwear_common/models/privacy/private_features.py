@@ -15,7 +15,7 @@ from fedwear_common.history.history import History, root_of, training_histories
 from fedwear_common.models.columns import columns, widths
 from fedwear_common.models.linear.committee import Regression
 from fedwear_common.models.model import Model
-from fedwear_common.models.privacy import noisy_scatter
+from fedwear_common.models.privacy import noise
 from fedwear_common.models.privacy.accounting import calibrated
 from fedwear_common.models.privacy.bounds import public_survey
 from fedwear_common.models.privacy.noise import noisy_sum
@@ -49,7 +49,7 @@ class PrivateFeaturesTrainer:
         self.prior[1] = ROOT_OF_AGE_PRIOR
 
     def shapes(self, step: str) -> Shapes:
-        return {"fit": {"sites": (1,), "gram": (len(self.stretch) + 1,) * 2}, "scatter": noisy_scatter.SHAPES}[step]
+        return {"fit": {"sites": (1,), "gram": (len(self.stretch) + 1,) * 2}, "scatter": noise.SHAPES}[step]
 
     def release(self, step: str) -> Release:
         fit, scatter = calibrated(self.task.given_noise, [Release(1.0), Release(2.0)])
@@ -63,7 +63,7 @@ class PrivateFeaturesTrainer:
             case Request("fit"):
                 return State(Request("scatter", arrays={"coefficients": self._solve(total)}))
             case Request("scatter", arrays=known):
-                tracker = noisy_scatter.calibration_from(self.survey, total, self.release("scatter"))
+                tracker = noise.calibration_from(self.survey, total, self.release("scatter"))
                 return State(None, {**known, **tracker.to_arrays(), **self.survey.to_arrays()})
         raise ValueError("training is over")
 
@@ -122,4 +122,4 @@ class PrivateFeaturesLearner:
             return noisy_sum(shapes, grams, bound=GRAM_BOUND, release=release) | {"sites": np.ones(1)}
         coefficients = request.arrays["coefficients"]
         tools = ((trainer.roots(h, coefficients)[h.measured], h.wear_um[h.measured]) for h in self.histories)
-        return noisy_scatter.scatter_contribution(trainer.survey, tools, release)
+        return noise.scatter_contribution(trainer.survey, tools, release)

@@ -1,8 +1,7 @@
 import pytest
 
-from fedwear_client.machining.nc.program import read_program
+from fedwear_client.machining.nc.program import read_program, summarise
 from fedwear_client.machining.nc.setup import setup_from_options
-from fedwear_client.machining.nc.summary import summarise
 
 START = "G21 G90 G17\nT1 M6\nS1000 M3\nG0 X0 Y0 Z0\nF100\n"
 

@@ -3,8 +3,7 @@ from math import pi
 
 import pytest
 
-from fedwear_client.machining.nc.program import read_program
-from fedwear_client.machining.nc.summary import summarise
+from fedwear_client.machining.nc.program import read_program, summarise
 
 CLEAN = "%\nO1 (Fräser Ø10)\nG21 G90\nT3 M6\nG0 X0 Y0 Z0 S3000 M3\nG1 X30. F600.\nG2 I10.\nM30\n%\n"
 

@@ -5,9 +5,8 @@ import re
 import pytest
 
 from fedwear_client.machining.nc import faults
-from fedwear_client.machining.nc.program import read_program
+from fedwear_client.machining.nc.program import read_program, summarise
 from fedwear_client.machining.nc.setup import setup_from_options
-from fedwear_client.machining.nc.summary import summarise
 from fedwear_common.errors import UserError
 
 
@@ -127,8 +126,8 @@ PIECES = [
 
 def fuzz(folder, monkeypatch, seed, cases):
     monkeypatch.setattr("fedwear_client.machining.nc.flow.MAX_REPEATED_BLOCKS", 300)
-    monkeypatch.setattr("fedwear_client.machining.stock.sweep.MAX_CELL_VISITS", 3e6)
-    monkeypatch.setattr("fedwear_client.machining.stock.sweep.MAX_LINES", 2000)
+    monkeypatch.setattr("fedwear_client.machining.stock.MAX_CELL_VISITS", 3e6)
+    monkeypatch.setattr("fedwear_client.machining.stock.MAX_LINES", 2000)
     chance, path, read = random.Random(seed), folder / "fuzzed.nc", 0
     for _ in range(cases):
         text = SEED

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedwear_client.machining.stock.shapes import Cutter, ShapeError, Stock
-from fedwear_client.machining.stock.sweep import Pass, sweep
+from fedwear_client.machining.stock import Cutter, Pass, ShapeError, Stock, sweep
 
 SOLID = Stock.below(0)
 

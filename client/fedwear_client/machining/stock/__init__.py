@@ -1,1 +1,0 @@
-"""Removed volume, from sweeping the shape of a tool through the stock."""
