@@ -11,6 +11,7 @@ from fedwear_client.federation.frozen_snapshot import Snapshots
 from fedwear_client.federation.state import POLICY, create_state, open_state
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.models.inputs import with_inputs
+from fedwear_common.models.model import safetensors_of
 from fedwear_common.protocol import wire
 from fedwear_common.protocol.roster import Member, Roster
 from fedwear_common.task.task import Task
@@ -110,7 +111,7 @@ class Lab:
         return wire.Exchange(group=group, census=census, number=1, step="survey")
 
 
-NO_ARRAYS = wire.pack_arrays({})
+NO_ARRAYS = safetensors_of({})
 
 
 def assert_same_model(model, other):

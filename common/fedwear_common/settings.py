@@ -1,9 +1,14 @@
-"""The base of all validated settings, the kinds of value that they share, and the words for a refused one."""
+"""The base of all validated settings and documents, the kinds of value they share, and the words for a refusal."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from fedwear_common.errors import Problem, UserError
+from fedwear_common.storage import write_atomically
 
 Identifier = Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]{0,39}$")]
 """Looked up in a table; it cannot spell a file, a URL or an import."""
@@ -16,6 +21,38 @@ class Settings(BaseModel):
     """Frozen, finite, and strict about unknown keys, so that a misspelt one is never ignored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Document(Settings):
+    """A JSON file with a format version."""
+
+    KIND: ClassVar[str]
+    REMEDY: ClassVar[str] = ""
+    MOST_BYTES: ClassVar[int] = 2**20
+
+    format: Literal[1] = 1
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read the file. One of another kind is refused with `KIND` and `REMEDY` in the message."""
+        with path.open("rb") as file:
+            content = file.read(cls.MOST_BYTES + 1)
+        if len(content) > cls.MOST_BYTES:
+            raise UserError(Problem(str(path), f"too large for {cls.KIND}", cls.REMEDY))
+        with refusing_invalid(path, cls.REMEDY, cause=f"not {cls.KIND} ({{}})"):
+            return cls.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, self.model_dump_json(indent=2).encode())
+
+
+@contextmanager
+def refusing_invalid(place: str | Path, remedy: str, *, cause: str = "{}") -> Iterator[None]:
+    """Turn a failed validation into a UserError. In `cause`, `{}` stands for the first thing that failed."""
+    try:
+        yield
+    except ValidationError as error:
+        raise UserError(Problem(str(place), cause.format(first_cause(error)), remedy)) from error
 
 
 def first_cause(error: ValidationError) -> str:

@@ -18,9 +18,9 @@ _IDLE_POLLS = 10
 """Without a run, it looks for one this many times less often than it polls in one."""
 
 
-def server_app(folder: Path, *, forever: bool = True, stop: threading.Event | None = None) -> ServerApp:
+def server_app(folder: Path, *, forever: bool = True) -> ServerApp:
     """The app that drives the runs in the coordinator's folder, and unless `forever` ends when none is left."""
-    return app_driving(lambda: list_runs(folder), forever=forever, stop=stop)
+    return app_driving(lambda: list_runs(folder), forever=forever)
 
 
 def app_driving(

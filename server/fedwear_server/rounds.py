@@ -11,7 +11,7 @@ import numpy as np
 from fedwear_common.arrays import Arrays
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.catalogue import trainer_for
-from fedwear_common.models.model import Model
+from fedwear_common.models.model import Model, safetensors_of
 from fedwear_common.models.trainer import Request
 from fedwear_common.progress import Progress, silent
 from fedwear_common.protocol import wire
@@ -147,7 +147,7 @@ class Driver:
             raise UserError(Problem("task", cause, "Use fewer inputs."))
         census = plan.census or ()
         exchange = Exchange(group=plan.group, census=census, number=number, step=request.step, round=request.round)
-        frame = wire.pack(exchange, wire.pack_arrays(request.arrays))
+        frame = wire.pack(exchange, safetensors_of(request.arrays))
 
         def contributions() -> Iterator[Words]:
             for name, answer in self._ask(plan.group, frame, encoding.size * WORD.itemsize):

@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 import safetensors.numpy
-from pydantic import ValidationError
 
 from fedwear_common.arrays import prefixed, under
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.catalogue import trainer_for
-from fedwear_common.models.model import CARD, WEIGHTS, Model
+from fedwear_common.models.model import CARD, WEIGHTS, Model, safetensors_of
 from fedwear_common.models.trainer import Request, State
 from fedwear_common.protocol import wire
 from fedwear_common.protocol.roster import Roster
-from fedwear_common.settings import Settings
+from fedwear_common.settings import Settings, refusing_invalid
 from fedwear_common.storage import write_atomically
 from fedwear_common.task.task import Privacy, Task
 
@@ -124,11 +123,9 @@ class Run:
     def __init__(self, files: Files, folder: Path = Path()) -> None:
         self._files = files
         self.model_folder = folder / _MODEL
-        try:
+        cause = "this run is damaged, or from a newer fedwear"
+        with refusing_invalid(folder, "Upgrade fedwear, or move the folder away.", cause=cause):
             self.order = RunOrder.model_validate_json(files.get(_ORDER) or b"")
-        except ValidationError as error:
-            cause = "this run is damaged, or from a newer fedwear"
-            raise UserError(Problem(str(folder), cause, "Upgrade fedwear, or move the folder away.")) from error
         self.id = self.order.terms.run
 
     def status(self) -> Status:
@@ -183,7 +180,7 @@ class Run:
         request = state.request or Request("")
         position = _Position(exchanges=exchanges, step=request.step or None, round=request.round)
         arrays = prefixed("request/", request.arrays) | prefixed("kept/", state.kept)
-        self._files[_CHECKPOINT] = wire.pack(position, wire.pack_arrays(arrays))
+        self._files[_CHECKPOINT] = wire.pack(position, safetensors_of(arrays))
 
     def model(self) -> Model | None:
         """The final model, once training has ended."""

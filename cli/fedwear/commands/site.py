@@ -9,6 +9,7 @@ from typer import Argument, Option
 from fedwear.terminal import console, errors
 from fedwear_client.store.folder import DEFAULT_STATE, STATE_VARIABLE
 from fedwear_common.errors import UserError
+from fedwear_common.protocol.roster import Roster
 
 if TYPE_CHECKING:
     from fedwear_client.node.folder import Node
@@ -51,9 +52,8 @@ def approve(
 ) -> None:
     """Accept a roster. The site works with these sites and keys alone, until it approves another."""
     from fedwear_client.node import enrolment
-    from fedwear_common.protocol.roster import load_roster
 
-    node, offered = _open(state), load_roster(roster)
+    node, offered = _open(state), Roster.load(roster)
     console.print("\n".join(enrolment.review(node, offered)))
     if fingerprint is None:
         console.print("Compare it with the other sites directly, not through the coordinator.")

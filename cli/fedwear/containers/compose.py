@@ -8,7 +8,6 @@ import jinja2
 
 from fedwear.partition import partition
 from fedwear_common.data.folder.loading import load_site
-from fedwear_common.data.folder.writing import files_of
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.storage import write_atomically
@@ -51,7 +50,7 @@ def write_compose(
     if len(sites) < FEWEST_SITES:
         cause = f"has {len(sites)} sites, and a sum over fewer than {FEWEST_SITES} hides nothing"
         raise UserError(Problem(str(dataset), cause, "Choose another --partition, or deal the tools out with --sites."))
-    if outside := [path for path in files_of(whole) if not path.resolve().is_relative_to(dataset)]:
+    if outside := [path for path in whole.files() if not path.resolve().is_relative_to(dataset)]:
         cause = "lies outside the dataset's folder, where no container can see it"
         raise UserError(Problem(str(outside[0]), cause, "Copy it into the folder."))
     how_to_split = ["--sites", str(count)] if count else ["--partition", column]

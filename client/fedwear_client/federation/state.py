@@ -9,7 +9,7 @@ from fedwear_client.federation.database import FORMAT, Database, connect, create
 from fedwear_client.federation.policy import Policy, RefusalError, load_policy
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.model import CARD, Model
-from fedwear_common.protocol.roster import Member, PrivateKeys, Roster, load_roster
+from fedwear_common.protocol.roster import Member, PrivateKeys, Roster
 from fedwear_common.storage import write_atomically
 
 KEYS = "keys.json"
@@ -43,7 +43,7 @@ class SiteState:
     def roster(self) -> Roster | None:
         """The roster that the owner approved, if any."""
         path = self.folder / ROSTER
-        return load_roster(path) if path.exists() else None
+        return Roster.load(path) if path.exists() else None
 
     def approve(self, roster: Roster) -> None:
         """Pin the peers' keys. The owner has compared the fingerprint with the other sites first."""

@@ -62,10 +62,8 @@ def gather_evidence(
 ) -> dict[tuple[str, int], Evidence]:
     """The evidence of every cut, by tool name and cut number. To apply a model, give the bands that it learned from."""
     edges_hz = band_edges_for(site) if band_edges_hz is None else tuple(band_edges_hz)
-    cuts, gathered = list(site.cuts()), {}
-    for tool, cut in reporting(cuts, "Reading programs and vibration", progress):
-        gathered[tool.name, cut.number] = _evidence(tool, cut, edges_hz)
-    return gathered
+    cuts = reporting(list(site.cuts()), "Reading programs and vibration", progress)
+    return {(tool.name, cut.number): _evidence(tool, cut, edges_hz) for tool, cut in cuts}
 
 
 def programmed_use(program: Path, tool: Tool) -> ToolUse:

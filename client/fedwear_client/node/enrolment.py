@@ -2,18 +2,17 @@
 
 from pathlib import Path
 
-from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from fedwear_client.federation.state import create_state, open_state
 from fedwear_client.node.folder import Enrolment, Node
 from fedwear_client.store.snapshot import load_snapshot
-from fedwear_common.deployment.documents import Invitation, JoinRequest, public_pem
+from fedwear_common.deployment.documents import Invitation, JoinRequest, private_pem, public_pem
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.protocol.roster import Member, Role, Roster
-from fedwear_common.settings import Label, first_cause
+from fedwear_common.settings import Label, refusing_invalid
 from fedwear_common.storage import write_atomically
 from fedwear_common.task.task import Task
 
@@ -37,12 +36,13 @@ def enrol(
         name = node.enrolment().name
     if not name and site:
         name = site.name
-    name = _valid_name(name or "")
+    with refusing_invalid("the site's name", "Give one with --name."):
+        name = TypeAdapter(Label).validate_python(name or "")
 
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     state = create_state(node.folder)
     if not node.key_file.exists():
-        _make_node_key(node.key_file)
+        write_atomically(node.key_file, private_pem(ec.generate_private_key(ec.SECP384R1())), private=True)
     member = Member(name=name, role=role, keys=state.keys.public, node_key=public_pem(node.key().public_key()))
     request = JoinRequest(authority=invitation.fingerprint(), member=member, inputs=inputs)
     request.save(node.request_file)
@@ -86,16 +86,3 @@ def _change(member: Member, approved: Roster | None, own: Member) -> str:
     if approved.member(member.name) is None:
         return " (new)"
     return " (its keys or role changed)"
-
-
-def _valid_name(name: str) -> str:
-    try:
-        return TypeAdapter(Label).validate_python(name)
-    except ValidationError as error:
-        raise UserError(Problem("the site's name", first_cause(error), "Give one with --name.")) from error
-
-
-def _make_node_key(path: Path) -> None:
-    key = ec.generate_private_key(ec.SECP384R1())
-    pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    write_atomically(path, pem, private=True)

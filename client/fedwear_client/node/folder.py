@@ -6,9 +6,10 @@ from typing import Final, Literal
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from fedwear_common.deployment.documents import Document, Invitation
+from fedwear_common.deployment.documents import Invitation
 from fedwear_common.deployment.service import Service
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.settings import Document
 
 Link = Literal["connected", "connecting", "stopped"]
 

@@ -6,12 +6,11 @@ from statistics import median_low, mode
 from typing import get_args
 
 from fedwear_client.onboarding.inventory import kind_of
-from fedwear_client.onboarding.questions import Answers, Interview
+from fedwear_client.onboarding.questions import Answers, Interview, number_between
 from fedwear_common.data.folder.site_file import ChannelSettings
 from fedwear_common.data.names import listing, name_key
 from fedwear_common.data.recordings import Layout
 from fedwear_common.data.site import Channel, ChannelKind
-from fedwear_common.data.tables.numbers import number_meanings
 from fedwear_common.data.timing import RATE_TOLERANCE
 from fedwear_common.errors import Problem, UserError
 
@@ -85,15 +84,3 @@ def propose_rate_hz(stated_hz: list[float | None], answers: Answers, interview: 
         return usual_hz if is_one_rate else None
     question = "What is the recordings' sample rate, in Hz?"
     return interview.ask(question, "--sample-rate-hz", answers.sample_rate_hz, number_between(1, 1e7))
-
-
-def number_between(low: float, high: float) -> Callable[[str], float]:
-    """A parser of answers that takes a number within these bounds."""
-
-    def parse(answer: str) -> float:
-        meanings = list(number_meanings(answer))
-        if len(meanings) != 1 or not low <= meanings[0] <= high:
-            raise ValueError(f"Give a number from {low:.0f} to {high:.0f}, without a thousands separator.")
-        return meanings[0]
-
-    return parse

@@ -15,7 +15,7 @@ from fedwear_common.data.recordings import ConflictError, verified_layout
 from fedwear_common.data.site import Cut, Site, Source, Tool
 from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.progress import Progress, silent
+from fedwear_common.progress import Progress, reporting, silent
 from fedwear_common.signals.crops import inspect_photos
 from fedwear_common.signals.inspection import inspect
 
@@ -58,8 +58,7 @@ def _open_recordings(
     sources = {replace(cut.recording, start_s=None, end_s=None): None for _, cut in site.cuts() if cut.recording}
     conflicts = {}
     units: dict[str, dict[str, Path]] = defaultdict(dict)
-    for done, source in enumerate(sources, 1):
-        progress("Opening recordings", done, len(sources))
+    for source in reporting(list(sources), "Opening recordings", progress):
         try:
             stated = verified_layout(source).with_units(source.channels)
         except ConflictError as conflict:

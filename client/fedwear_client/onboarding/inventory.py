@@ -22,7 +22,7 @@ from fedwear_common.data.tables.sheets import WORKBOOK_SUFFIXES, Sheet, read_she
 from fedwear_common.data.tables.table import HEADER_SEARCH_ROWS, Heading, Table, find_table, row_headings, table_at
 from fedwear_common.data.units import quantity_of
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.progress import Progress
+from fedwear_common.progress import Progress, reporting
 
 TOOL_WORDS = "tool|cutter|insert|case|werkzeug|wkz|wz|fräser|fraeser|wsp"
 WEAR_WORDS = "(flank|tool|freiflächen|freiflaechen|werkzeug)?(wear|verschleiss)(land|width|marken?)?(breite)?"
@@ -56,6 +56,9 @@ PARAMETERS = {
     "vc_m_min": ["vc|cuttingspeed|schnittgeschwindigkeit(vc)?"],
     "rpm": ["rpm|spindlespeed|toolrotation|drehzahl(n)?"],
 }
+KNOWN_NAMES = _HEADINGS | PARAMETERS
+"""The fields and parameters whose headings can be recognised, but for wear."""
+
 _WEAR = re.compile(rf"(max|mean)?(vb|{WEAR_WORDS})(vb)?([abcn]|max|mean|avg|mittel|in.*)?(edge|flute|schneide)?\d*")
 _EDGE = re.compile(r"(vb)?(cutting)?(edge|flute|tooth|schneide|zahn)\d+(vb(max)?)?")
 
@@ -75,16 +78,11 @@ def _stem(part: str) -> str:
 
 def rank(heading: Heading, name: str) -> int | None:
     """How well a heading fits one of fedwear's names: 0 is best, None not at all."""
-    patterns = (_HEADINGS | PARAMETERS)[name]
+    patterns = KNOWN_NAMES[name]
     keys = {_stem(part) for part in (heading.name, heading.parts[-1])} | {name_key(heading.name)}
     if name_key(name) in keys:
         return 0
     return next((n for n, each in enumerate(patterns, 1) if any(re.fullmatch(each, key) for key in keys)), None)
-
-
-def known_names() -> list[str]:
-    """The fields and parameters whose headings can be recognised, but for wear."""
-    return [*_HEADINGS, *PARAMETERS]
 
 
 def is_wear(heading: Heading) -> bool:
@@ -135,8 +133,7 @@ def inventory_folder(folder: Path, answers: Answers, progress: Progress) -> Inve
             raise UserError(Problem(str(path), "has no header that is known", "Name its columns with --column."))
     named = {path.resolve() for path in inventory.logs}
     paths = sorted((path for path in _files(folder) if path.resolve() not in named), key=lambda p: natural_key(str(p)))
-    for done, path in enumerate(paths, 1):
-        progress("Looking at files", done, len(paths))
+    for path in reporting(paths, "Looking at files", progress):
         suffix = path.suffix.lower()
         try:
             if not str(path.relative_to(folder)).replace("\N{NO-BREAK SPACE}", " ").isprintable():
@@ -194,5 +191,5 @@ def _tables(sheets: Sequence[Sheet], names: Sequence[str], *, is_named: bool = F
 
 
 def _recognised(headings: Sequence[Heading]) -> set[str]:
-    found = {name for name in known_names() for heading in headings if rank(heading, name) is not None}
+    found = {name for name in KNOWN_NAMES for heading in headings if rank(heading, name) is not None}
     return found | {"wear_um" for heading in headings if is_wear(heading)}

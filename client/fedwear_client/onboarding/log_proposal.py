@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from fedwear_client.onboarding.inventory import WEAR_WORDS, is_wear, known_names, rank
+from fedwear_client.onboarding.inventory import KNOWN_NAMES, WEAR_WORDS, is_wear, rank
 from fedwear_client.onboarding.questions import Answers, Interview, one_of
 from fedwear_common.data.folder.fields import BadCellError, is_quantity, notation_of, split_quantity
 from fedwear_common.data.folder.site_file import Column, WearLog
@@ -59,7 +59,7 @@ def propose_log(path: Path, file: str, tables: Sequence[Table], answers: Answers
 
 def _recognise(table: Table) -> dict[str, list[Heading]]:
     found: dict[str, list[Heading]] = {}
-    for name in known_names():
+    for name in KNOWN_NAMES:
         taken = [each for headings in found.values() for each in headings]
         ranks = {each: rank(each, name) for each in table.headings if each not in taken and _suits(table, each, name)}
         fitting = {each: fit for each, fit in ranks.items() if fit is not None}

@@ -7,29 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedwear_client.onboarding.channel_proposal import (
-    columns_of,
-    number_between,
-    propose_channels,
-    propose_rate_hz,
-    usual_layout,
-)
+from fedwear_client.onboarding.channel_proposal import columns_of, propose_channels, propose_rate_hz, usual_layout
 from fedwear_client.onboarding.inventory import Inventory, inventory_folder
 from fedwear_client.onboarding.log_proposal import propose_log
 from fedwear_client.onboarding.naming import place_files
-from fedwear_client.onboarding.questions import Answers, Interview
+from fedwear_client.onboarding.questions import Answers, Interview, number_between
 from fedwear_common.data.export import csv_bytes
 from fedwear_common.data.file_names import CutKey
 from fedwear_common.data.folder.fields import STANDARD_NAMES
 from fedwear_common.data.folder.loading import CUTS_FILE, Findings, read_with
-from fedwear_common.data.folder.site_file import (
-    DEFAULT_WEAR_LIMIT_UM,
-    SITE_FILE,
-    Column,
-    SiteFile,
-    WearLog,
-    parse_site_file,
-)
+from fedwear_common.data.folder.site_file import SITE_FILE, Column, SiteFile, WearLog, parse_site_file
 from fedwear_common.data.names import listing, natural_key
 from fedwear_common.data.tables.sheets import text_sheet
 from fedwear_common.errors import Problem, UserError
@@ -135,7 +122,7 @@ def propose(folder: Path, out: Path, inventory: Inventory, answers: Answers, int
         channels = propose_channels(usual_layout(inventory.recordings), answers, interview)
         rate_hz = propose_rate_hz([inventory.recordings[path][1] for path in recordings], answers, interview)
         settings = settings.model_copy(update={"channels": channels, "sample_rate_hz": rate_hz})
-    question, usual = "At what flank wear, in µm, is a tool worn out?", f"{DEFAULT_WEAR_LIMIT_UM:g}"
+    question, usual = "At what flank wear, in µm, is a tool worn out?", f"{settings.wear_limit_um:g}"
     limit_um = interview.ask(question, "--wear-limit-um", answers.wear_limit_um, number_between(10, 10_000), usual)
     if interview.open:
         raise UserError(*dict.fromkeys(interview.open))

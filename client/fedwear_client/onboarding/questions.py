@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from fedwear_common.data.tables.numbers import number_meanings
 from fedwear_common.errors import Problem, UserError
 
 T = TypeVar("T")
@@ -78,6 +79,18 @@ def one_of(*choices: Choice) -> Callable[[str], Choice]:
         if answer.lower() not in choices:
             raise ValueError(f"Answer one of {', '.join(map(repr, choices))}.")
         return choices[choices.index(answer.lower())]
+
+    return parse
+
+
+def number_between(low: float, high: float) -> Callable[[str], float]:
+    """A parser of answers that takes a number within these bounds."""
+
+    def parse(answer: str) -> float:
+        meanings = list(number_meanings(answer))
+        if len(meanings) != 1 or not low <= meanings[0] <= high:
+            raise ValueError(f"Give a number from {low:.0f} to {high:.0f}, without a thousands separator.")
+        return meanings[0]
 
     return parse
 

@@ -4,8 +4,6 @@ import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from fedwear_client.sources.naming import Named, NameReader
 from fedwear_client.store import files, recordings
 from fedwear_client.store.cuts import CutFacts, note_cut
@@ -20,7 +18,7 @@ from fedwear_common.data.formats.catalogue import SUFFIXES
 from fedwear_common.data.names import shown
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.settings import first_cause
+from fedwear_common.settings import refusing_invalid
 
 NOTE, NOTE_BYTES = ".json", 100_000
 _LIMITS = (
@@ -115,8 +113,6 @@ def _copy(path: Path, draft: Path) -> None:
 def _note(draft: Path, named: Named) -> CutFacts:
     if named.cut is None:
         raise UserError(Problem(str(draft), "its name has no cut number", f"Name it like {named.tool}_5{NOTE}."))
-    try:
+    remedy = f"A note is a JSON object with any of {', '.join(CutFacts.model_fields)}."
+    with refusing_invalid(draft, remedy):
         return CutFacts.model_validate_json(draft.read_text(encoding="utf-8-sig", errors="replace"))
-    except ValidationError as error:
-        remedy = f"A note is a JSON object with any of {', '.join(CutFacts.model_fields)}."
-        raise UserError(Problem(str(draft), first_cause(error), remedy)) from error

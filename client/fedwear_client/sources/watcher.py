@@ -19,7 +19,6 @@ from fedwear_client.sources.intake import NOTE, SiteNames, take_in
 from fedwear_client.store.database import DELIVERIES, now
 from fedwear_client.store.logbook import Logbook
 from fedwear_client.store.refusals import ClashError, NotFoundError
-from fedwear_common.data.folder.writing import files_of
 from fedwear_common.data.names import natural_key
 from fedwear_common.errors import UserError
 
@@ -72,7 +71,7 @@ class Watcher:
 
     def _note_site_folder(self) -> None:
         self._filed = self._book.filed
-        self._listed, self._names = set(files_of(self._filed)), SiteNames(self._filed)
+        self._listed, self._names = set(self._filed.files()), SiteNames(self._filed)
 
     def latest(self, count: int) -> list[Delivery]:
         """The last deliveries, the newest first."""

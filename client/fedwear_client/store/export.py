@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from fedwear_common.data.folder.writing import files_of, write_site
+from fedwear_common.data.folder.writing import write_site
 from fedwear_common.data.site import Cut, Site
 
 _BLOCK_BYTES = 2**20
@@ -20,7 +20,7 @@ def archive(site: Site) -> Iterator[bytes]:
     """
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        places = {path: folder / "files" / f"{n}{path.suffix}" for n, path in enumerate(files_of(site), start=1)}
+        places = {path: folder / "files" / f"{n}{path.suffix}" for n, path in enumerate(site.files(), start=1)}
         tools = (replace(tool, cuts=tuple(_moved(cut, places) for cut in tool.cuts)) for tool in site.tools)
         write_site(site.with_tools(tools), folder)
         members = {table: table for table in sorted(folder.iterdir())} | places

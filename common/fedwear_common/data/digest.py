@@ -11,11 +11,11 @@ from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from fedwear_common.cache import cache_folder
 from fedwear_common.data.site import Site, numbering_of
-from fedwear_common.errors import Problem, UserError
+from fedwear_common.settings import refusing_invalid
 
 # A file written twice within one tick of the file system's clock keeps its stamp, so new files are not remembered.
 _SETTLED_NS = 2_000_000_000
@@ -23,8 +23,7 @@ _SETTLED_NS = 2_000_000_000
 
 def digest(site: Site) -> str:
     """SHA-256 of the site's values and its files' content. What the site is called and where it lies do not count."""
-    named = ((cut.recording and cut.recording.path, cut.photo, cut.program) for _, cut in site.cuts())
-    contents = file_digests({path for paths in named for path in paths if path})
+    contents = file_digests(site.files())
 
     def plain(value: object) -> object:
         if isinstance(value, Path):
@@ -82,10 +81,8 @@ def site_to_json(site: Site) -> bytes:
     return _Snapshot(format=1, site=site).model_dump_json().encode()
 
 
-def site_from_json(content: bytes | str, *, place: str | Path = "snapshot") -> Site:
-    """The site that `site_to_json` stored. `place` names the content in an error."""
-    try:
+def site_from_json(content: bytes | str) -> Site:
+    """The site that `site_to_json` stored."""
+    cause = "this snapshot of a site is damaged, or was made by a newer fedwear"
+    with refusing_invalid("snapshot", "Upgrade fedwear, or start the run again.", cause=cause):
         return _Snapshot.model_validate_json(content).site
-    except ValidationError as error:
-        cause = "this snapshot of a site is damaged, or was made by a newer fedwear"
-        raise UserError(Problem(str(place), cause, "Upgrade fedwear, or start the run again.")) from error

@@ -32,10 +32,8 @@ def dealt(tools: int, folds: int) -> list[int]:
 
 def folds_by_tool(site: Site, tested: Sequence[Tool], most: int | None = None) -> list[Fold]:
     """Folds in which each of the `tested` tools is held out once. Without `most`, each is left out by itself."""
-    groups: dict[int, list[Tool]] = {}
-    for tool, fold in zip(tested, dealt(len(tested), most or len(tested)), strict=True):
-        groups.setdefault(fold, []).append(tool)
-    return [Fold.of(site, group) for group in groups.values()]
+    folds = min(most or len(tested), len(tested))
+    return [Fold.of(site, tested[first::folds]) for first in range(folds)]
 
 
 def as_shown(tool: Tool, readings_every: int | None) -> Tool:

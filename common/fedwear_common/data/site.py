@@ -123,6 +123,11 @@ class Site:
         """Every cut with its tool."""
         return ((tool, cut) for tool in self.tools for cut in tool.cuts)
 
+    def files(self) -> list[Path]:
+        """Every recording, photo and program that the site refers to, once each."""
+        named = ((cut.recording and cut.recording.path, cut.photo, cut.program) for _, cut in self.cuts())
+        return list(dict.fromkeys(path for paths in named for path in paths if path))
+
     def with_tools(self, tools: Iterable[Tool]) -> "Site":
         """The same site with these tools in place of its own."""
         return replace(self, tools=tuple(tools))

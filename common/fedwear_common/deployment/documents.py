@@ -2,48 +2,19 @@
 
 import ipaddress
 import re
-from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
-from fedwear_common.errors import Problem, UserError
 from fedwear_common.protocol.roster import Member, fingerprint_of
-from fedwear_common.settings import Label, Settings, first_cause
-from fedwear_common.storage import write_atomically
+from fedwear_common.settings import Document, Label, Settings
 from fedwear_common.task.task import Inputs
 
-MOST_BYTES = 2**20
-
 _HOST_NAME = re.compile(r"(?!.{254})([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
-
-
-class Document(Settings):
-    """A JSON file with a format version."""
-
-    KIND: ClassVar[str]
-    REMEDY: ClassVar[str] = ""
-
-    format: Literal[1] = 1
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        """Read the file. One of another kind is refused with `KIND` and `REMEDY` in the message."""
-        with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
-        if len(content) > MOST_BYTES:
-            raise UserError(Problem(str(path), f"too large for {cls.KIND}", cls.REMEDY))
-        try:
-            return cls.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
-        except ValidationError as error:
-            raise UserError(Problem(str(path), f"not {cls.KIND} ({first_cause(error)})", cls.REMEDY)) from error
-
-    def save(self, path: Path) -> None:
-        write_atomically(path, self.model_dump_json(indent=2).encode())
 
 
 class Address(Settings):
@@ -114,6 +85,12 @@ class JoinRequest(Document):
         if not (isinstance(key, ec.EllipticCurvePublicKey) and isinstance(key.curve, ec.SECP384R1)):
             raise ValueError("the node key is not an ECDSA P-384 key")
         return member.model_copy(update={"node_key": public_pem(key)})  # Flower compares keys as text
+
+
+def private_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
+    """A private key as it is stored: not encrypted, so in a file that only its owner can read."""
+    pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    return key.private_bytes(pem, pkcs8, serialization.NoEncryption())
 
 
 def public_pem(key: ec.EllipticCurvePublicKey) -> str:

@@ -10,7 +10,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from fedwear_common.errors import Problem, UserError
@@ -25,23 +24,16 @@ LOG_LIMIT_BYTES = 10_000_000
 LIFELINE = 'exec 3<&0; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
 
 
-@dataclass(frozen=True)
 class Service:
     """The process of a state folder.
 
     It runs while it holds the folder's lock, which the system frees however the process ends.
     """
 
-    folder: Path
-
-    @property
-    def log(self) -> Path:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._lock = folder, folder / "lock"
+        self.log = folder / "log.txt"
         """The file with the output of the process and of its children."""
-        return self.folder / "log.txt"
-
-    @property
-    def _lock(self) -> Path:
-        return self.folder / "lock"
 
     @property
     def running(self) -> bool:

@@ -3,7 +3,6 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from fedwear_common.errors import Problem, UserError
 from fedwear_common.extras import explaining_missing_extra
 from fedwear_common.models.trainer import Trainer
 from fedwear_common.task.known_models import NETWORKS, model_names, plug_in, require_packages
@@ -24,7 +23,7 @@ def trainer_for(task: Task) -> Trainer:
         if build is not None:
             return build(task)
     remedy = f"Choose one of {', '.join(model_names())}, or install the package that provides it."
-    raise UserError(Problem(f"task {task.name}", f"there is no model named {task.model}", remedy))
+    raise task.refusal(f"there is no model named {task.model}", remedy)
 
 
 def built_in_architecture(task: Task) -> "Architecture":

@@ -82,8 +82,8 @@ class Model:
 
 
 def safetensors_of(arrays: Arrays) -> bytes:
-    """The content of a file that holds these arrays."""
-    return safetensors.numpy.save({name: np.array(array, order="C") for name, array in arrays.items()})
+    """These arrays in the safetensors format, for a file or a payload."""
+    return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
 
 
 def load_model(folder: Path | str) -> Model:

@@ -6,7 +6,6 @@ from importlib.metadata import entry_points
 import numpy as np
 
 from fedwear_common.arrays import Arrays, prefixed
-from fedwear_common.errors import Problem, UserError
 from fedwear_common.task.task import Strategy, Task
 
 Optimiser = Callable[[Arrays, Arrays, Strategy], tuple[Arrays, Arrays]]
@@ -56,5 +55,5 @@ def optimiser_for(task: Task) -> Optimiser:
     installed = entry_points(group=GROUP)
     if name not in installed.names:
         remedy = f"Choose one of {', '.join([*_BUILT_IN, *installed.names])}, or install the package that provides it."
-        raise UserError(Problem(f"task {task.name}", f"there is no optimiser named {name}", remedy))
+        raise task.refusal(f"there is no optimiser named {name}", remedy)
     return installed[name].load()

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.settings import Label, Settings, first_cause
+from fedwear_common.settings import Document, Label, Settings, refusing_invalid
 from fedwear_common.storage import write_atomically
 
 Hex32 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
@@ -105,8 +105,6 @@ class PrivateKeys:
 
 
 MOST_SITES = 1000
-_MOST_BYTES = 2**21
-
 Role = Literal["contributor", "receiver"]
 """A receiver gets each final model, and is never asked for anything about its data."""
 
@@ -121,13 +119,16 @@ class Member(Settings):
     """The public key by which Flower admits the site's node."""
 
 
-class Roster(Settings):
+class Roster(Document):
     """The sites of a federation, in order of name.
 
     Each change makes a new version with a new fingerprint, which every site's owner has to approve.
     """
 
-    format: Literal[1] = 1
+    KIND = "a roster"
+    REMEDY = "Ask the coordinator for the roster again."
+    MOST_BYTES = 2**21
+
     federation: Label
     version: Annotated[int, Field(ge=0)] = 0
     members: Annotated[tuple[Member, ...], Field(max_length=MOST_SITES)] = ()
@@ -166,11 +167,9 @@ class Roster(Settings):
 
     def adding(self, member: Member) -> "Roster":
         """The next version, with one site more."""
-        try:
+        remedy = "Remove the other site first, or enrol this one under a new name."
+        with refusing_invalid(f"site {member.name}", remedy):
             return Roster(federation=self.federation, version=self.version + 1, members=(*self.members, member))
-        except ValidationError as error:
-            remedy = "Remove the other site first, or enrol this one under a new name."
-            raise UserError(Problem(f"site {member.name}", first_cause(error), remedy)) from error
 
     def removing(self, name: str) -> "Roster":
         """The next version, without that site."""
@@ -178,9 +177,6 @@ class Roster(Settings):
             raise UserError(Problem(f"site {name}", "not in the roster", f"It has: {', '.join(self.names) or 'none'}."))
         others = tuple(member for member in self.members if member.name != name)
         return Roster(federation=self.federation, version=self.version + 1, members=others)
-
-    def save(self, path: Path) -> None:
-        write_atomically(path, self.model_dump_json(indent=2).encode())
 
 
 def fingerprint_of(text: str) -> str:
@@ -191,14 +187,3 @@ def fingerprint_of(text: str) -> str:
     """
     digits = hashlib.sha256(text.encode()).hexdigest()[:40]
     return "-".join(digits[start : start + 4] for start in range(0, len(digits), 4))
-
-
-def load_roster(path: Path) -> Roster:
-    """Read a roster's file. Raises UserError for anything else."""
-    remedy = "Ask the coordinator for the roster again."
-    if path.stat().st_size > _MOST_BYTES:
-        raise UserError(Problem(str(path), "too large for a roster", remedy))
-    try:
-        return Roster.model_validate_json(path.read_bytes())
-    except ValidationError as error:
-        raise UserError(Problem(str(path), f"not a roster ({first_cause(error)})", remedy)) from error

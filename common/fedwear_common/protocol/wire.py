@@ -9,10 +9,8 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
-import safetensors.numpy
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from fedwear_common.arrays import Arrays
 from fedwear_common.protocol.roster import MOST_SITES, Hex32, Member, PrivateKeys
 from fedwear_common.protocol.secure_sum import MOST_WORDS, WORD, Encoding, Words
 from fedwear_common.settings import Identifier, Label, Settings
@@ -131,11 +129,6 @@ class SignedReply:
 def digest_of(frame: bytes | memoryview) -> str:
     """The SHA-256 by which a frame is referred to."""
     return hashlib.sha256(frame).hexdigest()
-
-
-def pack_arrays(arrays: Arrays) -> bytes:
-    """Named arrays as a payload, in the safetensors format."""
-    return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
 
 
 def pack(header: Header, payload: bytes | memoryview = b"") -> bytes:

@@ -241,6 +241,10 @@ class Task(Settings):
         """Whether the inputs have recordings or a site's own features of them, and the model reads those."""
         return bool(self.given_inputs.channels or self.given_inputs.features) and reads_of(self.model).signals
 
+    def refusal(self, cause: str, remedy: str) -> UserError:
+        """The error for a task that cannot be carried out as it is."""
+        return UserError(Problem(f"task {self.name}", cause, remedy))
+
     def digest(self) -> str:
         """The SHA-256 of all its settings."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()

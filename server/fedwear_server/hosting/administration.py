@@ -9,13 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from fedwear_common.deployment.documents import Document, JoinRequest
+from fedwear_common.deployment.documents import JoinRequest
 from fedwear_common.deployment.service import wait_until
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.protocol.roster import Roster
-from fedwear_common.settings import first_cause
+from fedwear_common.settings import Document, refusing_invalid
 from fedwear_common.task.task import CategoryInput, ChannelInput, Inputs, Task
 from fedwear_server.hosting import proxy
 from fedwear_server.hosting.certificates import Identity
@@ -34,12 +32,8 @@ def with_offered_inputs(task: Task, coordinator: Coordinator) -> Task:
     offers = [request.inputs for request in requests if request.inputs is not None]
     if not offers:
         raise UserError(Problem("the task", "has no inputs, and no site has offered any", _USE_TASK))
-    try:
+    with refusing_invalid("the sites' inputs", _USE_TASK, cause="do not fit one task ({})"):
         return task.model_copy(update={"inputs": merge(offers)})
-    except ValidationError as error:
-        raise UserError(
-            Problem("the sites' inputs", f"do not fit one task ({first_cause(error)})", _USE_TASK)
-        ) from error
 
 
 def merge(offers: Sequence[Inputs]) -> Inputs:

@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from fedwear_common.deployment.documents import private_pem
 from fedwear_common.storage import write_atomically
 
 AUTHORITY_LIFE = timedelta(days=20 * 365)
@@ -35,10 +36,7 @@ class Identity:
 
     def save(self, path: Path) -> None:
         """Write both as PEM, to a file that only its owner can read."""
-        key = self.key.private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        )
-        write_atomically(path, self.public_pem.encode() + key, private=True)
+        write_atomically(path, self.public_pem.encode() + private_pem(self.key), private=True)
 
     @property
     def public_pem(self) -> str:

@@ -3,13 +3,11 @@
 from pathlib import Path
 from typing import Final
 
-from pydantic import ValidationError
-
 from fedwear_common.deployment.documents import Address, Invitation
 from fedwear_common.deployment.service import Service
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.protocol.roster import Member, Roster, load_roster
-from fedwear_common.settings import first_cause
+from fedwear_common.protocol.roster import Member, Roster
+from fedwear_common.settings import refusing_invalid
 from fedwear_common.storage import write_atomically
 from fedwear_server.hosting.certificates import Identity, issue, new_authority
 
@@ -39,7 +37,7 @@ class Coordinator:
 
     def roster(self) -> Roster:
         """The roster as its file has it now."""
-        return load_roster(self.roster_file)
+        return Roster.load(self.roster_file)
 
 
 def create_coordinator(folder: Path, host: str, port: int, federation: str | None = None) -> Coordinator:
@@ -79,9 +77,7 @@ def renew(coordinator: Coordinator, host: str | None = None, port: int | None = 
 
 
 def _invitation(federation: str | None, host: str, port: int, authority: Identity) -> Invitation:
-    try:
+    remedy = "Give the name or IP address that sites will dial, such as fed.example.com, and the port with --port."
+    with refusing_invalid(host, remedy):
         address = Address(host=host, port=port)
         return Invitation(federation=federation or address.host[:120], address=address, authority=authority.public_pem)
-    except ValidationError as error:
-        remedy = "Give the name or IP address that sites will dial, such as fed.example.com, and the port with --port."
-        raise UserError(Problem(host, first_cause(error), remedy)) from error

@@ -8,13 +8,8 @@ from fedwear_server.app import server_app
 from fedwear_server.hosting.flower import Control
 from fedwear_server.hosting.folder import Coordinator
 
-
-def work(coordinator: Coordinator, link_port: int) -> None:
-    """Run the ServerApp against the SuperLink on that port, until the process is ended."""
-    with Control(link_port, coordinator.authority_file).open_run() as (grid, context):
-        server_app(coordinator.folder)(grid, context)
-
-
 if __name__ == "__main__":
     act_as_service()
-    work(Coordinator(Path(sys.argv[1])), int(sys.argv[2]))
+    coordinator, link_port = Coordinator(Path(sys.argv[1])), int(sys.argv[2])
+    with Control(link_port, coordinator.authority_file).open_run() as (grid, context):
+        server_app(coordinator.folder)(grid, context)

@@ -8,6 +8,7 @@ from fedwear_client.federation.policy import RefusalError
 from fedwear_client.federation.state import DATABASE, create_state, open_state
 from fedwear_common.errors import UserError
 from fedwear_common.models.features import FeaturesLearner
+from fedwear_common.models.model import safetensors_of
 from fedwear_common.protocol import wire
 from fedwear_common.protocol.roster import Member, PrivateKeys
 from fedwear_common.task.task import Privacy
@@ -43,7 +44,7 @@ def test_a_changed_request_under_an_old_id_is_refused(tmp_path):
     lab = Lab(tmp_path)
     exchange = lab.first_exchange()
     assert lab.ask("a", exchange, NO_ARRAYS).reply.rule is None
-    assert_refused(lab, lab.ask("a", exchange, wire.pack_arrays({"model": np.ones(1)})), "changed-request")
+    assert_refused(lab, lab.ask("a", exchange, safetensors_of({"model": np.ones(1)})), "changed-request")
     assert_refused(lab, lab.ask("a", exchange.model_copy(update={"round": 1}), NO_ARRAYS), "changed-request")
 
 
@@ -103,7 +104,7 @@ def test_requests_that_make_no_sense_are_refused(tmp_path):
     exchange = lab.first_exchange()
     assert_refused(lab, lab.ask("a", b"\0\0\0\2{}"), "request")
     assert_refused(lab, lab.ask("a", exchange, b"no arrays"), "request")
-    assert_refused(lab, lab.ask("a", exchange, wire.pack_arrays({"x": np.array([np.nan])})), "request")
+    assert_refused(lab, lab.ask("a", exchange, safetensors_of({"x": np.array([np.nan])})), "request")
     assert_refused(lab, lab.ask("a", exchange.model_copy(update={"step": "raw data"}), NO_ARRAYS), "request")
     assert_refused(lab, lab.ask("a", exchange.model_copy(update={"number": 99}), NO_ARRAYS), "request")
     terms = exchange.group.terms.model_copy(update={"version": "0.0.1"})

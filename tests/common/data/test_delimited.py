@@ -73,6 +73,7 @@ def test_empty_cells_are_gaps(read):
     ("text", "message"),
     [
         ("x,y\n1.5,2\n1.5,2\n3,over\n4,5\n", "line 4: 'over' is not a number"),
+        ("time,x,y\n0.0O,1,2\n0.1,1,2\n0.2,1,2\n", "line 2: '0.0O' is not a number"),
         ("x,y\n1.5,2\n1.5,2\n3,5,4\n4.5,5\n", "line 4: has 3 cells"),
         ("x;y\n1;2\n3\n4;5\n", "line 3: has 1 cell"),
         ("1,9,3\n4,5,6\n", "3 columns without names, but site.toml has 2"),

@@ -14,7 +14,7 @@ from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.networks.loop import device
 from fedwear_common.models.networks.sensor_cnn import Windows
-from fedwear_common.models.privacy import noise
+from fedwear_common.models.privacy import noise, private_network
 from fedwear_common.models.privacy.private_features import GRAM_BOUND
 from fedwear_common.models.privacy.private_network import GRADIENT_BOUND, fit_privately, private_optimiser
 from fedwear_common.models.trainer import Release, Request
@@ -62,7 +62,7 @@ def test_gradient_noise_is_normal_and_ignores_torchs_seed(recorded):
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.1
 
 
-@pytest.mark.parametrize(("step", "bound"), [("fit", GRAM_BOUND), ("scatter", noise.BOUND)])
+@pytest.mark.parametrize(("step", "bound"), [("fit", GRAM_BOUND), ("scatter", noise.SCATTER_BOUND)])
 def test_removing_a_tool_moves_the_statistics_by_at_most_their_bound(tabled, monkeypatch, step, bound):
     monkeypatch.setattr(noise, "standard_normal", np.zeros)
     trainer, tools = private(Task(), tabled), [wild(tabled.tools[0]), *tabled.tools[1:6]]

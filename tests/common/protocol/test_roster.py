@@ -1,7 +1,7 @@
 import pytest
 
 from fedwear_common.errors import UserError
-from fedwear_common.protocol.roster import Member, PrivateKeys, Roster, load_roster
+from fedwear_common.protocol.roster import Member, PrivateKeys, Roster
 
 
 def member(name, **options):
@@ -12,7 +12,7 @@ def test_the_fingerprint_survives_saving_and_ignores_order(tmp_path):
     a, b = member("a"), member("b")
     Roster(federation="f").adding(a).adding(b).save(tmp_path / "roster.json")
     assert (
-        load_roster(tmp_path / "roster.json").fingerprint() == Roster(federation="f").adding(b).adding(a).fingerprint()
+        Roster.load(tmp_path / "roster.json").fingerprint() == Roster(federation="f").adding(b).adding(a).fingerprint()
     )
 
 
@@ -39,7 +39,7 @@ def test_a_name_or_a_key_is_in_the_roster_once():
 def test_another_file_is_named_as_no_roster(tmp_path):
     (tmp_path / "roster.json").write_text("tool,cut")
     with pytest.raises(UserError, match=r"roster\.json: not a roster"):
-        load_roster(tmp_path / "roster.json")
+        Roster.load(tmp_path / "roster.json")
 
 
 def test_saved_keys_are_private_and_the_same(tmp_path):

@@ -82,12 +82,9 @@ class _Call:
     index: int = 0
 
 
-def unroll(lines: Sequence[ProgramLine], setup: ProgramSetup, notes: Notes) -> list[Block]:
-    """The blocks in the order in which they run, with their variables replaced by values."""
-    return _Flow(lines, setup, notes).run()
+class Flow:
+    """Gives the blocks in the order in which they run, with their variables replaced by values."""
 
-
-class _Flow:
     def __init__(self, lines: Sequence[ProgramLine], setup: ProgramSetup, notes: Notes) -> None:
         main, *others = split_routines(lines)
         self._routines = {routine.number: routine for routine in (main, *others)}

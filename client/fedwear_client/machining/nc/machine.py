@@ -29,13 +29,14 @@ class Interpreter:
         self._cycle: Cycle | None = None
         self._holes = 0
 
-    def run(self, blocks: Iterable[Block]) -> None:
-        """Run the blocks in order. A BlockError carries the line of the block that raised it."""
+    def run(self, blocks: Iterable[Block]) -> list[Move]:
+        """The moves of the blocks, run in order. A BlockError carries the line of the block that raised it."""
         for block in blocks:
             try:
                 self._run(block)
             except BlockError as fault:
                 raise fault.at(block.line) from None
+        return self.moves
 
     def _run(self, block: Block) -> None:
         modes = self.modes

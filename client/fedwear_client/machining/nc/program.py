@@ -12,7 +12,7 @@ import numpy as np
 
 from fedwear_client.machining.nc.blocks import unsupported
 from fedwear_client.machining.nc.faults import BlockError, Notes, refusal
-from fedwear_client.machining.nc.flow import unroll
+from fedwear_client.machining.nc.flow import Flow
 from fedwear_client.machining.nc.machine import Interpreter
 from fedwear_client.machining.nc.modes import MM_PER_UNIT
 from fedwear_client.machining.nc.moves import SAME_MM, Move, compensate
@@ -39,13 +39,11 @@ def read_program(path: Path, setup: ProgramSetup | None = None) -> Program:
     setup, notes = setup or ProgramSetup(), Notes(path)
     listing = read_listing(path)
     try:
-        blocks = unroll(listing.lines, setup, notes)
+        blocks = Flow(listing.lines, setup, notes).run()
         faults = unsupported(blocks, notes)
         if faults:
             raise refusal(path, faults)
-        machine = Interpreter(setup, notes)
-        machine.run(blocks)
-        moves = compensate(machine.moves)
+        moves = compensate(Interpreter(setup, notes).run(blocks))
         first_unit = next((code for block in blocks for code in block.g if code in MM_PER_UNIT), 21)
         setup = with_comments(setup, listing.comments, MM_PER_UNIT[first_unit])
     except BlockError as fault:

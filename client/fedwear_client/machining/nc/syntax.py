@@ -89,11 +89,6 @@ def code_of(text: str) -> str:
     return _BLANK.sub("", _COMMENT.sub("", text)).upper()
 
 
-def comments_of(text: str) -> list[str]:
-    """The comments of a line, each with its brackets or semicolon."""
-    return _COMMENT.findall(text)
-
-
 def parse_line(number: int, text: str) -> ProgramLine | None:
     """The statement on a line, or None if the line holds no code."""
     code = code_of(text)
@@ -118,7 +113,7 @@ def optional_int(digits: str | None) -> int | None:
 
 def _refuse_second_block(text: str) -> None:
     """A semicolon ends a block in a Fanuc listing, and starts a comment elsewhere. That matters if code follows."""
-    last = comments_of(text)[-1]
+    last = _COMMENT.findall(text)[-1]
     following = code_of(last[1:])
     if last.startswith(";") and _PLAIN_BLOCK.fullmatch(following) and set(following) & set("GMXYZ"):
         cause = f"{following[:20]} after the semicolon may be a block or a comment"
@@ -217,7 +212,7 @@ def read_listing(path: Path) -> Listing:
     _refuse_other_languages(path, texts, faults)
     if faults or not lines:
         raise refusal(path, faults or [BlockError("the file holds no NC code", "Check that it is the right file.")])
-    return Listing(tuple(lines), tuple(comment for text in texts for comment in comments_of(text)))
+    return Listing(tuple(lines), tuple(comment for text in texts for comment in _COMMENT.findall(text)))
 
 
 def _read_lines(path: Path) -> list[str]:

@@ -1,6 +1,7 @@
 """A recording's cutting operations and spectra, from one streamed pass, and the volume along the spindle's path."""
 
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from fedwear_common.errors import Problem, UserError
 from fedwear_common.signals.faults import LARGEST_VALUE, Fault, find_fault
 
 _BLOCK = 2**18
+_FRAMES_IN_MEMORY_BYTES = 2**24
 _FAULT_SAMPLES = 2**15
 _USUAL = Detection()
 
@@ -87,7 +89,8 @@ def analyse(source: Source, detection: Detection = _USUAL, *, with_positions: bo
         drives = Drives(source.sample_rate_hz, start_s)
 
     spectrogram, bands, length = Spectrogram(stft, len(channels)), [], 0
-    with FrameStore(len(channels), len(stft.frequencies_hz)) as store:
+    with tempfile.SpooledTemporaryFile(_FRAMES_IN_MEMORY_BYTES) as file:
+        store = FrameStore(file, len(channels), len(stft.frequencies_hz))
         for samples in _blocks(source):
             length += samples.shape[1]
             density = spectrogram.push(samples)
@@ -101,18 +104,16 @@ def analyse(source: Source, detection: Detection = _USUAL, *, with_positions: bo
             cause = f"the recording has under {2 * stft.hop} samples"
             raise UserError(Problem(str(source.path), cause, "Check the export, start_s and end_s."))
         found = find_cutting(np.concatenate(bands), stft.hop_s, detection)
+
+        def time_s(frame: float) -> float:
+            ends: dict[float, int] = {0: 0, frames: length}  # the outer edges are the recording's own
+            samples = ends.get(frame, (frame + 0.5) * stft.hop)
+            return start_s + samples / source.sample_rate_hz
+
         spans = found or [(0, frames)]
-        densities = [store.mean(*_within(span, frames)) for span in spans]
-
-    def time_s(frame: float) -> float:
-        ends: dict[float, int] = {0: 0, frames: length}  # the outer edges are the recording's own
-        samples = ends.get(frame, (frame + 0.5) * stft.hop)
-        return start_s + samples / source.sample_rate_hz
-
-    operations = (
-        Engagement(time_s(first), time_s(last), density)
-        for (first, last), density in zip(spans, densities, strict=True)
-    )
+        operations = [
+            Engagement(time_s(span[0]), time_s(span[1]), store.mean(*_within(span, frames))) for span in spans
+        ]
     positions = drives.positions() if drives else None
     return Analysis(stft.frequencies_hz, stft.hop_s, tuple(operations), bool(found), positions)
 

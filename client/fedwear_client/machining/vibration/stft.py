@@ -1,8 +1,7 @@
 """The short-time Fourier transform of a signal that arrives in blocks, and a store for its frames."""
 
-import tempfile
 from dataclasses import dataclass
-from typing import Self
+from typing import IO
 
 import numpy as np
 import scipy.fft
@@ -73,24 +72,16 @@ class Spectrogram:
         return (spectra.real**2 + spectra.imag**2) * self._scale[: self._bins]
 
 
-_IN_MEMORY_BYTES = 2**24
 _FRAMES_PER_READ = 1024
 _LEAST_SOUND_SHARE = 0.5
 
 
 class FrameStore:
-    """Frames that wait, on disk if they are many, until the operations that they are averaged over are known."""
+    """Frames that wait, in a file, until the operations that they are averaged over are known."""
 
-    def __init__(self, channels: int, bins: int) -> None:
-        self._shape = (channels, bins)
+    def __init__(self, file: IO[bytes], channels: int, bins: int) -> None:
+        self._file, self._shape = file, (channels, bins)
         self._frame_bytes = channels * bins * np.dtype(np.float32).itemsize
-
-    def __enter__(self) -> Self:
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._file.close()
 
     def append(self, density: Array) -> None:
         """Add frames of shape (channels, frames, bins), NaN where a channel is faulty."""

@@ -6,20 +6,10 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from fedwear_common.data.folder.fields import (
-    ONLY_OF_CUTS,
-    UNKNOWN,
-    BadCellError,
-    Field,
-    Notation,
-    fields_of,
-    is_quantity,
-    notation_of,
-)
+from fedwear_common.data.folder.fields import ONLY_OF_CUTS, BadCellError, Field, fields_of, is_quantity, notation_of
 from fedwear_common.data.folder.mapping import Cells, find_cells
 from fedwear_common.data.folder.site_file import Column, SiteFile, TableSettings
-from fedwear_common.data.names import did_you_mean, listing, shown
-from fedwear_common.data.tables.numbers import is_missing
+from fedwear_common.data.names import did_you_mean, listing
 from fedwear_common.data.tables.sheets import Cell
 from fedwear_common.data.tables.table import Heading, Table, as_text
 from fedwear_common.errors import Problem, UserError
@@ -67,7 +57,7 @@ def read_entries(
         return []
     rows = _data_rows(table, found, keys, problems)
     fields = [field for field in fields if found.get(field.name)]
-    numeric = {field.name for field in fields if _is_numeric(field, found[field.name][0].cells)}
+    numeric = {field.name for field in fields if field.is_numeric(found[field.name][0].cells)}
     cells = {each.cells[row] for name in numeric for each in found[name] for row in rows}
     notation = notation_of(cells, table.sheet.separator, settings.decimal)
 
@@ -78,9 +68,9 @@ def read_entries(
         names = {old.casefold(): new for old, new in site.categories.get(field.name, {}).items()}
         edges = []
         for each in found[field.name]:
-            convert = partial(_text, field, names)
+            convert = partial(field.from_text, names)
             if field.name in numeric:
-                convert = partial(_number, field, notation, each.to_unit)
+                convert = partial(field.from_number, notation, each.to_unit)
             edges.append(_convert(table, each, rows, convert, problems))
         combine = fmean if settings.columns.get(field.name, Column()).edges == "mean" else max
         for entry, *values in zip(entries, *edges, strict=True):
@@ -139,33 +129,6 @@ def _is_remark(cells: Sequence[Cell], columns: Sequence[Sequence[Cell]], positio
     first, *others = (cell for cell in cells if cell != "")
     is_text = as_text(first).startswith("# ") or not (others or is_quantity(first))
     return is_text or all(column[position] == "" for column in columns)
-
-
-def _is_numeric(field: Field, cells: Sequence[Cell]) -> bool:
-    if field.kind != "either":
-        return field.kind == "number"
-    kinds = {cell: is_quantity(cell) for cell in set(cells) if not is_missing(cell)}
-    votes = [kinds[cell] for cell in cells if cell in kinds]
-    return 2 * sum(votes) >= len(votes)
-
-
-def _text(field: Field, names: Mapping[str, str], cell: Cell) -> object:
-    text = names.get(as_text(cell).casefold(), as_text(cell))
-    # NA may be the name of a tool or of a material, but it is no file and no kind of wear.
-    if not text or (field.name in ("recording", "photo", "program", "wear_type", "split", "crop") and is_missing(text)):
-        return None
-    return field.convert(text)
-
-
-def _number(field: Field, notation: Notation, to_unit: float | None, cell: Cell) -> object:
-    if field.name == "prior_time_min" and cell != "" and (is_missing(cell) or as_text(cell).casefold() == UNKNOWN):
-        return UNKNOWN
-    if is_missing(cell) and field.name != "cut":
-        return None
-    if field.kind == "either" and not is_quantity(cell):
-        remedy = f"Correct it. If these are names and not amounts, add the line [categories.{field.name}] to site.toml."
-        raise BadCellError(f"{shown(cell)} is not a number, as the rest of the column is", remedy)
-    return field.convert(notation.quantity(cell, field.unit, to_unit))
 
 
 def _convert(

@@ -1,25 +1,21 @@
 """The values that a site's tables may hold, what each must be, and what a cell means as a quantity."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from fedwear_common.data.folder.site_file import SiteFile, checked_limit_um
 from fedwear_common.data.names import name_key, shown, split_suffix
-from fedwear_common.data.tables.numbers import (
-    MARKS,
-    Mark,
-    parse_number,
-    proven_marks,
-    scaled,
-    seconds_of,
-)
+from fedwear_common.data.tables.numbers import MARKS, Mark, is_missing, parse_number, proven_marks, scaled, seconds_of
 from fedwear_common.data.tables.sheets import Cell
+from fedwear_common.data.tables.table import as_text
 from fedwear_common.data.units import factor, quantity_of
 
 UNKNOWN = "unknown"
 _MOST_WEAR_UM = 10_000
+# NA may be the name of a tool or of a material, but it is no file and no kind of wear.
+_NEVER_NAMED_NA = ("recording", "photo", "program", "wear_type", "split", "crop")
 
 
 class BadCellError(ValueError):
@@ -28,6 +24,80 @@ class BadCellError(ValueError):
     def __init__(self, cause: str, remedy: str = "Correct it.") -> None:
         super().__init__(cause)
         self.remedy = remedy
+
+
+_WITH_UNIT = re.compile(r"""([^a-zA-Zµμ"]*[0-9]) ?([a-zA-Zµμ"]\S*)""")
+_CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9]):([0-5][0-9](?:[.,][0-9]+)?)")
+_DATE = re.compile(r"[0-9]{1,4}[-./][0-9]{1,2}[-./][0-9]{1,4}.*|[0-9]{1,2}[-. ]+[A-Za-zä]{3}|[A-Za-zä]{3}[- ][0-9]+")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How to read `1,234` and `1.234`: the table's decimal mark, if known, and whether the other groups thousands."""
+
+    mark: Mark | None
+    groups: bool
+
+    def number(self, text: str) -> float | None:
+        """The number that a text is, if any. Raises BadCellError where it could be either of two."""
+        point, comma = parse_number(text, "."), parse_number(text, ",")
+        if point is None or comma is None or point == comma:
+            return comma if point is None else point
+        if self.mark and (self.mark in text or self.groups):
+            return parse_number(text, self.mark)
+        cause = f"{shown(text)} could be {min(point, comma, key=abs):g} or {max(point, comma, key=abs):g}"
+        raise BadCellError(cause, 'Say which mark this table uses in site.toml: decimal = "," or decimal = ".".')
+
+    def quantity(self, cell: Cell, unit: str | None, to_unit: float | None) -> float:
+        """The cell in `unit`. A bare number is multiplied by `to_unit`; a cell may also bring its own unit."""
+        value, own_unit = self._split(cell)
+        multiplier = factor(own_unit, unit) if own_unit else to_unit
+        if value is not None and multiplier is not None:
+            return scaled(value, multiplier)
+        if value is not None and own_unit is None:
+            remedy = 'Add it to the heading, like [mm], or set unit = "mm".'
+            raise BadCellError("nothing gives this column's unit", remedy)
+        if _DATE.fullmatch(str(cell)):
+            raise BadCellError(f"{shown(cell)} is a date", "The spreadsheet may have changed a number: type it again.")
+        wanted = f"a number in {unit}" if unit else "a number"
+        raise BadCellError(f"{shown(cell)} is not {wanted}", "Correct it, or empty it.")
+
+    def _split(self, cell: Cell) -> tuple[float | None, str | None]:
+        if not isinstance(cell, str):
+            return cell, None
+        text, unit = split_quantity(cell)
+        return self.number(text), unit
+
+
+def notation_of(cells: Iterable[Cell], separator: str | None, stated: Mark | None) -> Notation:
+    """How a table writes numbers, from all of its cells that should be numbers, unless site.toml states it."""
+    if stated:
+        return Notation(stated, groups=True)
+    usual = {",": ".", ";": ","}.get(separator or "")
+    proven = proven_marks(split_quantity(cell)[0] for cell in cells if isinstance(cell, str))
+    if len(proven) == 1:
+        mark = proven.pop()
+        return Notation(mark, groups=mark == usual)
+    return Notation("." if separator == "," and not proven else None, groups=False)
+
+
+def is_quantity(cell: Cell) -> bool:
+    """Whether a cell is a number, with or without a unit."""
+    return not isinstance(cell, str) or any(parse_number(split_quantity(cell)[0], mark) is not None for mark in MARKS)
+
+
+def split_quantity(text: str) -> tuple[str, str | None]:
+    """The number in a cell, and the unit that it brings. A time such as `0:02:30` is seconds.
+
+    >>> split_quantity("0,2 mm"), split_quantity("T12")
+    (('0,2', 'mm'), ('T12', None))
+    """
+    text = text.removeprefix("'")  # a spreadsheet's sign for a number kept as text
+    clock = _CLOCK.fullmatch(text)
+    if clock:
+        return f"{seconds_of(*clock.groups()):.9e}", "s"
+    found = _WITH_UNIT.fullmatch(text)
+    return (found[1], found[2]) if found and quantity_of(found[2]) else (text, None)
 
 
 def _as_it_is(value: Any) -> object:
@@ -46,6 +116,32 @@ class Field:
     convert: Callable[[Any], object] = _as_it_is
     unit: str | None = None
     of_tool: bool = False
+
+    def is_numeric(self, cells: Sequence[Cell]) -> bool:
+        """Whether a column holds numbers. For a parameter, most of its cells decide."""
+        if self.kind != "either":
+            return self.kind == "number"
+        kinds = {cell: is_quantity(cell) for cell in set(cells) if not is_missing(cell)}
+        votes = [kinds[cell] for cell in cells if cell in kinds]
+        return 2 * sum(votes) >= len(votes)
+
+    def from_text(self, names: Mapping[str, str], cell: Cell) -> object:
+        """The value of a cell of text, or None. `names` translates the site's own names, given in lower case."""
+        text = names.get(as_text(cell).casefold(), as_text(cell))
+        if not text or (self.name in _NEVER_NAMED_NA and is_missing(text)):
+            return None
+        return self.convert(text)
+
+    def from_number(self, notation: Notation, to_unit: float | None, cell: Cell) -> object:
+        """The value of a cell in a column of numbers, or None."""
+        if self.name == "prior_time_min" and cell != "" and (is_missing(cell) or as_text(cell).casefold() == UNKNOWN):
+            return UNKNOWN
+        if is_missing(cell) and self.name != "cut":
+            return None
+        if self.kind == "either" and not is_quantity(cell):
+            remedy = f"If these are names and not amounts, add the line [categories.{self.name}] to site.toml."
+            raise BadCellError(f"{shown(cell)} is not a number, as the rest of the column is", f"Correct it. {remedy}")
+        return self.convert(notation.quantity(cell, self.unit, to_unit))
 
 
 def _name(text: str) -> str:
@@ -142,77 +238,3 @@ def fields_of(settings: SiteFile) -> tuple[Field, ...]:
     ]
     own += (Field(name, "number") for name in settings.features)
     return STANDARD_FIELDS + tuple(field for field in own if field.name not in STANDARD_NAMES)
-
-
-_WITH_UNIT = re.compile(r"""([^a-zA-Zµμ"]*[0-9]) ?([a-zA-Zµμ"]\S*)""")
-_CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9]):([0-5][0-9](?:[.,][0-9]+)?)")
-_DATE = re.compile(r"[0-9]{1,4}[-./][0-9]{1,2}[-./][0-9]{1,4}.*|[0-9]{1,2}[-. ]+[A-Za-zä]{3}|[A-Za-zä]{3}[- ][0-9]+")
-
-
-@dataclass(frozen=True)
-class Notation:
-    """How to read `1,234` and `1.234`: the table's decimal mark, if known, and whether the other groups thousands."""
-
-    mark: Mark | None
-    groups: bool
-
-    def number(self, text: str) -> float | None:
-        """The number that a text is, if any. Raises BadCellError where it could be either of two."""
-        point, comma = parse_number(text, "."), parse_number(text, ",")
-        if point is None or comma is None or point == comma:
-            return comma if point is None else point
-        if self.mark and (self.mark in text or self.groups):
-            return parse_number(text, self.mark)
-        cause = f"{shown(text)} could be {min(point, comma, key=abs):g} or {max(point, comma, key=abs):g}"
-        raise BadCellError(cause, 'Say which mark this table uses in site.toml: decimal = "," or decimal = ".".')
-
-    def quantity(self, cell: Cell, unit: str | None, to_unit: float | None) -> float:
-        """The cell in `unit`. A bare number is multiplied by `to_unit`; a cell may also bring its own unit."""
-        value, own_unit = self._split(cell)
-        multiplier = factor(own_unit, unit) if own_unit else to_unit
-        if value is not None and multiplier is not None:
-            return scaled(value, multiplier)
-        if value is not None and own_unit is None:
-            remedy = 'Add it to the heading, like [mm], or set unit = "mm".'
-            raise BadCellError("nothing gives this column's unit", remedy)
-        if _DATE.fullmatch(str(cell)):
-            raise BadCellError(f"{shown(cell)} is a date", "The spreadsheet may have changed a number: type it again.")
-        wanted = f"a number in {unit}" if unit else "a number"
-        raise BadCellError(f"{shown(cell)} is not {wanted}", "Correct it, or empty it.")
-
-    def _split(self, cell: Cell) -> tuple[float | None, str | None]:
-        if not isinstance(cell, str):
-            return cell, None
-        text, unit = split_quantity(cell)
-        return self.number(text), unit
-
-
-def notation_of(cells: Iterable[Cell], separator: str | None, stated: Mark | None) -> Notation:
-    """How a table writes numbers, from all of its cells that should be numbers, unless site.toml states it."""
-    if stated:
-        return Notation(stated, groups=True)
-    usual = {",": ".", ";": ","}.get(separator or "")
-    proven = proven_marks(split_quantity(cell)[0] for cell in cells if isinstance(cell, str))
-    if len(proven) == 1:
-        mark = proven.pop()
-        return Notation(mark, groups=mark == usual)
-    return Notation("." if separator == "," and not proven else None, groups=False)
-
-
-def is_quantity(cell: Cell) -> bool:
-    """Whether a cell is a number, with or without a unit."""
-    return not isinstance(cell, str) or any(parse_number(split_quantity(cell)[0], mark) is not None for mark in MARKS)
-
-
-def split_quantity(text: str) -> tuple[str, str | None]:
-    """The number in a cell, and the unit that it brings. A time such as `0:02:30` is seconds.
-
-    >>> split_quantity("0,2 mm"), split_quantity("T12")
-    (('0,2', 'mm'), ('T12', None))
-    """
-    text = text.removeprefix("'")  # a spreadsheet's sign for a number kept as text
-    clock = _CLOCK.fullmatch(text)
-    if clock:
-        return f"{seconds_of(*clock.groups()):.9e}", "s"
-    found = _WITH_UNIT.fullmatch(text)
-    return (found[1], found[2]) if found and quantity_of(found[2]) else (text, None)

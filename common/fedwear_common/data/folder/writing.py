@@ -15,15 +15,9 @@ from fedwear_common.storage import write_atomically
 _AS_THEY_ARE = ("tool_type", "diameter_mm", "corner_radius_mm", "teeth", "wear_limit_um")
 
 
-def files_of(site: Site) -> list[Path]:
-    """Every recording, photo and program that the site refers to, once each."""
-    paths = (path for _, cut in site.cuts() for path in (cut.recording and cut.recording.path, cut.photo, cut.program))
-    return list(dict.fromkeys(path for path in paths if path))
-
-
 def write_site(site: Site, folder: Path, *, link: bool = False) -> None:
     """Write a folder that loads as `site`. Files that lie elsewhere are copied into it, or with `link` linked."""
-    names = {path: _bring(path, folder, number, link=link) for number, path in enumerate(files_of(site), start=1)}
+    names = {path: _bring(path, folder, number, link=link) for number, path in enumerate(site.files(), start=1)}
     cuts = [_cut_row(tool, cut, names) for tool, cut in site.cuts()]
     _write_table(folder / "cuts.csv", cuts, always=("tool", "cut", "wear_um", *site.parameters, *site.features))
     _write_table(folder / "tools.csv", [_tool_row(tool) for tool in site.tools], always=("tool",))

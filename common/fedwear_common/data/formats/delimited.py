@@ -20,6 +20,7 @@ from fedwear_common.data.units import quantity_of
 
 _SEPARATORS = ("\t", ";", "|", " ", ",")
 _TYPICAL_ROWS = 12
+_MISTYPED_NUMBER = re.compile(r"[+-]?[0-9]\S*")  # unlike the word that begins a row of properties
 
 Row = list[str]
 
@@ -85,7 +86,8 @@ def _is_like(row: Row, typical: Sequence[Row]) -> bool:
     numbers, text = sum(map(is_sample, row)), _text_positions(row) - _text_positions(typical[-1])
     fewest = min(sum(map(is_sample, each)) for each in typical[len(typical) // 2 :])
     if text:
-        return numbers > len(text) and 0 not in text and len(row) == len(typical[-1])
+        is_labelled = 0 in text and not _MISTYPED_NUMBER.fullmatch(row[0])
+        return numbers > len(text) and not is_labelled and len(row) == len(typical[-1])
     return numbers > 0 and (2 * numbers > fewest or (len(row) == len(typical[-1]) > 1 and not is_sample(row[0])))
 
 

@@ -12,15 +12,7 @@ import pyarrow.parquet
 
 from fedwear_common.data import limits
 from fedwear_common.data.formats.arrow import floats
-from fedwear_common.data.formats.reader import (
-    BLOCK_VALUES,
-    Contents,
-    Samples,
-    Signal,
-    as_string,
-    signal_named,
-    stated_rate_hz,
-)
+from fedwear_common.data.formats.reader import BLOCK_VALUES, Contents, Samples, as_string, signal_named, stated_rate_hz
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
@@ -46,7 +38,11 @@ def open_file(path: Path) -> Iterator[Contents]:
                         yield np.stack([_values(batch[name][start:]) for name in names])
                     start = max(0, start - len(batch))
 
-        yield Contents(tuple(_signal(each, rate_hz) for each in fields), blocks)
+        signals = []
+        for field in fields:
+            unit = as_string((field.metadata or {}).get(b"unit", ""))
+            signals.append(replace(signal_named(field.name, unit, rate_hz), is_clock=_is_clock(field.type)))
+        yield Contents(tuple(signals), blocks)
 
 
 def _is_clock(kind: pa.DataType) -> bool:
@@ -56,11 +52,6 @@ def _is_clock(kind: pa.DataType) -> bool:
 def _is_signal(field: pa.Field) -> bool:
     tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_null, _is_clock)
     return any(test(field.type) for test in tests) and not field.name.startswith("__index_level_")
-
-
-def _signal(field: pa.Field, rate_hz: float | None) -> Signal:
-    unit = as_string((field.metadata or {}).get(b"unit", ""))
-    return replace(signal_named(field.name, unit, rate_hz), is_clock=_is_clock(field.type))
 
 
 def _values(column: pa.Array) -> Samples:

@@ -13,7 +13,6 @@ import torch
 from torch import Tensor, nn
 
 from fedwear_common.arrays import Array, Arrays
-from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History
 from fedwear_common.models.architecture import to_target
 from fedwear_common.models.classes import classes_of
@@ -97,7 +96,7 @@ class ForceMlp:
         self.width = len(inputs.features) + len(self.loads)
         if not self.width:
             remedy = f"List mean forces as `features` in site.toml, or record a channel of kind {', '.join(LOADS)}."
-            raise UserError(Problem(f"task {task.name}", "force-mlp needs forces", remedy))
+            raise task.refusal("force-mlp needs forces", remedy)
 
     def build(self) -> ForceNetwork:
         return ForceNetwork(self.width, len(self.thresholds_um) + 1)

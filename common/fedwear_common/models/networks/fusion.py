@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from fedwear_common.arrays import Array, Arrays, prefixed
-from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History
 from fedwear_common.models.architecture import Architecture
 from fedwear_common.models.networks import image, sensor_cnn
@@ -81,7 +80,7 @@ def architecture(task: Task) -> Architecture:
     inputs = task.given_inputs
     if not (inputs.channels or inputs.photos):
         remedy = "List them in cuts.csv, or use the model features."
-        raise UserError(Problem(f"task {task.name}", "fusion needs recordings or photos", remedy))
+        raise task.refusal("fusion needs recordings or photos", remedy)
     if not inputs.photos:
         return sensor_cnn.SensorCnn(task)
     return Fusion(task) if inputs.channels else image.Image(task)

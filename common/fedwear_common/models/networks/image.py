@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from fedwear_common.arrays import Array, Arrays, prefixed
-from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History
 from fedwear_common.models.architecture import context_width, contexts, zeroed
 from fedwear_common.models.networks import backbones
@@ -64,7 +63,7 @@ class Image:
         self.spans_cuts = task.training.context != "none"
         if not task.given_inputs.photos:
             remedy = "List them in the column photo of cuts.csv, or use the model features."
-            raise UserError(Problem(f"task {task.name}", "image needs photos", remedy))
+            raise task.refusal("image needs photos", remedy)
 
     def build(self) -> ImageNetwork:
         backbone = backbones.backbone(self.task.photos, private=self.task.privacy.noise is not None)

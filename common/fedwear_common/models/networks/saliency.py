@@ -13,7 +13,6 @@ from PIL import Image
 
 from fedwear_common.arrays import Array, under
 from fedwear_common.data.photos import Crop, read_photo
-from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.catalogue import built_in_architecture
 from fedwear_common.models.model import Model
 from fedwear_common.models.networks import image
@@ -34,7 +33,7 @@ class Saliency:
         task = model.task
         if not (task.reads_photos and task.model in NETWORKS):
             cause = f"this {task.model} model reads no photos that saliency can show"
-            raise UserError(Problem(f"task {task.name}", cause, "Train one with --model image or fusion."))
+            raise task.refusal(cause, "Train one with --model image or fusion.")
         whole = network_with(built_in_architecture(task), under(WEIGHTS, model.arrays)).eval()
         self._network = next(part for part in whole.modules() if isinstance(part, image.ImageNetwork))
         self._size = task.photos.size

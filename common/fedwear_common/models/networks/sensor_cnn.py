@@ -14,7 +14,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
 from fedwear_common.arrays import Array, Arrays
-from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History
 from fedwear_common.models.architecture import context_width, contexts, head, zeroed
 from fedwear_common.models.survey import Survey
@@ -164,7 +163,7 @@ class SensorCnn:
         self.spans_cuts = task.training.context != "none"
         if not self.inputs.channels:
             remedy = "List recordings in cuts.csv and their channels in site.toml, or use the model features."
-            raise UserError(Problem(f"task {task.name}", "sensor-cnn needs recordings", remedy))
+            raise task.refusal("sensor-cnn needs recordings", remedy)
 
     def build(self) -> SensorNetwork:
         return SensorNetwork(len(self.inputs.channels), context_width(self.task))

@@ -4,7 +4,6 @@ import numpy as np
 
 from fedwear_common.arrays import Array
 from fedwear_common.data.site import Site
-from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import training_histories
 from fedwear_common.history.scale import Scale
 from fedwear_common.models.survey import Survey
@@ -34,7 +33,7 @@ def public_survey(task: Task) -> Survey:
     if missing:
         cause = f"differential privacy needs public bounds for {', '.join(missing)}"
         remedy = "Add them under [privacy.noise.bounds]; `fedwear task SITE --epsilon N` drafts them."
-        raise UserError(Problem(f"task {task.name}", cause, remedy))
+        raise task.refusal(cause, remedy)
 
     def between(prefix: str) -> Array:
         return np.array([bounds[name] for name in bound_names(inputs) if name.startswith(prefix)]).reshape(-1, 2).T

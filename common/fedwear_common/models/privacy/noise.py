@@ -13,7 +13,7 @@ from fedwear_common.arrays import Array, Arrays, Shapes, add_up
 from fedwear_common.history.history import root_of
 from fedwear_common.models.survey import Survey
 from fedwear_common.models.tracking.calibration import Calibration
-from fedwear_common.models.trainer import Release
+from fedwear_common.models.trainer import Release, State
 
 
 def standard_normal(shape: Sequence[int]) -> Array:
@@ -43,23 +43,29 @@ def noisy_sum(shapes: Shapes, units: Iterable[Arrays], *, bound: float, release:
     return {name: values + deviation * standard_normal(values.shape) for name, values in total.items()}
 
 
-SHAPES: Shapes = {"sites": (1,), "tools": (1,), "error": (1,)}
+SCATTER_SHAPES: Shapes = {"sites": (1,), "tools": (1,), "error": (1,)}
 TOOL = 0.25
 LARGEST_ERROR = 0.7
 """A tool's count and its capped error, as a share of the typical root, make up its contribution."""
-BOUND = float(np.hypot(TOOL, LARGEST_ERROR))
+SCATTER_BOUND = float(np.hypot(TOOL, LARGEST_ERROR))
 
 
 def scatter_contribution(survey: Survey, tools: Iterable[tuple[Array, Array]], release: Release) -> Arrays:
     """A site's noisy count of tools and sum of errors, from each tool's estimated roots and its readings in µm."""
     errors = (np.sqrt(np.mean((roots - root_of(wear_um)) ** 2)) / survey.typical_root for roots, wear_um in tools)
     units = ({"tools": np.array([TOOL]), "error": np.array([min(error, LARGEST_ERROR)])} for error in errors)
-    return noisy_sum({"tools": (1,), "error": (1,)}, units, bound=BOUND, release=release) | {"sites": np.ones(1)}
+    return noisy_sum({"tools": (1,), "error": (1,)}, units, bound=SCATTER_BOUND, release=release) | {
+        "sites": np.ones(1)
+    }
 
 
-def calibration_from(survey: Survey, total: Arrays, release: Release) -> Calibration:
-    """The tracker's settings for the sites' mean error. It errs on the wide side by one deviation of the noise."""
-    deviation = BOUND * release.noise_multiplier * np.sqrt(total["sites"][0])
+def final_state(survey: Survey, known: Arrays, total: Arrays, release: Release) -> State:
+    """The end of training: the `known` arrays, the survey, and the tracker's settings for the sites' mean error.
+
+    That error is taken on the wide side, by one deviation of the noise.
+    """
+    deviation = SCATTER_BOUND * release.noise_multiplier * np.sqrt(total["sites"][0])
     tools = max((total["tools"][0] - deviation) / TOOL, 1e-9)
     error = min((max(total["error"][0], 0) + deviation) / tools, LARGEST_ERROR)
-    return Calibration.assumed(float(error * survey.typical_root))
+    tracker = Calibration.assumed(float(error * survey.typical_root))
+    return State(None, {**known, **tracker.to_arrays(), **survey.to_arrays()})

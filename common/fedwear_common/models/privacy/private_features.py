@@ -15,10 +15,9 @@ from fedwear_common.history.history import History, root_of, training_histories
 from fedwear_common.models.columns import columns, widths
 from fedwear_common.models.linear.committee import Regression
 from fedwear_common.models.model import Model
-from fedwear_common.models.privacy import noise
 from fedwear_common.models.privacy.accounting import calibrated
 from fedwear_common.models.privacy.bounds import public_survey
-from fedwear_common.models.privacy.noise import noisy_sum
+from fedwear_common.models.privacy.noise import SCATTER_SHAPES, final_state, noisy_sum, scatter_contribution
 from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.models.trainer import Learner, Predictor, Release, Request, State, Unit
 from fedwear_common.progress import Progress, silent
@@ -49,7 +48,7 @@ class PrivateFeaturesTrainer:
         self.prior[1] = ROOT_OF_AGE_PRIOR
 
     def shapes(self, step: str) -> Shapes:
-        return {"fit": {"sites": (1,), "gram": (len(self.stretch) + 1,) * 2}, "scatter": noise.SHAPES}[step]
+        return {"fit": {"sites": (1,), "gram": (len(self.stretch) + 1,) * 2}, "scatter": SCATTER_SHAPES}[step]
 
     def release(self, step: str) -> Release:
         fit, scatter = calibrated(self.task.given_noise, [Release(1.0), Release(2.0)])
@@ -63,17 +62,15 @@ class PrivateFeaturesTrainer:
             case Request("fit"):
                 return State(Request("scatter", arrays={"coefficients": self._solve(total)}))
             case Request("scatter", arrays=known):
-                tracker = noise.calibration_from(self.survey, total, self.release("scatter"))
-                return State(None, {**known, **tracker.to_arrays(), **self.survey.to_arrays()})
+                return final_state(self.survey, known, total, self.release("scatter"))
         raise ValueError("training is over")
 
     def finish(self, state: State) -> Model:
         return Model(self.survey.card(self.task, held_out_mae_um=None), state.kept)
 
     def learner(self, site: Site, *, alone: bool = False, progress: Progress = silent) -> Learner:
-        return PrivateFeaturesLearner(
-            self, [self.survey.screen(h) for h in training_histories(self.task, site, progress)]
-        )
+        histories = training_histories(self.task, site, progress)
+        return PrivateFeaturesLearner(self, list(map(self.survey.screen, histories)))
 
     def predictor(self, model: Model) -> Predictor:
         def curve(history: History) -> Curve:
@@ -122,4 +119,4 @@ class PrivateFeaturesLearner:
             return noisy_sum(shapes, grams, bound=GRAM_BOUND, release=release) | {"sites": np.ones(1)}
         coefficients = request.arrays["coefficients"]
         tools = ((trainer.roots(h, coefficients)[h.measured], h.wear_um[h.measured]) for h in self.histories)
-        return noise.scatter_contribution(trainer.survey, tools, release)
+        return scatter_contribution(trainer.survey, tools, release)

@@ -20,10 +20,9 @@ from fedwear_common.models.model import Model
 from fedwear_common.models.networks.loop import PARTS_WHILE_TRAINING, curve_of, draw, losses, network_with
 from fedwear_common.models.networks.network_learner import WEIGHTS, MeasuredTool, local_optimiser, update
 from fedwear_common.models.networks.network_trainer import NetworkTrainer
-from fedwear_common.models.privacy import noise
 from fedwear_common.models.privacy.accounting import calibrated
 from fedwear_common.models.privacy.bounds import public_survey
-from fedwear_common.models.privacy.noise import standard_normal
+from fedwear_common.models.privacy.noise import SCATTER_SHAPES, final_state, scatter_contribution, standard_normal
 from fedwear_common.models.trainer import Learner, Release, Request, State
 from fedwear_common.progress import Progress, silent
 from fedwear_common.task.task import Task, Training
@@ -107,7 +106,7 @@ class PrivateNetworkTrainer(NetworkTrainer):
         return self.task.training.rounds + 1
 
     def shapes(self, step: str) -> Shapes:
-        return {"train": self.update_shapes(), "scatter": noise.SHAPES}[step]
+        return {"train": self.update_shapes(), "scatter": SCATTER_SHAPES}[step]
 
     def release(self, step: str) -> Release:
         training = self.task.training
@@ -128,8 +127,7 @@ class PrivateNetworkTrainer(NetworkTrainer):
                 weights, memory = self.stepped(under(WEIGHTS, known), state.kept, total)
                 return State(Request(step, done + 1, prefixed(WEIGHTS, weights)), memory)
             case Request("scatter", arrays=known):
-                tracker = noise.calibration_from(self.survey, total, self.release("scatter"))
-                return State(None, {**known, **tracker.to_arrays(), **self.survey.to_arrays()})
+                return final_state(self.survey, known, total, self.release("scatter"))
         raise ValueError("training is over")
 
     def finish(self, state: State) -> Model:
@@ -159,4 +157,4 @@ class PrivateNetworkLearner:
             return update(weights, network, cuts=1)
         curves = (curve_of(network, tool.bags, trainer.survey, most_parts=PARTS_WHILE_TRAINING) for tool in self.tools)
         tools = ((curve.full, tool.wear_um) for curve, tool in zip(curves, self.tools, strict=True))
-        return noise.scatter_contribution(trainer.survey, tools, release)
+        return scatter_contribution(trainer.survey, tools, release)
