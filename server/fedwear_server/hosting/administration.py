@@ -20,7 +20,114 @@ from fedwear_server.hosting.certificates import Identity
 from fedwear_server.hosting.folder import Coordinator
 from fedwear_server.runs import Run, create_run, list_runs
 
+TAKES_EFFECT_S = 60.0
 _USE_TASK = "Have a site run `fedwear task SITE --out task.toml`, and give that file with --task."
+
+
+class Presence(Document):
+    """What the supervisor last saw."""
+
+    KIND = "a coordinator's status"
+
+    process_id: int
+    link_port: int
+    roster_version: int
+    online: tuple[str, ...]
+
+
+def presence(coordinator: Coordinator) -> Presence | None:
+    """What the supervisor last saw; None unless the coordinator is serving."""
+    try:
+        seen = Presence.load(coordinator.presence_file)
+    except FileNotFoundError:
+        return None
+    return seen if seen.process_id == coordinator.service.process_id else None
+
+
+def status_lines(coordinator: Coordinator) -> list[str]:
+    """The coordinator, its sites and its runs, as `fedwear server status` prints them."""
+    invitation, roster, now = coordinator.invitation(), coordinator.roster(), presence(coordinator)
+    state, online = "stopped", set[str]()
+    if now:
+        state, online = "running", set(now.online)
+    elif coordinator.service.running:
+        state = "starting"
+    lines = [
+        f"Coordinator at {invitation.address}: {state}",
+        f"Certificate: valid until {Identity.load(coordinator.certificate_file).expires:%Y-%m-%d}",
+        f"Roster: version {roster.version}, fingerprint {roster.fingerprint()}",
+    ]
+    for member in roster.members:
+        lines.append(f"  {member.name}: {member.role}, {'online' if member.name in online else 'offline'}")
+    runs = list_runs(coordinator.folder)
+    for run in runs:
+        status = run.status()
+        if run is runs[-1] or not status.is_over:
+            lines += [f"Run {run.id}", *(f"  {line}" for line in status.lines())]
+        else:
+            lines.append(f"Run {run.id}: {status.phase}")
+    return lines if runs else [*lines, "No run yet."]
+
+
+def is_serving(coordinator: Coordinator) -> bool:
+    """Whether sites can connect."""
+    return presence(coordinator) is not None and proxy.is_listening(coordinator.invitation().address)
+
+
+def launch(coordinator: Coordinator, command: Sequence[str]) -> None:
+    """Start `command`, which supervises the coordinator, and return once sites can connect."""
+    if not coordinator.service.running:
+        proxy.find_nginx()
+        proxy.check_port(coordinator.invitation().address)
+    coordinator.service.start(command, ready=lambda: is_serving(coordinator))
+
+
+def add_sites(coordinator: Coordinator, request_files: Sequence[Path]) -> Roster:
+    """Add all of them, or none. A request that is in the roster already only brings its inputs up to date."""
+    before = roster = coordinator.roster()
+    requests = [_request(coordinator, path) for path in request_files]
+    for request in requests:
+        if request.member not in roster.members:
+            roster = roster.adding(request.member)
+    if roster != before and (unfinished := unfinished_runs(coordinator)):
+        remedy = "Add the site when it is over, or end it with `fedwear server cancel`."
+        raise UserError(Problem(f"run {unfinished[0].id}", "is under way, and a new roster would end it", remedy))
+    for request in requests:
+        request.save(coordinator.request_file(request.member))
+    return _publish(coordinator, roster)
+
+
+def remove_site(coordinator: Coordinator, name: str) -> Roster:
+    """Revoke a site at once. That ends any run under way, whose sums are masked for the roster as it was."""
+    before = coordinator.roster()
+    roster = before.removing(name)
+    cancel_runs(coordinator, f"site {name} was removed from the roster")
+    _publish(coordinator, roster)
+    for member in set(before.members) - set(roster.members):
+        coordinator.request_file(member).unlink(missing_ok=True)
+    return roster
+
+
+def _request(coordinator: Coordinator, path: Path) -> JoinRequest:
+    request = JoinRequest.load(path)
+    if request.authority != coordinator.invitation().fingerprint():
+        remedy = f"Send the site {coordinator.invitation_file}, and have it enrol again."
+        raise UserError(Problem(str(path), "answers another coordinator's invitation", remedy))
+    return request
+
+
+def _publish(coordinator: Coordinator, roster: Roster) -> Roster:
+    """Save the roster, and wait until a running coordinator admits its sites and no others."""
+
+    def in_effect() -> bool:
+        now = presence(coordinator)
+        return now is None or now.roster_version >= roster.version
+
+    roster.save(coordinator.roster_file)
+    if not wait_until(in_effect, TAKES_EFFECT_S):
+        remedy = "Run `fedwear server stop`, then `fedwear server start`."
+        raise UserError(Problem(str(coordinator.roster_file), "saved, but the coordinator has not taken it up", remedy))
+    return roster
 
 
 def with_offered_inputs(task: Task, coordinator: Coordinator) -> Task:
@@ -112,112 +219,3 @@ def follow(coordinator: Coordinator, run: Run) -> Iterator[str]:
 def _check_running(coordinator: Coordinator) -> None:
     if not coordinator.service.running:
         raise UserError(Problem(str(coordinator.folder), "the coordinator is stopped", "Run `fedwear server start`."))
-
-
-class Presence(Document):
-    """What the supervisor last saw."""
-
-    KIND = "a coordinator's status"
-
-    process_id: int
-    link_port: int
-    roster_version: int
-    online: tuple[str, ...]
-
-
-def presence(coordinator: Coordinator) -> Presence | None:
-    """What the supervisor last saw; None unless the coordinator is serving."""
-    try:
-        seen = Presence.load(coordinator.presence_file)
-    except FileNotFoundError:
-        return None
-    return seen if seen.process_id == coordinator.service.process_id else None
-
-
-def status_lines(coordinator: Coordinator) -> list[str]:
-    """The coordinator, its sites and its runs, as `fedwear server status` prints them."""
-    invitation, roster, now = coordinator.invitation(), coordinator.roster(), presence(coordinator)
-    state, online = "stopped", set[str]()
-    if now:
-        state, online = "running", set(now.online)
-    elif coordinator.service.running:
-        state = "starting"
-    lines = [
-        f"Coordinator at {invitation.address}: {state}",
-        f"Certificate: valid until {Identity.load(coordinator.certificate_file).expires:%Y-%m-%d}",
-        f"Roster: version {roster.version}, fingerprint {roster.fingerprint()}",
-    ]
-    for member in roster.members:
-        lines.append(f"  {member.name}: {member.role}, {'online' if member.name in online else 'offline'}")
-    runs = list_runs(coordinator.folder)
-    for run in runs:
-        status = run.status()
-        if run is runs[-1] or not status.is_over:
-            lines += [f"Run {run.id}", *(f"  {line}" for line in status.lines())]
-        else:
-            lines.append(f"Run {run.id}: {status.phase}")
-    return lines if runs else [*lines, "No run yet."]
-
-
-def is_serving(coordinator: Coordinator) -> bool:
-    """Whether sites can connect."""
-    return presence(coordinator) is not None and proxy.is_listening(coordinator.invitation().address)
-
-
-def launch(coordinator: Coordinator, command: Sequence[str]) -> None:
-    """Start `command`, which supervises the coordinator, and return once sites can connect."""
-    if not coordinator.service.running:
-        proxy.find_nginx()
-        proxy.check_port(coordinator.invitation().address)
-    coordinator.service.start(command, ready=lambda: is_serving(coordinator))
-
-
-TAKES_EFFECT_S = 60.0
-
-
-def add_sites(coordinator: Coordinator, request_files: Sequence[Path]) -> Roster:
-    """Add all of them, or none. A request that is in the roster already only brings its inputs up to date."""
-    before = roster = coordinator.roster()
-    requests = [_request(coordinator, path) for path in request_files]
-    for request in requests:
-        if request.member not in roster.members:
-            roster = roster.adding(request.member)
-    if roster != before and (unfinished := unfinished_runs(coordinator)):
-        remedy = "Add the site when it is over, or end it with `fedwear server cancel`."
-        raise UserError(Problem(f"run {unfinished[0].id}", "is under way, and a new roster would end it", remedy))
-    for request in requests:
-        request.save(coordinator.request_file(request.member))
-    return _publish(coordinator, roster)
-
-
-def remove_site(coordinator: Coordinator, name: str) -> Roster:
-    """Revoke a site at once. That ends any run under way, whose sums are masked for the roster as it was."""
-    before = coordinator.roster()
-    roster = before.removing(name)
-    cancel_runs(coordinator, f"site {name} was removed from the roster")
-    _publish(coordinator, roster)
-    for member in set(before.members) - set(roster.members):
-        coordinator.request_file(member).unlink(missing_ok=True)
-    return roster
-
-
-def _request(coordinator: Coordinator, path: Path) -> JoinRequest:
-    request = JoinRequest.load(path)
-    if request.authority != coordinator.invitation().fingerprint():
-        remedy = f"Send the site {coordinator.invitation_file}, and have it enrol again."
-        raise UserError(Problem(str(path), "answers another coordinator's invitation", remedy))
-    return request
-
-
-def _publish(coordinator: Coordinator, roster: Roster) -> Roster:
-    """Save the roster, and wait until a running coordinator admits its sites and no others."""
-
-    def in_effect() -> bool:
-        now = presence(coordinator)
-        return now is None or now.roster_version >= roster.version
-
-    roster.save(coordinator.roster_file)
-    if not wait_until(in_effect, TAKES_EFFECT_S):
-        remedy = "Run `fedwear server stop`, then `fedwear server start`."
-        raise UserError(Problem(str(coordinator.roster_file), "saved, but the coordinator has not taken it up", remedy))
-    return roster

@@ -110,10 +110,9 @@ def analyse(source: Source, detection: Detection = _USUAL, *, with_positions: bo
             samples = ends.get(frame, (frame + 0.5) * stft.hop)
             return start_s + samples / source.sample_rate_hz
 
-        spans = found or [(0, frames)]
-        operations = [
-            Engagement(time_s(span[0]), time_s(span[1]), store.mean(*_within(span, frames))) for span in spans
-        ]
+        operations = []
+        for first, last in found or [(0, frames)]:
+            operations.append(Engagement(time_s(first), time_s(last), store.mean(*_within((first, last), frames))))
     positions = drives.positions() if drives else None
     return Analysis(stft.frequencies_hz, stft.hop_s, tuple(operations), bool(found), positions)
 

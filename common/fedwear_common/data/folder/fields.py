@@ -117,6 +117,11 @@ class Field:
     unit: str | None = None
     of_tool: bool = False
 
+    @property
+    def is_standard(self) -> bool:
+        """Whether it is one of fedwear's own, and not a site's parameter or feature."""
+        return self.name in STANDARD_NAMES
+
     def is_numeric(self, cells: Sequence[Cell]) -> bool:
         """Whether a column holds numbers. For a parameter, most of its cells decide."""
         if self.kind != "either":
@@ -237,4 +242,4 @@ def fields_of(settings: SiteFile) -> tuple[Field, ...]:
         for name in settings.parameters
     ]
     own += (Field(name, "number") for name in settings.features)
-    return STANDARD_FIELDS + tuple(field for field in own if field.name not in STANDARD_NAMES)
+    return STANDARD_FIELDS + tuple(field for field in own if not field.is_standard)

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedwear_common.data.folder.entries import Origin, TableEntry, capped, read_entries
+from fedwear_common.data.folder.entries import Origin, TableEntry, capped, names_in_header, read_entries
 from fedwear_common.data.folder.fields import OF_TOOL, PLANNED_NAMES, STANDARD_NAMES, UNKNOWN, fields_of
-from fedwear_common.data.folder.mapping import names_in_header
 from fedwear_common.data.folder.merging import Merged, MergedTool, add_up_times, implausible, merge
 from fedwear_common.data.folder.site_file import SITE_FILE, SiteFile, TableSettings, WearLog, read_site_file
 from fedwear_common.data.folder.sources import FileFinder, find_sources, site_channels, with_stated_units

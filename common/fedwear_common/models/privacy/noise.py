@@ -54,9 +54,8 @@ def scatter_contribution(survey: Survey, tools: Iterable[tuple[Array, Array]], r
     """A site's noisy count of tools and sum of errors, from each tool's estimated roots and its readings in µm."""
     errors = (np.sqrt(np.mean((roots - root_of(wear_um)) ** 2)) / survey.typical_root for roots, wear_um in tools)
     units = ({"tools": np.array([TOOL]), "error": np.array([min(error, LARGEST_ERROR)])} for error in errors)
-    return noisy_sum({"tools": (1,), "error": (1,)}, units, bound=SCATTER_BOUND, release=release) | {
-        "sites": np.ones(1)
-    }
+    total = noisy_sum({"tools": (1,), "error": (1,)}, units, bound=SCATTER_BOUND, release=release)
+    return total | {"sites": np.ones(1)}
 
 
 def final_state(survey: Survey, known: Arrays, total: Arrays, release: Release) -> State:
