@@ -135,6 +135,7 @@ def facts(site: Site) -> Iterator[tuple[str, str]]:
         ("Wear limit", f"{site.wear_limit_um:g} µm"),
         ("Readings", _span([cut.wear_um for cut in cuts if cut.wear_um is not None], " µm")),
         ("Cutting time", f"given for {timed:,} of {counted(len(cuts), 'cut')}" if timed else "not given"),
+        ("Cut numbers", "run on from tool to tool" if site.numbering == "running" else ""),
         ("Sample rate", _span([cut.recording.sample_rate_hz for cut in cuts if cut.recording], " Hz")),
         ("Channels", ", ".join(f"{each.name} ({each.kind}, {each.unit or 'no unit'})" for each in site.channels)),
         ("Machines", listing(f"{name} ({counted(count, 'cut')})" for name, count in machines.items())),
