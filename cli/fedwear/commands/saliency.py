@@ -24,7 +24,7 @@ def saliency(
     """Show where in a photo the model saw wear."""
     require_torch("fedwear saliency")
     from fedwear import api
-    from fedwear_common.models.networks.saliency import Saliency
+    from fedwear_common.models.networks.image import Saliency
     from fedwear_common.storage import write_atomically
 
     if out.exists():

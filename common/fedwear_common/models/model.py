@@ -7,12 +7,12 @@ from typing import Literal
 
 import numpy as np
 import safetensors.numpy
-from pydantic import Field, ValidationError
+from pydantic import Field
 from safetensors import SafetensorError
 
 from fedwear_common.arrays import Arrays
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.settings import Settings, first_cause
+from fedwear_common.settings import Settings, refusing_invalid
 from fedwear_common.storage import write_atomically
 from fedwear_common.task.task import Task
 
@@ -65,9 +65,8 @@ class Model:
         """The inverse of `to_bytes`. `place` names their origin in a message."""
         remedy = "Copy or train the model again; one from a newer fedwear needs an upgrade."
         try:
-            model = cls(Card.model_validate_json(card), safetensors.numpy.load(weights))
-        except ValidationError as error:
-            raise UserError(Problem(place, f"{CARD} cannot be read ({first_cause(error)})", remedy)) from error
+            with refusing_invalid(place, remedy, cause=f"{CARD} cannot be read ({{}})"):
+                model = cls(Card.model_validate_json(card), safetensors.numpy.load(weights))
         except SafetensorError as error:
             raise UserError(Problem(place, f"{WEIGHTS} is damaged", remedy)) from error
         if model.card.weights_digest != hashlib.sha256(weights).hexdigest():

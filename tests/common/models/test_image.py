@@ -22,8 +22,8 @@ from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import load_model
 from fedwear_common.models.networks import backbones
 from fedwear_common.models.networks.backbones import BatchNorm
+from fedwear_common.models.networks.image import Saliency
 from fedwear_common.models.networks.loop import load_weights
-from fedwear_common.models.networks.saliency import Saliency
 from fedwear_common.task.task import Photos, Signals, Task, Training, load_task
 from tests.lab import Lab
 
