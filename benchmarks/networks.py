@@ -14,8 +14,8 @@ from itertools import cycle
 
 import pandas as pd
 
-from fedwear.benchmark import run_benchmark
 from fedwear.benchmark.methods import family
+from fedwear.benchmark.run import run_benchmark
 from fedwear.partition import partition
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.site import Site

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fedwear.api.life import suggest as suggest
     from fedwear.api.life import train_life as train_life
     from fedwear.api.life import write_forecasts as write_forecasts
-    from fedwear.benchmark import run_benchmark as run_benchmark
+    from fedwear.benchmark.run import run_benchmark as run_benchmark
     from fedwear.evaluation.run import evaluate_life as evaluate_life
     from fedwear.papers import reproduce as reproduce
     from fedwear_client.learning.strategy import LocalStrategy as LocalStrategy

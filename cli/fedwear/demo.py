@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedwear.api import write_estimates
-from fedwear.benchmark import run_benchmark
 from fedwear.benchmark.results import BenchmarkResults
+from fedwear.benchmark.run import run_benchmark
 from fedwear.shop import Design, Shop, write_shop
 from fedwear.simulation import Outcome, federate
 from fedwear_common.data.folder.loading import load_site

@@ -8,9 +8,9 @@ import pytest
 from fedwear import write_estimates, write_forecasts
 from fedwear.benchmark.results import BenchmarkResults
 from fedwear.evaluation.scores import LifeResults
-from fedwear.papers.active_learning.results import ActiveLearningResults
+from fedwear.papers.active_learning import ActiveLearningResults
 from fedwear.papers.federated.results import FederatedPaperResults
-from fedwear.papers.tool_life.tables import ToolLifePaperResults
+from fedwear.papers.tool_life import ToolLifePaperResults
 from fedwear_common.errors import UserError
 from fedwear_common.web.page import make_room
 

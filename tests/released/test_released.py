@@ -12,9 +12,9 @@ from safetensors.numpy import load_file
 import fedwear
 from fedwear.benchmark.results import BenchmarkResults
 from fedwear.evaluation.scores import LifeResults
-from fedwear.papers.active_learning.results import ActiveLearningResults
+from fedwear.papers.active_learning import ActiveLearningResults
 from fedwear.papers.federated.results import FederatedPaperResults
-from fedwear.papers.tool_life.tables import ToolLifePaperResults
+from fedwear.papers.tool_life import ToolLifePaperResults
 from fedwear.simulation.federation import InProcessGrid
 from fedwear_client.federation.app import client_app
 from fedwear_client.federation.ledger import Ledger

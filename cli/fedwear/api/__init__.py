@@ -97,9 +97,8 @@ def named_task(task: Task | Location | None, model: str | None = None) -> Task:
     if model is None:
         return chosen
     if model not in model_names():
-        raise UserError(
-            Problem("--model", f"there is no model named {model}", f"Choose from {', '.join(model_names())}.")
-        )
+        remedy = f"Choose from {', '.join(model_names())}."
+        raise UserError(Problem("--model", f"there is no model named {model}", remedy))
     if "model" in chosen.model_fields_set and chosen.model != model:
         raise UserError(Problem("--model", f"the task {chosen.name} trains {chosen.model}", "Leave --model out."))
     return chosen.model_copy(update={"model": model})

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from fedwear.benchmark import rules
-from fedwear.benchmark.attempt import Attempt, Traffic
-from fedwear.benchmark.fold_models import WearModels
+from fedwear.benchmark.attempt import Attempt, Traffic, WearModels
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.task.task import Inputs, Task
 

@@ -49,6 +49,7 @@ def report_html(dataset: Site, results: BenchmarkResults, estimates: pd.DataFram
     """The whole report, as one page."""
     lead = results.scores[0]
     drawn = [lead, *(score for score in results.scores[1:] if score.method == "local" and score.task == lead.task)]
+    bars = [_bar(results, score) for score in results.scores]
     return render(
         "fedwear.benchmark",
         "benchmark.html",
@@ -56,9 +57,7 @@ def report_html(dataset: Site, results: BenchmarkResults, estimates: pd.DataFram
         lead=lead,
         describe=lambda score: METHODS[family(score.method)].description,
         colour=_colour,
-        errors_chart=charts.bars(
-            [_bar(results, score) for score in results.scores], x_title="Mean absolute error (µm)"
-        ),
+        errors_chart=charts.bars(bars, x_title="Mean absolute error (µm)"),
         breakdowns=list(_breakdowns(results)),
         drawn=drawn,
         curves=list(_curves(dataset, results, estimates, drawn)),

@@ -12,8 +12,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from fedwear.api import Location, as_site, choose_task
-from fedwear.benchmark.attempt import Attempt, Guess, Journal
-from fedwear.benchmark.fold_models import WearModels
+from fedwear.benchmark.attempt import Attempt, Guess, Journal, WearModels
 from fedwear.benchmark.plan import BenchmarkPlan, make_plan
 from fedwear.benchmark.report import report_html
 from fedwear.benchmark.results import BenchmarkResults, Dataset, Entrant, Holding, TrainingCost
@@ -115,23 +114,16 @@ def _attempt_all(plan: BenchmarkPlan, journal: Journal, progress: Progress) -> A
 
 
 def _tabulate(plan: BenchmarkPlan, attempts: Attempts) -> pd.DataFrame:
-    guesses = pd.DataFrame(
-        [
-            (entrant.method, entrant.task, seed, *guess)
-            for entrant, handed_in in attempts.items()
-            for seed, attempt in handed_in
-            for guess in attempt.guesses
-        ],
-        columns=["method", "task", "seed", *Guess._fields],
-    )
+    guessed = [
+        (entrant.method, entrant.task, seed, *guess)
+        for entrant, handed_in in attempts.items()
+        for seed, attempt in handed_in
+        for guess in attempt.guesses
+    ]
+    guesses = pd.DataFrame(guessed, columns=["method", "task", "seed", *Guess._fields])
     owners = {tool.name: site.name for site in plan.sites for tool in site.tools}
-    truth = pd.DataFrame(
-        [
-            (tool.name, cut.number, cut.wear_um, owners.get(tool.name), cut.wear_type)
-            for tool, cut in plan.dataset.cuts()
-        ],
-        columns=["tool", "cut", "measured_um", "site", "wear_type"],
-    )
+    measured = [(t.name, cut.number, cut.wear_um, owners.get(t.name), cut.wear_type) for t, cut in plan.dataset.cuts()]
+    truth = pd.DataFrame(measured, columns=["tool", "cut", "measured_um", "site", "wear_type"])
     table = guesses.merge(truth, on=["tool", "cut"], how="left", validate="many_to_one")
     return table[COLUMNS + MORE_COLUMNS].round({"wear_um": 3, "low_um": 3, "high_um": 3})
 

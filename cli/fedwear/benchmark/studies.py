@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import product
 from statistics import fmean
 
-from fedwear.benchmark.fold_models import WearModels
+from fedwear.benchmark.attempt import WearModels
 from fedwear.benchmark.folds import PartitionedFold
 from fedwear.benchmark.plan import BenchmarkPlan
 from fedwear.benchmark.results import CurvePoint, NewSite, SiteWorth, Studies

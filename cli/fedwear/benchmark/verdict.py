@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fedwear.benchmark.attempt import NO_MODEL
-from fedwear.benchmark.fold_models import CLOSED_FORM
+from fedwear.benchmark.attempt import CLOSED_FORM, NO_MODEL
 from fedwear.benchmark.methods import METHODS, family
 from fedwear.benchmark.results import BenchmarkResults, Comparison, WearScore
 from fedwear.evaluation.evidence import Finding
@@ -147,19 +146,15 @@ def _accuracy(results: BenchmarkResults, lead: WearScore) -> Finding:
 
 
 def _judge(results: BenchmarkResults, comparison: Comparison, wording: Wording, remark: str = "") -> Finding:
-    detail = (
-        f"The error was {comparison.mae_um:.1f} µm for {results.label(comparison.entrant)} "
-        f"and {comparison.rival_mae_um:.1f} µm for {results.label(comparison.rival)}"
-    )
+    own, rival = results.label(comparison.entrant), results.label(comparison.rival)
+    detail = f"The error was {comparison.mae_um:.1f} µm for {own} and {comparison.rival_mae_um:.1f} µm for {rival}"
     if comparison.rival.method == "local" and results.evaluation.split == "fixed":
         detail += ", averaged over the sites"
     gain_um = comparison.rival_mae_um - comparison.mae_um
     if max(map(abs, (gain_um, *(comparison.gain_range_um or ())))) < max(SAME_UM, SAME_SHARE * comparison.rival_mae_um):
         return Finding(tone="good" if wording is POOLING else "neutral", headline=wording.same, detail=f"{detail}.")
 
-    detail += (
-        f"; {results.label(comparison.entrant)} was better on {comparison.tools_better} of {comparison.tools} tools."
-    )
+    detail += f"; {own} was better on {comparison.tools_better} of {comparison.tools} tools."
     if comparison.gain_range_um is None:
         return Finding(tone="neutral", headline=wording.unclear, detail=f"{detail} That is too few to tell.{remark}")
     low_um, high_um = comparison.gain_range_um

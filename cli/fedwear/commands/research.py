@@ -52,8 +52,8 @@ def benchmark(
     ] = None,
 ) -> None:
     """Show whether federation is worth it: against pooling, each site alone, and trivial rules."""
-    from fedwear.benchmark import run_benchmark
     from fedwear.benchmark.report import print_summary
+    from fedwear.benchmark.run import run_benchmark
 
     with progress_bars() as progress:
         done = run_benchmark(

@@ -104,9 +104,7 @@ def _write_photo(path: Path, design: Design, plant: Plant, cut: SimulatedCut, qu
 
 
 def _write_recording(path: Path, design: Design, plant: Plant, life: Life, cut: SimulatedCut) -> None:
-    force_x, force_y, vibration, acoustic, _ = record(
-        plant, life.job, cut, sample_rate_hz=SAMPLE_RATE_HZ, duration_s=design.recording_s
-    )
+    force_x, force_y, vibration, acoustic, _ = record(plant, life.job, cut, SAMPLE_RATE_HZ, design.recording_s)
     table = pd.DataFrame(np.column_stack([vibration, acoustic, force_x, force_y, 0.4 * np.hypot(force_x, force_y)]))
     table = table.round(4).assign(time=_START + pd.to_timedelta((table.index / SAMPLE_RATE_HZ * 1e6).round(), "us"))
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -30,7 +30,7 @@ Fault = Literal["absurd", "gap", "flat", "clipped"]
 FAULTS: tuple[Fault, ...] = ("absurd", "gap", "flat", "clipped")
 
 
-def record(plant: Plant, job: MillingJob, cut: SimulatedCut, *, sample_rate_hz: float, duration_s: float) -> Array:
+def record(plant: Plant, job: MillingJob, cut: SimulatedCut, sample_rate_hz: float, duration_s: float) -> Array:
     """A cut's recording, shape (channels, samples): air, entry, steady cutting, exit, air."""
     random = np.random.default_rng(cut.seed)
     time_s = np.arange(round(sample_rate_hz * duration_s)) / sample_rate_hz

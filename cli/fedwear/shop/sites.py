@@ -9,19 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fedwear.shop import sensors
 from fedwear.shop.history import Design, Life, Plant, plants
-from fedwear.shop.sensors import (
-    CHANNELS,
-    FAULTS,
-    FEATURES,
-    Fault,
-    crop_of,
-    photograph,
-    record,
-    spoil,
-    summarise,
-    wear_type,
-)
 from fedwear_common.arrays import Array
 from fedwear_common.data.folder.writing import write_site
 from fedwear_common.data.site import Cut, Site, Source, Tool
@@ -40,7 +29,7 @@ def shop_in_memory(design: Design) -> Site:
 
 
 def _without_tools(design: Design) -> Site:
-    features = FEATURES if design.sensors == "features" else ()
+    features = sensors.FEATURES if design.sensors == "features" else ()
     return Site(NAME, design.wear_limit_um, tools=(), parameters=PARAMETERS, features=features, simulated=True)
 
 
@@ -51,7 +40,7 @@ def _as_tool(design: Design, plant: Plant, life: Life) -> Tool:
     cuts = []
     for made in life.passes:
         parameters = dict(zip(PARAMETERS, conditions, strict=True))
-        features = summarise(plant, job, made) if design.sensors == "features" else {}
+        features = sensors.summarise(plant, job, made) if design.sensors == "features" else {}
         cuts.append(Cut(made.number, made.cutting_time_min, made.reading_um, parameters=parameters, features=features))
     return Tool(
         name=life.name,
@@ -66,7 +55,7 @@ def _as_tool(design: Design, plant: Plant, life: Life) -> Tool:
 
 
 DEFAULT = Design()
-Faults = Mapping[tuple[str, int], Fault]
+Faults = Mapping[tuple[str, int], sensors.Fault]
 """The faults of recordings, by tool and cut."""
 
 
@@ -99,7 +88,7 @@ def _choose_faults(design: Design, everyone: Sequence[Plant]) -> Faults:
         return {}
     cuts = [(life.name, cut.number) for plant in everyone for life in plant.lives for cut in life.passes]
     chosen = np.random.default_rng(design.seed).permutation(len(cuts))[: design.faults]
-    return {cuts[index]: fault for index, fault in zip(chosen, cycle(FAULTS))}
+    return {cuts[index]: fault for index, fault in zip(chosen, cycle(sensors.FAULTS))}
 
 
 def _with_files(folder: Path, design: Design, plant: Plant, life: Life, faults: Faults) -> Tool:
@@ -108,20 +97,20 @@ def _with_files(folder: Path, design: Design, plant: Plant, life: Life, faults: 
     for listed, made in zip(tool.cuts, life.passes, strict=True):
         cut, name = listed, f"{life.name}_{made.number:03}"
         if design.sensors == "recordings":
-            samples = record(plant, life.job, made, sample_rate_hz=design.sample_rate_hz, duration_s=design.recording_s)
+            samples = sensors.record(plant, life.job, made, design.sample_rate_hz, design.recording_s)
             if (life.name, cut.number) in faults:
-                samples = spoil(samples, faults[life.name, cut.number])
-            source = Source(folder / "recordings" / f"{name}.parquet", CHANNELS, design.sample_rate_hz)
+                samples = sensors.spoil(samples, faults[life.name, cut.number])
+            source = Source(folder / "recordings" / f"{name}.parquet", sensors.CHANNELS, design.sample_rate_hz)
             write_recording(source, samples)
             cut = replace(cut, recording=source)
         if design.photo_size:
             photo = folder / "photos" / f"{name}.jpg"
             photo.parent.mkdir(parents=True, exist_ok=True)
-            photograph(plant, made, size=design.photo_size).save(photo, quality=90)
-            cut = replace(cut, photo=photo, wear_type=wear_type(made))
+            sensors.photograph(plant, made, size=design.photo_size).save(photo, quality=90)
+            cut = replace(cut, photo=photo, wear_type=sensors.wear_type(made))
         cuts.append(cut)
     if design.photo_size:
-        tool = replace(tool, crop=crop_of(design.photo_size))
+        tool = replace(tool, crop=sensors.crop_of(design.photo_size))
     return replace(tool, cuts=tuple(cuts))
 
 

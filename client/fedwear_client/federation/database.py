@@ -11,7 +11,7 @@ from fedwear_client.federation.policy import RefusalError
 Database = sqlite3.Connection
 
 FORMAT = 1
-_SCHEMA = f"""
+SCHEMA = f"""
 BEGIN;
 CREATE TABLE audit (number INTEGER PRIMARY KEY, entry TEXT NOT NULL, signature BLOB NOT NULL);
 CREATE TABLE audit_head (number INTEGER NOT NULL, digest TEXT NOT NULL, signature BLOB NOT NULL);
@@ -33,11 +33,6 @@ def connect(path: Path | None) -> Database:
     database = sqlite3.connect(address, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
     database.execute("PRAGMA synchronous = EXTRA")  # a commit outlasts a power cut
     return database
-
-
-def create_tables(database: Database) -> None:
-    """Give an empty database its tables and its format number."""
-    database.executescript(_SCHEMA)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedwear_client.federation.audit import AuditEntry, AuditLog
-from fedwear_client.federation.database import FORMAT, Database, connect, create_tables, transaction
+from fedwear_client.federation.database import FORMAT, SCHEMA, Database, connect, transaction
 from fedwear_client.federation.policy import Policy, RefusalError, load_policy
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.model import CARD, Model
@@ -93,7 +93,7 @@ def create_state(folder: Path) -> SiteState:
 def new_database(keys: PrivateKeys) -> Database:
     """The database of a site that has sent nothing yet, in memory."""
     database = connect(None)
-    create_tables(database)
+    database.executescript(SCHEMA)
     AuditLog(database, keys).begin()
     return database
 

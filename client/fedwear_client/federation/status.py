@@ -43,10 +43,6 @@ class SiteStatus:
     facts: dict[str, str]
     problems: tuple[Problem, ...]
 
-    def lines(self) -> list[str]:
-        """One line for each fact."""
-        return [f"{name}: {fact}" for name, fact in self.facts.items()]
-
 
 def site_status(state_folder: Path, site_folder: Path | None) -> SiteStatus:
     """Read how a site stands, without asking its coordinator. A receiver has no `site_folder`."""

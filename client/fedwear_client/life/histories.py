@@ -35,9 +35,8 @@ class Spectra(Settings):
     def evidence(self, site: Site, progress: Progress) -> Gathered:
         """From the programs, and from the recordings only if there are spectra to take."""
         if not self.channels:
-            site = site.with_tools(
-                replace(t, cuts=tuple(replace(c, recording=None) for c in t.cuts)) for t in site.tools
-            )
+            unrecorded = (replace(t, cuts=tuple(replace(c, recording=None) for c in t.cuts)) for t in site.tools)
+            site = site.with_tools(unrecorded)
         return gather_evidence(site, self.band_edges_hz, progress=progress)
 
 

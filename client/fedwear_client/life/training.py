@@ -1,7 +1,10 @@
-"""Training a site's tool-life model: the wear models it starts from, the ensemble, both forecasters, validation."""
+"""Training a site's tool-life model: the wear models it starts from, the ensemble, both forecasters, validation.
+
+Where the site has hardly any readings of its own, tools that exist only in a wear model give the wear law.
+"""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,19 +12,18 @@ import numpy as np
 from fedwear_client.life.automl.ensemble import Ensemble, physical_member
 from fedwear_client.life.automl.training import Trained, as_if_unseen, calibrate, mean_error_um, train_ensemble
 from fedwear_client.life.budget import DEFAULT_S, Budget
-from fedwear_client.life.factors import importance
+from fedwear_client.life.explain import importance
 from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.histories import Spectra, completed, life_histories
 from fedwear_client.life.lstm.network import Lstm, obstacle, voters_of
 from fedwear_client.life.model import Learned, LifeCard, LifeModel
-from fedwear_client.life.synthetic_tools import synthetic_tools
 from fedwear_client.life.validation import Blend, HeldOutTool, validate
 from fedwear_client.machining.parameters import role_of, with_programmed
 from fedwear_common.arrays import Array
 from fedwear_common.data.folds import folds_by_tool
 from fedwear_common.data.names import counted
-from fedwear_common.data.site import Site
-from fedwear_common.history.history import History
+from fedwear_common.data.site import Cut, Site, Tool
+from fedwear_common.history.history import History, wear_of
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import FEWEST_TOOLS, Estimator
 from fedwear_common.models.life.fit import LawFit, fit_law
@@ -32,6 +34,40 @@ from fedwear_common.models.tracking.calibration import Calibration
 from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.progress import Progress, reporting, silent
 from fedwear_common.task.task import Task
+
+CUTS = 16
+FEWEST_READINGS = 3
+
+
+def synthetic_tools(estimator: Estimator, limit_um: float) -> list[History]:
+    """A typical tool, and one for each condition varied alone, with the model's curves as their readings."""
+    oldest = float(np.nan_to_num(estimator.survey.age.high, nan=CUTS))
+    ages = oldest * (np.arange(1, CUTS + 1) / CUTS) ** 1.5  # closer at first, for conditions that wear fast
+    if estimator.inputs.age_unit == "min":
+        cuts = [Cut(number, age) for number, age in enumerate(ages.tolist(), start=1)]
+    else:
+        cuts = [Cut(int(number)) for number in np.unique(np.append(1, np.ceil(ages)))]
+    tools = tuple(
+        Tool(f"synthetic {index}", tuple(replace(cut, parameters=parameters) for cut in cuts))
+        for index, parameters in enumerate(_variations(estimator))
+    )
+
+    def with_readings(history: History) -> History:
+        wear_um = wear_of(estimator.predict(history).without_signals)
+        is_learned = (wear_um <= estimator.survey.wear_um.high) | (np.arange(len(history)) < FEWEST_READINGS)
+        return replace(history, wear_um=np.where(is_learned, wear_um, np.nan))
+
+    return [*map(with_readings, estimator.histories(Site("synthetic", limit_um, tools)))]
+
+
+def _variations(estimator: Estimator) -> Iterator[Mapping[str, float | str]]:
+    inputs, numbers = estimator.inputs, estimator.survey.numbers
+    yield {}
+    for name, lower, upper in zip(inputs.numbers, numbers.lower.tolist(), numbers.upper.tolist(), strict=True):
+        yield from ({name: value} for value in (lower, upper) if not np.isnan(value))
+    for category in inputs.categories:
+        yield from ({category.name: value} for value in category.values)
+
 
 MOST_FOLDS = 8
 FOLDS_SHARE = 0.5

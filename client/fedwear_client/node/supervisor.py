@@ -64,8 +64,8 @@ def diagnose(node: Node) -> tuple[list[str], list[Problem]]:
     enrolment = node.enrolment()
     state, problems = _connection(node)
     own = site_status(node.folder, enrolment.site_folder)
-    lines = [f"Connection to {enrolment.invitation.address}: {state}", *own.lines()]
-    return lines, [*problems, *own.problems]
+    facts = {f"Connection to {enrolment.invitation.address}": state, **own.facts}
+    return [f"{name}: {fact}" for name, fact in facts.items()], [*problems, *own.problems]
 
 
 def _connection(node: Node) -> tuple[str, list[Problem]]:

@@ -73,9 +73,7 @@ class Assessor:
 
     def waiting(self) -> list[ToolLog]:
         """The tools in use that have no current assessment."""
-        return [
-            tool_log for tool_log in self._book.tool_logs.values() if tool_log.is_in_use and not self.current(tool_log)
-        ]
+        return [each for each in self._book.tool_logs.values() if each.is_in_use and not self.current(each)]
 
     def catch_up(self) -> bool:
         """Assess the tool that changed last, and say whether there was one."""

@@ -13,8 +13,7 @@ from fedwear_client.life.plan import MOST_OPERATIONS, Operation, Plan, read_plan
 from fedwear_client.service.assessor import Assessment, Seen
 from fedwear_client.service.models.registry import InUse
 from fedwear_client.store import typed
-from fedwear_client.store.logbook import Logbook
-from fedwear_client.store.refusals import ClashError
+from fedwear_client.store.logbook import ClashError, Logbook
 from fedwear_client.store.tools import Typed, Values
 from fedwear_common.data.tables.numbers import is_missing
 from fedwear_common.errors import Problem, UserError
@@ -81,9 +80,8 @@ def ask_program(assessment: Assessment, path: Path, repeats: int) -> Answer:
 
 def _ready(assessment: Assessment) -> tuple[InUse, Seen]:
     if assessment.model is None or assessment.seen is None:
-        raise ClashError(
-            Problem(assessment.tool_log.name, "it has no forecast", "That needs a model, and a first cut.")
-        )
+        remedy = "That needs a model, and a first cut."
+        raise ClashError(Problem(assessment.tool_log.name, "it has no forecast", remedy))
     return assessment.model, assessment.seen
 
 

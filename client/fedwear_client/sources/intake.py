@@ -6,12 +6,11 @@ from pathlib import Path
 
 from fedwear_client.sources.naming import Named, NameReader
 from fedwear_client.store import files, recordings
-from fedwear_client.store.cuts import CutFacts, note_cut
-from fedwear_client.store.logbook import Logbook
+from fedwear_client.store.entries import ToolEntry
+from fedwear_client.store.logbook import Logbook, NotFoundError, TooLargeError
 from fedwear_client.store.recordings import Taken, check_recording, take_recording
-from fedwear_client.store.refusals import NotFoundError, TooLargeError
-from fedwear_client.store.tool_log import ToolEntry, ToolLog
-from fedwear_client.store.tools import NewTool, start_tool
+from fedwear_client.store.tool_log import ToolLog
+from fedwear_client.store.tools import CutFacts, NewTool, note_cut, start_tool
 from fedwear_common.data import limits
 from fedwear_common.data.file_names import CutKey
 from fedwear_common.data.formats.catalogue import SUFFIXES

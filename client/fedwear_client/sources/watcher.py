@@ -17,8 +17,7 @@ from sqlalchemy.dialects.sqlite import insert
 
 from fedwear_client.sources.intake import NOTE, SiteNames, take_in
 from fedwear_client.store.database import DELIVERIES, now
-from fedwear_client.store.logbook import Logbook
-from fedwear_client.store.refusals import ClashError, NotFoundError
+from fedwear_client.store.logbook import ClashError, Logbook, NotFoundError
 from fedwear_common.data.names import natural_key
 from fedwear_common.errors import UserError
 

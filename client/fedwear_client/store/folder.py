@@ -1,6 +1,5 @@
 """The service's part of a site's state folder."""
 
-import os
 from pathlib import Path
 from typing import Final
 
@@ -21,11 +20,6 @@ class ServiceFolder:
         self.keys: Final = self.path / "keys.toml"
         self.files: Final = self.path / "files"  # recordings and photos, named by their content
         self.scratch: Final = self.path / "scratch"  # emptied at each start
-
-    @classmethod
-    def usual(cls) -> "ServiceFolder":
-        """The one that commands use when they are given none."""
-        return cls(Path(os.environ.get(STATE_VARIABLE) or DEFAULT_STATE).absolute())
 
     def model(self, number: int) -> Path:
         """The folder of the service's model with that number."""

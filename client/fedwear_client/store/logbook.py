@@ -1,4 +1,7 @@
-"""The site as the service knows it. Readers get immutable values; a writer's entries are on disk before they show."""
+"""The site as the service knows it, and the kinds of mistake that the API tells apart.
+
+Readers get immutable values; a writer's entries are on disk before they show.
+"""
 
 import threading
 from collections import defaultdict
@@ -9,24 +12,29 @@ from pathlib import Path
 from sqlalchemy import Engine
 
 from fedwear_client.store.database import now
+from fedwear_client.store.entries import CutEntry, DatedEntry, Entry, Sensors, read_lines, write_lines
 from fedwear_client.store.folder import ServiceFolder
-from fedwear_client.store.refusals import NotFoundError
-from fedwear_client.store.tool_log import (
-    CutEntry,
-    DatedEntry,
-    Entry,
-    Sensors,
-    ToolLog,
-    id_of,
-    overlay,
-    read_lines,
-    write_lines,
-)
+from fedwear_client.store.tool_log import ToolLog, id_of, overlay
 from fedwear_common.data.folder.loading import read_folder
 from fedwear_common.data.folder.site_file import SITE_FILE, read_site_file
 from fedwear_common.data.names import did_you_mean, natural_key, shown, tidy
 from fedwear_common.data.site import Site, Tool, numbering_of
 from fedwear_common.errors import Problem, UserError
+
+
+class NotFoundError(UserError):
+    """There is no such tool, cut or model."""
+
+
+class ClashError(UserError):
+    """The request is sound, but contradicts what the service already knows."""
+
+
+class TooLargeError(UserError):
+    """A request or a file is past its limit."""
+
+    def __init__(self, what: str, limit_bytes: int) -> None:
+        super().__init__(Problem(what, f"it is larger than {limit_bytes / 1e6:g} MB", "Split it, or export less."))
 
 
 class Logbook:

@@ -11,10 +11,10 @@ from typing import Any, Literal
 import numpy as np
 
 from fedwear_client.store import files
-from fedwear_client.store.cuts import MOST_CUT, existing_cut, tell_cut, told_of
-from fedwear_client.store.logbook import Logbook
-from fedwear_client.store.refusals import ClashError
-from fedwear_client.store.tool_log import StoredRecording, ToolLog
+from fedwear_client.store.entries import StoredRecording
+from fedwear_client.store.logbook import ClashError, Logbook
+from fedwear_client.store.tool_log import ToolLog
+from fedwear_client.store.tools import MOST_CUT, existing_cut, tell_cut, told_of
 from fedwear_common.arrays import Array
 from fedwear_common.data.photos import read_photo
 from fedwear_common.data.recordings import describe, read_recording

@@ -1,8 +1,9 @@
 """The one snapshot, for other processes: a site's files, overlaid with what its service was told."""
 
+import os
 from pathlib import Path
 
-from fedwear_client.store.folder import ServiceFolder
+from fedwear_client.store.folder import DEFAULT_STATE, STATE_VARIABLE, ServiceFolder
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.folder.site_file import SITE_FILE
 from fedwear_common.data.site import Site
@@ -13,7 +14,8 @@ def load_snapshot(site_folder: Path, state: Path | None = None) -> Site:
 
     Entries come from the folder `state`, or the usual one, if it has any about this site.
     """
-    folder = ServiceFolder(state.absolute()) if state else ServiceFolder.usual()
+    state = state or Path(os.environ.get(STATE_VARIABLE) or DEFAULT_STATE)
+    folder = ServiceFolder(state.absolute())
     if not folder.database.is_file():
         return load_site(site_folder)
 

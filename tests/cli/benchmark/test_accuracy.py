@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from fedwear.benchmark import run_benchmark
+from fedwear.benchmark.run import run_benchmark
 
 
 @pytest.fixture(scope="module")

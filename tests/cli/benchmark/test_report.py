@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import sync_playwright
 
-from fedwear.benchmark import run_benchmark
+from fedwear.benchmark.run import run_benchmark
 from fedwear.shop import TINY, shop_in_memory
 from fedwear_common.task.task import Task
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from fedwear.benchmark import run_benchmark
 from fedwear.benchmark.folds import make_folds
+from fedwear.benchmark.run import run_benchmark
 from fedwear.partition import partition
 from fedwear_common.data.folds import as_shown
 from fedwear_common.data.site import Cut, Site, Tool

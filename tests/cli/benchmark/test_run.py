@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedwear.benchmark import run_benchmark
-from fedwear.benchmark.fold_models import WearModels
+from fedwear.benchmark.attempt import WearModels
 from fedwear.benchmark.plan import make_plan
 from fedwear.benchmark.results import BenchmarkResults
+from fedwear.benchmark.run import run_benchmark
 from fedwear.shop import TINY, shop_in_memory, write_shop
 from fedwear_common.data.digest import digest
 from fedwear_common.data.folder.loading import load_site

@@ -4,8 +4,9 @@ from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
 from fedwear.datasets.catalogue import import_dataset
 from fedwear.papers import Effort, reproduce
-from fedwear.papers.active_learning.protocols import REPEATS, FairProtocol, LabelledForces, company_a
-from fedwear.papers.active_learning.results import ActiveLearningResults
+from fedwear.papers.active_learning import ActiveLearningResults
+from fedwear.papers.active_learning.companies import REPEATS, LabelledForces, company_a
+from fedwear.papers.active_learning.protocols import FairProtocol
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.models.classes import classes_of, metrics
 from fedwear_common.task.task import Training

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from fedwear.papers import Effort, reproduce
-from fedwear.papers.tool_life.tables import ToolLifePaperResults
+from fedwear.papers.tool_life import ToolLifePaperResults
 from fedwear.shop.pockets import PocketDesign, write_pocket_shop
 
 TOOLS = ("tool1", "tool2", "tool3", "tool4")

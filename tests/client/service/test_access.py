@@ -7,8 +7,8 @@ import pytest
 from fastapi import APIRouter
 from fastapi.testclient import TestClient
 
+from fedwear_client.service.serving import web_app
 from fedwear_client.service.shopfloor import open_shopfloor
-from fedwear_client.service.web.app import web_app
 from fedwear_common.web.keys import Keys
 from tests.client.service.harness import serve
 

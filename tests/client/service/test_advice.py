@@ -8,8 +8,8 @@ from fedwear_client.life.suggestions import rank
 from fedwear_client.service import assessor
 from fedwear_client.service.models.registry import InUse
 from fedwear_client.service.shopfloor import open_shopfloor
+from fedwear_client.store.entries import CutEntry
 from fedwear_client.store.snapshot import load_snapshot
-from fedwear_client.store.tool_log import CutEntry
 from tests.client.service.harness import eventually, serve
 
 PACES_UM = (10, 6, 14, 8, 18, 7)

@@ -21,8 +21,6 @@ class PublishedError(NamedTuple):
 
 TOTAL = "total"
 ROWS = ("adhesion", "flank", "flank+adhesion", TOTAL)
-TEST_TOOLS = ("set04", "set09", "set13")
-
 _COLUMNS: dict[tuple[str, str], tuple[tuple[float, float | None] | None, ...]] = {
     # Table 1
     ("sensor", "centralized"): ((58.36, 55.74), (11.36, 12.04), (23.66, 18.37), (16.40, 22.24)),

@@ -127,9 +127,8 @@ class Lstm:
         )
         wear, past = map(for_voters, framing.past(history, wear_um))
         limit, before, left = limit_um / framing.wear_um, wear[-1, ..., 0], np.zeros((voters, len(wear_um)))
-        for duration, level in zip(
-            np.diff(ages).T, roll_out(np, self.gates, self.head, wear, past, future), strict=True
-        ):
+        levels = roll_out(np, self.gates, self.head, wear, past, future)
+        for duration, level in zip(np.diff(ages).T, levels, strict=True):
             left += duration * np.clip((limit - before) / np.maximum(level[..., 0] - before, 1e-12), 0, 1)
             before = level[..., 0]
             if before.min() >= limit:

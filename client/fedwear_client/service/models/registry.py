@@ -23,8 +23,7 @@ from fedwear_client.service.models.comparison import Standing, standings
 from fedwear_client.service.models.folder import ModelFolder, Origin, TrainingOrder
 from fedwear_client.store.database import ADOPTIONS, MODELS, now
 from fedwear_client.store.folder import ServiceFolder
-from fedwear_client.store.logbook import Logbook
-from fedwear_client.store.refusals import ClashError, NotFoundError
+from fedwear_client.store.logbook import ClashError, Logbook, NotFoundError
 from fedwear_common.deployment.service import Child, python
 from fedwear_common.errors import Problem, UserError
 

@@ -1,20 +1,81 @@
-"""Who may ask what. Every request passes here before any of its body is read."""
+"""Who may ask what, and one shape for every refusal. Every request passes here before any of its body is read."""
 
-from collections.abc import Sequence
+import errno
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from sqlalchemy.exc import OperationalError
 from starlette.datastructures import MutableHeaders
-from starlette.requests import Request
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fedwear_client.service.web.errors import refusal
-from fedwear_client.store.refusals import TooLargeError
-from fedwear_common.errors import Problem
+from fedwear_client.service.shopfloor import Shopfloor
+from fedwear_client.service.web.rendering import page
+from fedwear_client.store.logbook import ClashError, NotFoundError, TooLargeError
+from fedwear_common.errors import Problem, UserError
 from fedwear_common.web.keys import Keys, Role
 from fedwear_common.web.origin import LOOPBACK, is_cross_origin, is_own_host, split_host
+
+log = logging.getLogger(__name__)
+
+_STATUSES = {NotFoundError: 404, ClashError: 409, TooLargeError: 413}
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class Refusal(BaseModel):
+    """Why a request was refused. Nothing was changed. `message` is all the problems as text."""
+
+    message: str
+    problems: list[Problem]
+
+
+def refusal(status: int, *problems: Problem, headers: Mapping[str, str] | None = None) -> Response:
+    """The JSON answer that refuses a request, with at most 20 of its problems."""
+    own = [Problem(*(text.encode(errors="replace").decode() for text in vars(p).values())) for p in problems[:20]]
+    body = Refusal(message=" ".join(map(str, own)), problems=own)
+    return Response(body.model_dump_json(), status, headers, "application/json")
+
+
+def handle_errors(app: FastAPI) -> None:
+    """Make the application answer mistakes and failures of storage with a `Refusal`, or with a page."""
+    for kind in (UserError, RequestValidationError, HTTPException, OperationalError, OSError, ClientDisconnect):
+        app.add_exception_handler(kind, _answer)
+
+
+def _answer(request: Request, error: Exception) -> Response:
+    status, problems = _explained(error)
+    if request.method == "GET" and not request.scope["path"].startswith(("/api/", "/static/")):
+        return page(request, "problem.html", status=status, problems=problems)
+    return refusal(status, *problems, headers=getattr(error, "headers", None))
+
+
+def _explained(error: BaseException) -> tuple[int, tuple[Problem, ...]]:
+    if isinstance(error.__cause__, TooLargeError):  # FastAPI wraps what fails while it reads a body
+        error = error.__cause__
+    match error:
+        case UserError():
+            return _STATUSES.get(type(error), 422), error.problems
+        case RequestValidationError():
+            places = ((".".join(map(str, each["loc"][1:3])) or "request", each["msg"]) for each in error.errors())
+            return 422, tuple(Problem(place[:200], cause) for place, cause in places)
+        case HTTPException():
+            return error.status_code, (Problem("request", error.detail),)
+        case ClientDisconnect():
+            return 400, (Problem("request", "it broke off"),)
+    cause = getattr(error, "orig", error)
+    if getattr(cause, "errno", None) in _FULL or getattr(cause, "sqlite_errorname", "") == "SQLITE_FULL":
+        return 507, (Problem("storage", "the disk is full, so nothing was saved", "Free some space, and try again."),)
+    log.error("Storage failed: %s", cause)
+    return 503, (Problem("storage", "it failed, so nothing was saved", "Try again; the service's log has the cause."),)
+
 
 JSON_BYTES = 1_000_000
 _HEADERS = {
@@ -109,6 +170,14 @@ class Gate:
         if needed == "editor" and role != "editor":
             return refusal(403, Problem("key", "it only allows viewing", "Log in with the editor's key."))
         return None
+
+
+async def _floor(request: Request) -> Shopfloor:
+    return request.app.state.floor
+
+
+Floor = Annotated[Shopfloor, Depends(_floor)]
+"""How a route gets the shop floor."""
 
 
 def cookie_name(request: Request) -> str:

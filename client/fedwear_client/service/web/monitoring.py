@@ -14,8 +14,8 @@ from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fedwear_client.service.shopfloor import Shopfloor
-from fedwear_client.service.web.gate import Access
-from fedwear_client.service.web.views import Floor, board
+from fedwear_client.service.web.gate import Access, Floor
+from fedwear_client.service.web.views import board
 
 router = APIRouter(tags=["Monitoring"])
 

@@ -11,14 +11,13 @@ from plotly.offline import get_plotlyjs
 from fedwear_client.service import questions
 from fedwear_client.service.federation import read_federation
 from fedwear_client.service.web import charts
-from fedwear_client.service.web.api import cuts, models, site, tools
-from fedwear_client.service.web.gate import Access
+from fedwear_client.service.web.api import models, site, tools
+from fedwear_client.service.web.gate import Access, Floor
 from fedwear_client.service.web.rendering import history_of, page
-from fedwear_client.service.web.views import Floor, board, cut_states, tool_state
+from fedwear_client.service.web.views import board, cut_states, tool_state
 from fedwear_client.store import typed
-from fedwear_client.store.cuts import usual_cut_min
 from fedwear_client.store.tool_log import id_of
-from fedwear_client.store.tools import next_name
+from fedwear_client.store.tools import next_name, usual_cut_min
 
 router = APIRouter(include_in_schema=False)
 
@@ -93,9 +92,9 @@ def reasons_part(floor: Floor, request: Request, tool: str) -> Response:
 
 @router.get("/tools/{tool}/recordings/{cut}")
 @Access("viewer")
-def recording_part(floor: Floor, request: Request, tool: str, cut: cuts.Number) -> Response:
+def recording_part(floor: Floor, request: Request, tool: str, cut: tools.CutInPath) -> Response:
     """The chart of one recording, which the tool's page fetches on demand."""
-    waveform = cuts.read_waveform(floor, tool, cut)
+    waveform = tools.read_waveform(floor, tool, cut)
     return page(request, "recording.html", waveform=waveform, chart=charts.waveform_chart(waveform))
 
 

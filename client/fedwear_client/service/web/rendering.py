@@ -10,7 +10,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from fedwear_client.store.database import now
-from fedwear_client.store.tool_log import CutEntry, ToolEntry, ToolLog
+from fedwear_client.store.entries import CutEntry, ToolEntry
+from fedwear_client.store.tool_log import ToolLog
 from fedwear_common.data.names import counted
 from fedwear_common.protocol.wire import VERSION
 from fedwear_common.web.page import readable_size

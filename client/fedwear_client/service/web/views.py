@@ -4,24 +4,15 @@ import heapq
 from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Annotated
-
-from fastapi import Depends, Request
 
 from fedwear_client.life.advice import ACTIONS, Action
 from fedwear_client.service.assessor import Assessment
 from fedwear_client.service.shopfloor import Shopfloor
-from fedwear_client.store.tool_log import CutEntry, ToolLog
+from fedwear_client.store.entries import CutEntry
+from fedwear_client.store.tool_log import ToolLog
 from fedwear_common.data.site import WearType
 from fedwear_common.errors import Problem
 from fedwear_common.intervals import Interval
-
-
-async def _floor(request: Request) -> Shopfloor:
-    return request.app.state.floor
-
-
-Floor = Annotated[Shopfloor, Depends(_floor)]
 
 
 @dataclass(frozen=True)

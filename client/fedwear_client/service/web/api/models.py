@@ -11,8 +11,7 @@ from fedwear_client.life.model import Importance
 from fedwear_client.service.models.comparison import Standing
 from fedwear_client.service.models.folder import Origin
 from fedwear_client.service.models.registry import Listed
-from fedwear_client.service.web.gate import Access
-from fedwear_client.service.web.views import Floor
+from fedwear_client.service.web.gate import Access, Floor
 from fedwear_common.settings import Settings
 
 router = APIRouter(prefix="/api/models", tags=["Models"])

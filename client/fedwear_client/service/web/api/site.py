@@ -8,11 +8,10 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from fedwear_client.service.federation import Federation, read_federation, verify_log
-from fedwear_client.service.web.gate import Access, cookie_name
-from fedwear_client.service.web.views import Floor
+from fedwear_client.service.web.gate import Access, Floor, cookie_name
 from fedwear_client.sources.watcher import Delivery
 from fedwear_client.store.export import archive
-from fedwear_client.store.refusals import NotFoundError
+from fedwear_client.store.logbook import NotFoundError
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.settings import Settings
 from fedwear_common.web.keys import Keys, bare
