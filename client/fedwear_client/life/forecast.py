@@ -235,9 +235,10 @@ class Forecaster:
         try:
             own = self._project(history, plan, with_own_reading)
         except UserError:
-            if self._given is None:
-                raise
-            return [self._given._project(_as_given(history), plan, with_own_reading)]
+            if self._given:
+                with suppress(UserError):  # neither can follow the plan
+                    return [self._given._project(_as_given(history), plan, with_own_reading)]
+            raise
         if own.unfamiliar.any() and self._given:
             with suppress(UserError):  # the plan names what only the site knows
                 return [own, self._given._project(_as_given(history), plan, with_own_reading)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedwear import explain_life, predict_life, simulate, train_life
+from fedwear import UserError, explain_life, predict_life, simulate, train_life
 from fedwear.evaluation.fold_models import FoldModels
 from fedwear.partition import partition
 from fedwear.shop import Design, shop_in_memory
@@ -62,3 +62,10 @@ def test_a_given_model_that_counts_age_in_another_unit_offers_no_parameters_to_p
     forecaster = Forecaster(train_life(own, source=given, budget_s=1))
     assert "speed_m_min" in forecaster.parameters
     assert "teeth" not in forecaster.parameters
+
+
+def test_a_bad_value_of_a_parameter_that_only_the_site_has_is_named_as_such():
+    shop = shop_in_memory(Design(sensors="features", half_worn_share=0))
+    own, given = partition(shop)[0], simulate(shop.with_tools(replace(tool, teeth=None) for tool in shop.tools))
+    with pytest.raises(UserError, match="--set, teeth"):
+        predict_life(train_life(own, source=given, budget_s=1), own, changes={"teeth": "many"})
