@@ -13,8 +13,12 @@ app = typer.Typer()
 
 @app.command("import")
 def import_dataset(
-    kind: Annotated[str, typer.Argument(metavar="KIND", help="matwi, nasa, nuaa, phm2010 or turning.")],
-    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="The download: a zip file, or a folder.")],
+    kind: Annotated[
+        str, typer.Argument(metavar="KIND", help="matwi, nasa, nuaa, phm2010, piecuch, turning or vicomtech.")
+    ],
+    source: Annotated[
+        Path, typer.Argument(metavar="SOURCE", help="The download: a zip file, a folder, or its one table.")
+    ],
     site: Annotated[Path, typer.Argument(metavar="SITE", help="The site folder to make.")],
 ) -> None:
     """Turn a public dataset's download into a site folder."""

@@ -15,7 +15,7 @@ from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress, silent
 
-KINDS = ("matwi", "nasa", "nuaa", "phm2010", "turning")
+KINDS = ("matwi", "nasa", "nuaa", "phm2010", "piecuch", "turning", "vicomtech")
 """Each is a module here, with `read(download) -> Site` and the `CREDIT` that its users owe."""
 
 

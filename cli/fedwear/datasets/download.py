@@ -21,6 +21,7 @@ from fedwear_common.progress import Progress, reporting
 
 MOST_NESTING = 3
 MOST_FILES = 200_000
+MOST_LISTED = 12
 
 Key = TypeVar("Key")
 
@@ -59,6 +60,17 @@ class Download:
         if not found:
             remedy = "Name the download: its zip file, or the folder that holds its files."
             raise UserError(Problem(str(self.source), f"holds no {name}", remedy))
+        _, entry = found[-1]
+        return self.unpacked(entry)
+
+    def find_table(self, pattern: str) -> Path:
+        """The one table of a dataset: the file that the user named, or else one whose path ends in `pattern`."""
+        if self.source.is_file() and self.source.suffix.lower() != ".zip":
+            return self.source
+        found = self.matching(pattern)
+        if not found:
+            remedy = "Name the table itself, or the zip file or folder that holds it under its published name."
+            raise UserError(Problem(str(self.source), "does not hold the dataset's table", remedy))
         _, entry = found[-1]
         return self.unpacked(entry)
 
@@ -165,6 +177,13 @@ class PublishedRow:
             raise self.error(column, f"{shown(text)} is not a number")
         return value
 
+    def required(self, column: str | int) -> float:
+        """A cell's number, which must be there."""
+        value = self.number(column)
+        if value is None:
+            raise self.error(column, "a number is missing")
+        return value
+
     def numbers(self, columns: Iterable[Column]) -> dict[Column, float]:
         """The numbers in those of the columns that hold one."""
         values = {column: self.number(column) for column in columns}
@@ -196,6 +215,11 @@ def read_rows(path: Path, names: Sequence[str]) -> list[PublishedRow]:
     table = next(filter(None, tables), None)
     columns = {name: table.find(name)[0].index for name in names if table and table.find(name)}
     if table is None or len(columns) < len(names):
-        lacking = ", ".join(name for name in names if name not in columns)
-        raise UserError(Problem(str(path), f"lacks the columns {lacking}", AS_PUBLISHED))
+        lacking = [name for name in names if name not in columns]
+        listed = ", ".join(lacking[:MOST_LISTED])
+        if len(lacking) > MOST_LISTED:
+            listed += f" and {len(lacking) - MOST_LISTED} more"
+        raise UserError(Problem(str(path), f"lacks the columns {listed}", AS_PUBLISHED))
+    if not table.rows:
+        raise UserError(Problem(str(path), "has no rows below its header", AS_PUBLISHED))
     return [PublishedRow(table.sheet, index, columns) for index in table.rows]

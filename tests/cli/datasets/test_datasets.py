@@ -1,12 +1,14 @@
 """Public datasets, from the files as published."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from fedwear.datasets.catalogue import import_dataset
+from fedwear.datasets.catalogue import KINDS, import_dataset
+from fedwear.datasets.vicomtech import COLUMNS
 from fedwear.shop.matwi import QUIRKS, write_matwi
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.recordings import read_recording
@@ -35,6 +37,80 @@ def test_the_publishers_files_give_the_values_of_the_prepared_folder(data, kind,
             assert own.cutting_time_min == pytest.approx(known.cutting_time_min, abs=0.01)
             for name, samples in signals(known).items():
                 np.testing.assert_allclose(signals(own)[name][: len(samples)], samples, rtol=1e-5, atol=1e-6)
+
+
+def facts(site):
+    """Each tool without its cuts. A prepared folder's other columns are labels of a tool that has a single cut."""
+    return [replace(tool, cuts=(), labels={"site": tool.labels["site"]}) for tool in site.tools]
+
+
+def test_vicomtechs_table_gives_the_prepared_folder_which_is_rounded_to_seven_digits(data, tmp_path):
+    imported = import_dataset("vicomtech", data / "native/vicomtech", tmp_path / "site").site
+    prepared = load_site(data / "vicomtech")
+    assert replace(imported, tools=()) == replace(prepared, tools=())
+    assert facts(imported) == facts(prepared)
+    for (_, own), (_, known) in zip(imported.cuts(), prepared.cuts(), strict=True):
+        assert (own.number, own.parameters) == (known.number, known.parameters)
+        assert (own.cutting_time_min, own.wear_um) == pytest.approx((known.cutting_time_min, known.wear_um))
+        assert own.features == pytest.approx(known.features)
+
+
+@pytest.mark.parametrize("table", ["excel/tool_life_metadata.xlsx", "wear_logs/semicolon_decimal_comma_metadata.csv"])
+def test_each_form_of_piecuchs_table_gives_the_prepared_folder(data, table, tmp_path):
+    imported = import_dataset("piecuch", data / "formats" / table, tmp_path / "site").site
+    prepared = load_site(data / "piecuch-lives")
+    assert replace(imported, tools=()) == replace(prepared, tools=())
+    assert facts(imported) == facts(prepared)
+    assert by_cut(imported) == by_cut(prepared)
+
+
+def write_vicomtech(path, wear_um):
+    rows = [{"tool": tool, "Vb": value} for tool, values in wear_um.items() for value in values]
+    features = pd.DataFrame(np.arange(len(rows))[:, None] + np.arange(len(COLUMNS)) / 1000, columns=COLUMNS)
+    features.join(pd.DataFrame(rows)).to_csv(path, index=False)
+
+
+def test_vicomtech_keeps_only_the_corners_of_its_wear_as_readings(tmp_path):
+    rounded, jumping = [0, 3.333, 6.667, 10, 11, 12], [40, 42, 44, 90, 91, 92]
+    write_vicomtech(tmp_path / "Dataset_Machine_tool_wear.csv", {9: jumping, 3: rounded})
+    imported = import_dataset("vicomtech", tmp_path, tmp_path / "site")
+    new, worn = imported.site.tools
+    assert [cut.wear_um for cut in new.cuts] == [None, None, None, 10, None, 12]
+    assert [cut.wear_um for cut in worn.cuts] == [40, None, None, 90, None, 92]
+    assert (new.name, new.prior_time_min, worn.name, worn.prior_time_min) == ("T03", 0, "T09", None)
+    assert (new.cuts[-1].cutting_time_min, new.cuts[-1].features["AE_C_0_1"]) == pytest.approx((0.1, 11.004))
+    assert imported.notes[-1].endswith(": T09.")
+
+
+def test_a_gap_in_vicomtechs_wear_is_refused_since_it_would_hide_a_corner(tmp_path):
+    write_vicomtech(tmp_path / "renamed.csv", {3: [0, None, 2]})
+    with pytest.raises(UserError, match="a number is missing"):
+        import_dataset("vicomtech", tmp_path / "renamed.csv", tmp_path / "site")
+
+
+PIECUCH = (
+    "ToolIndex;CycleToFailure;MillingToolType;ADOC [mm];RDOC [mm];HardnessMean [HRC];ToolHolderLength [mm];"
+    "ToolDiameter [mm]\n"
+)
+
+
+def test_piecuchs_cuts_follow_the_cycles_left_despite_gaps_disorder_and_a_repeated_count(tmp_path):
+    cycles = [(2, 0, 40), (2, 5, 35), (2, 1, 38), (2, 1, 39), (101, 3, 30), (101, 2, 31)]
+    rows = "".join(f"{tool};{left};2;5;4,5;{hardness};80;10\n" for tool, left, hardness in cycles)
+    (tmp_path / "metadata.csv").write_text(PIECUCH + rows)
+    imported = import_dataset("piecuch", tmp_path, tmp_path / "site")
+    whole, cut_short = imported.site.tools
+    assert [(cut.number, cut.parameters["hardness_hrc"]) for cut in whole.cuts] == [(1, 35), (4, 38), (5, 39), (6, 40)]
+    assert whole.cuts[0].parameters == {"ap_mm": 5, "ae_mm": 4.5, "hardness_hrc": 35, "holder_mm": 80, "maker": "type2"}
+    assert (whole.end_reason, whole.readings, cut_short.end_reason) == ("broken", 0, None)
+    assert "T002" in imported.notes[0]
+
+
+@pytest.mark.parametrize(("kind", "cause"), [("piecuch", "has no rows"), ("vicomtech", "and 136 more")])
+def test_an_empty_table_or_another_datasets_is_refused(kind, cause, tmp_path):
+    (tmp_path / "table.csv").write_text(PIECUCH.replace("ToolIndex", "tool;ToolIndex"))
+    with pytest.raises(UserError, match=cause):
+        import_dataset(kind, tmp_path / "table.csv", tmp_path / "site")
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +174,7 @@ def test_phm2010_takes_the_worst_flute_and_keeps_cutters_without_readings(tmp_pa
     np.testing.assert_allclose(read_recording(cuts["c2", 2].recording).samples.T, 2 * samples, rtol=1e-6)
 
 
-@pytest.mark.parametrize("kind", ["matwi", "nasa", "nuaa", "phm2010", "turning"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_wrong_download_is_refused_and_leaves_nothing(kind, tmp_path):
     (tmp_path / "download").mkdir()
     with pytest.raises(UserError, match="download"):
