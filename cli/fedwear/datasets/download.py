@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from fedwear_common.data import limits
 from fedwear_common.data.names import shown
-from fedwear_common.data.tables.numbers import is_missing, parse_number
+from fedwear_common.data.tables.numbers import Mark, is_missing, parse_number, proven_marks
 from fedwear_common.data.tables.sheets import Sheet, read_sheets
 from fedwear_common.data.tables.table import as_text, cell_at, find_table
 from fedwear_common.errors import Problem, UserError
@@ -156,11 +156,15 @@ Column = TypeVar("Column", bound=str | int)
 
 @dataclass(frozen=True)
 class PublishedRow:
-    """One row of a publisher's table. A column is given by its name, or by its index where it has none."""
+    """One row of a publisher's table. A column is given by its name, or by its index where it has none.
+
+    `mark` is the decimal mark, where the table proves one. It settles whether `2.310` is two or two thousand.
+    """
 
     sheet: Sheet
     index: int
     columns: Mapping[str, int]
+    mark: Mark | None = None
 
     def text(self, column: str | int) -> str | None:
         """A cell's text, or None if it is empty or marked as missing."""
@@ -172,7 +176,8 @@ class PublishedRow:
         text = self.text(column)
         if text is None:
             return None
-        value = parse_number(text, "," if "," in text else ".")
+        own_mark: Mark = "," if "," in text else "."
+        value = parse_number(text, self.mark or own_mark)
         if value is None:
             raise self.error(column, f"{shown(text)} is not a number")
         return value
@@ -222,4 +227,7 @@ def read_rows(path: Path, names: Sequence[str]) -> list[PublishedRow]:
         raise UserError(Problem(str(path), f"lacks the columns {listed}", AS_PUBLISHED))
     if not table.rows:
         raise UserError(Problem(str(path), "has no rows below its header", AS_PUBLISHED))
-    return [PublishedRow(table.sheet, index, columns) for index in table.rows]
+    sheet = table.sheet
+    marks = proven_marks(cell_at(sheet.rows[row], column) for row in table.rows for column in columns.values())
+    mark = marks.pop() if len(marks) == 1 and sheet.separator else None  # a workbook's numbers have no mark
+    return [PublishedRow(sheet, index, columns, mark) for index in table.rows]

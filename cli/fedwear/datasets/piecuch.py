@@ -42,5 +42,8 @@ def _tool(name: str, rows: Sequence[PublishedRow], notes: list[str]) -> Tool:
 
 
 def _cut(number: int, row: PublishedRow) -> Cut:
+    maker = row.whole(_MAKER)
+    if maker not in (1, 2):  # as in a row of totals
+        raise row.error(_MAKER, f"there is no tool type {maker}, only 1 and 2")
     numbers = {_PARAMETERS[column]: value for column, value in row.numbers(_PARAMETERS).items()}
-    return Cut(number, parameters={**numbers, "maker": f"type{row.whole(_MAKER)}"})
+    return Cut(number, parameters={**numbers, "maker": f"type{maker}"})

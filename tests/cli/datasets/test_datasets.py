@@ -106,6 +106,18 @@ def test_piecuchs_cuts_follow_the_cycles_left_despite_gaps_disorder_and_a_repeat
     assert "T002" in imported.notes[0]
 
 
+def test_a_point_groups_thousands_in_a_table_with_decimal_commas(tmp_path):
+    (tmp_path / "metadata.csv").write_text(PIECUCH + "2;1.200;2;5;4,5;36;80;10\n2;0;2;5;4,5;36;80;10\n")
+    (tool,) = import_dataset("piecuch", tmp_path, tmp_path / "site").site.tools
+    assert [cut.number for cut in tool.cuts] == [1, 1201]
+
+
+def test_a_row_of_totals_is_not_taken_for_a_tool(tmp_path):
+    (tmp_path / "metadata.csv").write_text(PIECUCH + "2;1;2;5;8;36;80;10\n2;0;2;5;8;36;80;10\n4;1;4;10;16;72;160;20\n")
+    with pytest.raises(UserError, match=r"row 4.*no tool type 4"):
+        import_dataset("piecuch", tmp_path, tmp_path / "site")
+
+
 @pytest.mark.parametrize(("kind", "cause"), [("piecuch", "has no rows"), ("vicomtech", "and 136 more")])
 def test_an_empty_table_or_another_datasets_is_refused(kind, cause, tmp_path):
     (tmp_path / "table.csv").write_text(PIECUCH.replace("ToolIndex", "tool;ToolIndex"))
