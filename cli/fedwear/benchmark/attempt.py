@@ -15,11 +15,13 @@ from typing import NamedTuple
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from fedwear.benchmark.folds import PartitionedFold
+from fedwear.benchmark.off_the_shelf import OffTheShelf
 from fedwear.simulation import Outcome, federate
 from fedwear_client.learning.personalisation import personalise
 from fedwear_client.learning.strategy import PLAIN, LocalStrategy
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem
+from fedwear_common.history.history import histories, training_histories
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import held_inputs, with_inputs
@@ -110,6 +112,7 @@ class WearModels:
         self._progress = progress
         self._outcomes: dict[tuple[str, LocalStrategy], Outcome] = {}
         self._models: dict[tuple[str, tuple[str, ...]], Model] = {}
+        self._rivals: dict[str, Attempt] = {}
 
     def federated(self, task: Task, strategy: LocalStrategy = PLAIN) -> Outcome:
         """The run of all sites together."""
@@ -132,6 +135,20 @@ class WearModels:
         """The model that the site would use after taking part."""
         shared, own = self.federated(task).model, partial(self.alone, task)
         return personalise(shared, site, contributed=site, train_own=own, progress=self._progress).model
+
+    def off_the_shelf(self, task: Task) -> Attempt:
+        """The estimates of the scikit-learn rival, which has a seed of its own."""
+        fold, key = self.fold, task.model_copy(update={"seed": 0}).digest()
+        if key not in self._rivals:
+            rival = OffTheShelf.tuned(training_histories(task, fold.pooled, self._progress), fold.readings_every)
+            tested = histories(task, fold.test, self._progress)
+            guesses = [
+                Guess(history.tool.name, cut.number, float(wear_um), float(low_um), float(high_um))
+                for history, wear in zip(tested, rival.estimate(tested), strict=True)
+                for cut, wear_um, low_um, high_um in zip(history.tool.cuts, *wear, strict=True)
+            ]
+            self._rivals[key] = Attempt(guesses)
+        return self._rivals[key]
 
     def attempt(self, model: Model, *, site: str | None = None, traffic: Traffic | None = None) -> Attempt:
         """The model's estimates for every cut of the test tools."""

@@ -11,7 +11,7 @@ from fedwear_common.task.task import Inputs, Task
 
 @dataclass(frozen=True)
 class Method:
-    """A `baseline` is the same for all tasks, and is given the default one. A `trivial` one is always shown."""
+    """A `baseline` is the same for all tasks, and is given the default one. A `trivial` one is a rule, not a model."""
 
     description: str
     attempts: Callable[[WearModels, Task], Iterator[Attempt]]
@@ -51,6 +51,10 @@ def _no_sensor(trial: WearModels, task: Task) -> Iterator[Attempt]:
     yield from _centralized(trial, task.model_copy(update={"inputs": blind}))
 
 
+def _off_the_shelf(trial: WearModels, task: Task) -> Iterator[Attempt]:
+    yield trial.off_the_shelf(task)
+
+
 def _last_reading(trial: WearModels, task: Task) -> Iterator[Attempt]:
     yield Attempt(rules.last_reading(trial.fold))
 
@@ -65,17 +69,19 @@ METHODS = {
     "centralized": Method("all data pooled, without noise", _centralized),
     "local": Method("one site's data alone", _local),
     "no-sensor": Method("pooled, from tool age and cutting conditions only", _no_sensor, baseline=True),
+    "off-the-shelf": Method("pooled, a tuned ridge regression or extra trees", _off_the_shelf, baseline=True),
     "last-reading": Method("the latest known reading; 0 before the first", _last_reading, baseline=True, trivial=True),
     "mean": Method("the mean of all training readings", _mean, baseline=True, trivial=True),
 }
+ALWAYS_RUN = ("off-the-shelf", "last-reading", "mean")
 
 
 def choose_methods(names: Sequence[str]) -> dict[str, Method]:
-    """The named methods and the trivial rules; all methods if none is named."""
+    """The named methods and the rivals that every benchmark shows; all methods if none is named."""
     if unknown := [name for name in names if name not in METHODS]:
         remedy = f"Choose from {', '.join(METHODS)}."
         raise UserError(*(Problem("--method", f"there is no method '{name}'", remedy) for name in unknown))
-    return {name: method for name, method in METHODS.items() if not names or name in names or method.trivial}
+    return {name: method for name, method in METHODS.items() if not names or name in (*names, *ALWAYS_RUN)}
 
 
 def family(method: str) -> str:

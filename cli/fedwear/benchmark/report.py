@@ -23,6 +23,7 @@ FAMILY_COLOURS = {
     "centralized": charts.PURPLE,
     "local": charts.ORANGE,
     "no-sensor": charts.GREEN,
+    "off-the-shelf": charts.VERMILION,
 }
 MOST_CURVES = 120
 

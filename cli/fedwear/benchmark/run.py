@@ -29,7 +29,7 @@ from fedwear_common.web.page import PREDICTIONS, make_room, write_report
 
 COLUMNS = ["method", "seed", "tool", "cut", "measured_um", "wear_um", "low_um", "high_um"]
 MORE_COLUMNS = ["task", "site", "wear_type", "status"]
-LIBRARIES = ("fedwear", "flwr", "numpy", "scipy", "pywavelets", "torch")
+LIBRARIES = ("fedwear", "flwr", "numpy", "scipy", "pywavelets", "scikit-learn", "torch")
 
 Attempts = Mapping[Entrant, Sequence[tuple[int, Attempt]]]
 """What each entrant handed in, with the seed, fold after fold."""

@@ -50,6 +50,12 @@ PERSONALISING = Wording(
     "Personalising made no difference.",
     "These tools show no clear effect of personalising.",
 )
+OFF_THE_SHELF = Wording(
+    "The model beat an off-the-shelf one that had all sites' data.",
+    "An off-the-shelf model that had all sites' data did better.",
+    "The model did as well as an off-the-shelf one that had all sites' data.",
+    "These tools show no clear difference from an off-the-shelf model that had all sites' data.",
+)
 RULES = Wording(
     "The model beat the trivial rules.",
     "A trivial rule beat the model.",
@@ -73,6 +79,8 @@ def verdict(results: BenchmarkResults) -> Iterator[Finding]:
     like_for_like = family(lead.method) != "local" and results.tasks[0].privacy.noise is None
     if "no-sensor" in own and results.dataset.has_sensors and like_for_like:
         yield _judge(results, own["no-sensor"], SENSORS)
+    if "off-the-shelf" in own:
+        yield _judge(results, own["off-the-shelf"], OFF_THE_SHELF)
     if trivial := [each for name, each in own.items() if METHODS[name].trivial]:
         yield _judge(results, min(trivial, key=lambda each: each.rival_mae_um), RULES)
     yield _intervals(lead)

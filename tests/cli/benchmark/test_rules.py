@@ -77,7 +77,13 @@ def test_a_site_with_no_other_tool_is_scored_but_gives_federation_no_credit():
 
 def test_under_a_fixed_split_each_sites_model_meets_every_test_tool():
     benchmark = run_benchmark(FIXED, methods=["local"])
-    assert list(benchmark.predictions["method"].unique()) == ["local:A", "local:B", "last-reading", "mean"]
+    assert list(benchmark.predictions["method"].unique()) == [
+        "local:A",
+        "local:B",
+        "off-the-shelf",
+        "last-reading",
+        "mean",
+    ]
     assert list(rows(benchmark, "local:B")["tool"]) == ["s", "s", "t", "t"]
 
 

@@ -16,7 +16,7 @@ from fedwear_common.progress import silent
 from fedwear_common.task.task import Noise, Privacy, Task, Training
 
 SHOP = shop_in_memory(replace(TINY, sites=2))
-METHODS = ["federated", "personalised", "centralized", "local", "no-sensor", "last-reading", "mean"]
+METHODS = ["federated", "personalised", "centralized", "local", "no-sensor", "off-the-shelf", "last-reading", "mean"]
 ESTIMATE = ["wear_um", "low_um", "high_um"]
 
 
@@ -54,7 +54,8 @@ def test_tasks_share_folds_and_seeds_and_baselines_appear_once():
     tasks = [Task(seed=5), Task(seed=9, privacy=Privacy(masked=False))]
     benchmark = run_benchmark(SHOP, tasks, methods=["federated"], seeds=2)
     rows = benchmark.predictions.fillna({"task": ""}).groupby(["method", "task", "seed"], sort=False).size()
-    entrants = [("federated", "default"), ("federated", "default-2"), ("last-reading", ""), ("mean", "")]
+    entrants = [("federated", "default"), ("federated", "default-2")]
+    entrants += [("off-the-shelf", ""), ("last-reading", ""), ("mean", "")]
     readings = sum(tool.readings for tool in SHOP.tools)
     assert rows.to_dict() == {(*entrant, seed): readings for entrant in entrants for seed in (5, 6)}
     assert benchmark.results.verdict[-1].headline == "Task default-2 did the same as default."

@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from fedwear.benchmark.methods import METHODS
 from fedwear.benchmark.results import BenchmarkResults, Dataset, Entrant, Scheme
 from fedwear.benchmark.scores import compare_all, score
 from fedwear.benchmark.verdict import verdict
@@ -9,7 +10,7 @@ from fedwear_common.task.task import Task
 
 def headlines(errors_um, half_width_um=50):
     """The verdict where each method misses all cuts of each tool by the given amounts."""
-    entrants = [Entrant(method=name, task=None if name in ("mean", "no-sensor") else "default") for name in errors_um]
+    entrants = [Entrant(method=name, task=None if METHODS[name].baseline else "default") for name in errors_um]
     table = pd.DataFrame(
         {"method": each.method, "task": each.task, "tool": f"t{tool}", "cut": cut, "wear_um": 100 + error_um}
         for each in entrants
@@ -60,4 +61,12 @@ def test_it_says_when_sensors_a_trivial_rule_or_the_intervals_let_the_model_down
         "The sensors did not help: tool age and cutting conditions alone were better.",
         "A trivial rule beat the model.",
         "The intervals were too narrow to rely on.",
+    ]
+
+
+def test_the_off_the_shelf_model_is_judged_apart_from_the_trivial_rules():
+    lower, higher = ([factor * error_um for error_um in FEDERATED] for factor in (0.5, 3))
+    assert headlines({"federated": FEDERATED, "off-the-shelf": lower, "mean": higher})[1:3] == [
+        "An off-the-shelf model that had all sites' data did better.",
+        "The model beat the trivial rules.",
     ]
