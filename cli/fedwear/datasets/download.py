@@ -5,7 +5,7 @@ import tempfile
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -158,13 +158,13 @@ Column = TypeVar("Column", bound=str | int)
 class PublishedRow:
     """One row of a publisher's table. A column is given by its name, or by its index where it has none.
 
-    `mark` is the decimal mark, where the table proves one. It settles whether `2.310` is two or two thousand.
+    `marks` are the decimal marks that the table proves. They settle whether `2.310` is two or two thousand.
     """
 
     sheet: Sheet
     index: int
     columns: Mapping[str, int]
-    mark: Mark | None = None
+    marks: Collection[Mark] = ()
 
     def text(self, column: str | int) -> str | None:
         """A cell's text, or None if it is empty or marked as missing."""
@@ -177,10 +177,12 @@ class PublishedRow:
         if text is None:
             return None
         own_mark: Mark = "," if "," in text else "."
-        value = parse_number(text, self.mark or own_mark)
-        if value is None:
+        meanings = {parse_number(text, mark) for mark in self.marks or [own_mark]} - {None}
+        if not meanings:
             raise self.error(column, f"{shown(text)} is not a number")
-        return value
+        if len(meanings) > 1:
+            raise self.error(column, f"{shown(text)} is ambiguous, since the table has decimal points and commas")
+        return meanings.pop()
 
     def required(self, column: str | int) -> float:
         """A cell's number, which must be there."""
@@ -228,6 +230,6 @@ def read_rows(path: Path, names: Sequence[str]) -> list[PublishedRow]:
     if not table.rows:
         raise UserError(Problem(str(path), "has no rows below its header", AS_PUBLISHED))
     sheet = table.sheet
-    marks = proven_marks(cell_at(sheet.rows[row], column) for row in table.rows for column in columns.values())
-    mark = marks.pop() if len(marks) == 1 and sheet.separator else None  # a workbook's numbers have no mark
-    return [PublishedRow(sheet, index, columns, mark) for index in table.rows]
+    cells = (cell_at(sheet.rows[row], column) for row in table.rows for column in columns.values())
+    marks = proven_marks(cells) if sheet.separator else set()  # a workbook's numbers have no mark
+    return [PublishedRow(sheet, index, columns, marks) for index in table.rows]

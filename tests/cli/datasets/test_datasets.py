@@ -111,6 +111,10 @@ def test_a_point_groups_thousands_in_a_table_with_decimal_commas(tmp_path):
     (tool,) = import_dataset("piecuch", tmp_path, tmp_path / "site").site.tools
     assert [cut.number for cut in tool.cuts] == [1, 1201]
 
+    (tmp_path / "metadata.csv").write_text(PIECUCH + "2;1.200;2;5;4,5;36.5;80;10\n")
+    with pytest.raises(UserError, match="ambiguous"):
+        import_dataset("piecuch", tmp_path, tmp_path / "mixed")
+
 
 def test_a_row_of_totals_is_not_taken_for_a_tool(tmp_path):
     (tmp_path / "metadata.csv").write_text(PIECUCH + "2;1;2;5;8;36;80;10\n2;0;2;5;8;36;80;10\n4;1;4;10;16;72;160;20\n")
