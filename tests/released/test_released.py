@@ -21,6 +21,7 @@ from fedwear_client.federation.ledger import Ledger
 from fedwear_client.federation.state import open_state
 from fedwear_client.node.folder import open_node
 from fedwear_common.deployment.documents import JoinRequest
+from fedwear_common.task.task import Signals
 from fedwear_server.app import app_driving
 from fedwear_server.hosting.folder import open_coordinator
 from fedwear_server.runs import create_run, list_runs
@@ -115,7 +116,9 @@ def test_a_site_keeps_its_enrolment_its_audit_log_and_its_spent_budget(stored):
 def test_a_federation_goes_on_with_its_frozen_snapshots(stored):
     coordinator = open_coordinator(stored / "coordinator")
     noisy, last = list_runs(coordinator.folder)
-    assert noisy.model().task == fedwear.load_task(stored / "logged/task.toml")
+    task = fedwear.load_task(stored / "logged/task.toml")
+    assert task.signals == Signals(detector="levels")
+    assert noisy.model().task == task.model_copy(update={"signals": Signals(detector="paper")})
     assert (last.status().phase, last.plan().group.participants, last.checkpoint()[0]) == ("finished", PLANTS, 4)
 
     run = create_run(coordinator.folder, last.order.terms.task, coordinator.roster())

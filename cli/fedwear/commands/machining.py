@@ -109,8 +109,8 @@ def operations(
     pause_s: Annotated[float, typer.Option(min=0, help="A shorter pause does not end an operation.")] = 0.25,
 ) -> None:
     """Split a continuous vibration recording into cutting operations, as rows for cuts.csv."""
-    from fedwear_client.machining.vibration.edges import Detection
     from fedwear_client.machining.vibration.splitting import source_in, split_recording, write_rows
+    from fedwear_common.signals.edges import Detection
 
     if out and out.exists():
         raise UserError(Problem(str(out), "exists already", "Name a new file, and paste its rows into cuts.csv."))

@@ -195,7 +195,9 @@ class Forecaster:
     def histories(self, site: Site, progress: Progress = silent) -> list[History]:
         """The site's tools as this model sees them. Only this step reads recordings and programs."""
         spectra = self.model.card.spectra
-        return life_histories(site, spectra.evidence(site, progress), self.estimators, spectra, progress)
+        is_first_format = self.model.wear_models[0].card.format == 1
+        evidence = spectra.evidence(site, progress, "paper" if is_first_format else "levels")
+        return life_histories(site, evidence, self.estimators, spectra, progress)
 
     def members(self, history: History) -> list[Curve]:
         """What each member of the ensemble expects of the tool."""

@@ -14,6 +14,7 @@ from fedwear_common.history.history import History
 from fedwear_common.models.estimate import Estimator
 from fedwear_common.progress import Progress
 from fedwear_common.settings import Settings
+from fedwear_common.task.task import Detector
 
 Gathered = Mapping[tuple[str, int], Evidence]
 """By the name of the tool and the number of the cut."""
@@ -32,12 +33,12 @@ class Spectra(Settings):
         channels = vibration_of(site.channels) if edges_hz else ()
         return cls(channels=tuple(channel.name for channel in channels), band_edges_hz=edges_hz)
 
-    def evidence(self, site: Site, progress: Progress) -> Gathered:
+    def evidence(self, site: Site, progress: Progress, detector: Detector = "levels") -> Gathered:
         """From the programs, and from the recordings only if there are spectra to take."""
         if not self.channels:
             unrecorded = (replace(t, cuts=tuple(replace(c, recording=None) for c in t.cuts)) for t in site.tools)
             site = site.with_tools(unrecorded)
-        return gather_evidence(site, self.band_edges_hz, progress=progress)
+        return gather_evidence(site, self.band_edges_hz, detector=detector, progress=progress)
 
 
 def completed(site: Site, evidence: Gathered, parameters: Sequence[str]) -> Site:

@@ -14,7 +14,6 @@ from fedwear_client.machining.nc.program import Program, ToolUse, read_program, 
 from fedwear_client.machining.nc.setup import ProgramSetup, ToolData
 from fedwear_client.machining.stock import ShapeError, Stock
 from fedwear_client.machining.vibration.analysis import Analysis, analyse, vibration_of, volumes_from_positions
-from fedwear_client.machining.vibration.edges import Detection
 from fedwear_client.machining.vibration.stft import HIGHEST_HZ, Stft
 from fedwear_common.arrays import Array
 from fedwear_common.cache import cache_key, cached
@@ -22,11 +21,15 @@ from fedwear_common.data.site import Cut, Site, Source, Tool
 from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress, reporting, silent
+from fedwear_common.signals.edges import Detection
+from fedwear_common.task.task import Detector
 
-VERSION = 6
+VERSION = 7
 """Part of every cache key: raise it when the same file would give other numbers."""
 
 _BANDS = 24
+_DETECTIONS = {"levels": None, "paper": Detection(is_one_cut=True)}
+"""The models of release 0.1 learned from spectra whose edges came from the vibration's bands alone."""
 
 
 @dataclass(frozen=True)
@@ -58,12 +61,16 @@ def band_edges_for(site: Site) -> tuple[float, ...]:
 
 
 def gather_evidence(
-    site: Site, band_edges_hz: Sequence[float] | None = None, *, progress: Progress = silent
+    site: Site,
+    band_edges_hz: Sequence[float] | None = None,
+    *,
+    detector: Detector = "levels",
+    progress: Progress = silent,
 ) -> dict[tuple[str, int], Evidence]:
     """The evidence of every cut, by tool name and cut number. To apply a model, give the bands that it learned from."""
     edges_hz = band_edges_for(site) if band_edges_hz is None else tuple(band_edges_hz)
     cuts = reporting(list(site.cuts()), "Reading programs and vibration", progress)
-    return {(tool.name, cut.number): _evidence(tool, cut, edges_hz) for tool, cut in cuts}
+    return {(tool.name, cut.number): _evidence(tool, cut, edges_hz, detector) for tool, cut in cuts}
 
 
 def programmed_use(program: Path, tool: Tool) -> ToolUse:
@@ -106,7 +113,7 @@ def _use_in(program: Program, facts: ToolData, number: int | None, *, is_stated:
     return next(use for use in summarise(replace(program, setup=setup)).tools if use.tool == number)
 
 
-def _evidence(tool: Tool, cut: Cut, edges_hz: tuple[float, ...]) -> Evidence:
+def _evidence(tool: Tool, cut: Cut, edges_hz: tuple[float, ...], detector: Detector) -> Evidence:
     found = Evidence()
     problems: list[Problem] = []
     if cut.program:
@@ -119,13 +126,15 @@ def _evidence(tool: Tool, cut: Cut, edges_hz: tuple[float, ...]) -> Evidence:
             problems += error.problems
     if cut.recording and vibration_of(cut.recording.channels):
         try:
-            found = _with_vibration(found, cut.recording, tool, edges_hz)
+            found = _with_vibration(found, cut.recording, tool, edges_hz, detector)
         except UserError as error:
             problems += error.problems
     return replace(found, problems=tuple(problems))
 
 
-def _with_vibration(found: Evidence, source: Source, tool: Tool, edges_hz: tuple[float, ...]) -> Evidence:
+def _with_vibration(
+    found: Evidence, source: Source, tool: Tool, edges_hz: tuple[float, ...], detector: Detector
+) -> Evidence:
     """Add the spectra, and the volume along the spindle's path unless the program gave one."""
     cutter = None
     if found.volume_mm3 is None:
@@ -133,11 +142,11 @@ def _with_vibration(found: Evidence, source: Source, tool: Tool, edges_hz: tuple
             cutter = ToolData(tool.diameter_mm, corner_radius_mm=tool.corner_radius_mm).cutter()
 
     def compute() -> Array:
-        analysis = analyse(source, Detection(is_one_cut=True), with_positions=cutter is not None)
+        analysis = analyse(source, _DETECTIONS[detector], with_positions=cutter is not None)
         volumes = volumes_from_positions(analysis, cutter)
         return np.array([analysis.cutting_time_min, sum(volumes or [math.nan]), *_bands(analysis, edges_hz).flat])
 
-    stored = cached(cache_key(source.path, "vibration", VERSION, source, cutter, edges_hz), compute)
+    stored = cached(cache_key(source.path, "vibration", VERSION, source, cutter, edges_hz, detector), compute)
     recorded_min, volume_mm3, channels = float(stored[0]), float(stored[1]), vibration_of(source.channels)
     spectra = {
         channel.name: bands * (factor(channel.unit, "m/s2") or 1) ** 2

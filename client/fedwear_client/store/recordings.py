@@ -20,8 +20,8 @@ from fedwear_common.data.photos import read_photo
 from fedwear_common.data.recordings import describe, read_recording
 from fedwear_common.data.site import Cut, Source
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.signals.air_cut import active_cut
-from fedwear_common.signals.faults import EXPLANATIONS, FEWEST_SAMPLES, LARGEST_VALUE, bridge_gaps, find_fault, is_sound
+from fedwear_common.signals.air_cut import active_cut, cutting_in
+from fedwear_common.signals.faults import EXPLANATIONS, FEWEST_SAMPLES, LARGEST_VALUE, find_fault, is_sound
 from fedwear_common.signals.inspection import own_signals
 from fedwear_common.signals.summary import Reader
 
@@ -52,11 +52,10 @@ class Waveform:
 
 
 def active_part(samples: Array, source: Source) -> slice:
-    """Where the tool cuts in (channels, samples), by the sound channels. Empty if there is none."""
-    sound = [row for row, signal in enumerate(samples) if is_sound(np.array(find_fault(signal)))]
-    if not sound:
+    """Where the tool cuts in (channels, samples). Empty if no channel is sound."""
+    if not any(is_sound(np.array(find_fault(signal))) for signal in samples):
         return slice(0, 0)
-    return active_cut(np.array([bridge_gaps(samples[row]) for row in sound]), [source.channels[r].kind for r in sound])
+    return active_cut(cutting_in(samples, source.sample_rate_hz))
 
 
 def waveform_of(source: Source) -> Waveform:

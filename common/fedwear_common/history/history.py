@@ -107,10 +107,11 @@ def histories(task: Task, site: Site, progress: Progress = silent) -> list[Histo
     """The history of each tool that has cuts."""
     inputs, cuts = task.given_inputs, [cut for _, cut in site.cuts()]
     in_minutes = inputs.age_unit == "min"
-    reader = Reader.of(inputs, air_cut_removal=task.signals.air_cut_removal)
+    reader = Reader.of(inputs, air_cut_removal=task.signals.air_cut_removal, detector=task.signals.detector)
     summaries = reader.summarise([cut.recording if task.reads_signals else None for cut in cuts], progress)
     untimed = [cut.recording if in_minutes and cut.cutting_time_min is None else None for cut in cuts]
-    recorded_min = Reader.of(own_signals(site), air_cut_removal=True).summarise(untimed, progress).duration_s / 60
+    timer = Reader.of(own_signals(site), air_cut_removal=True, detector=task.signals.detector)
+    recorded_min = timer.summarise(untimed, progress).duration_s / 60
 
     def history_of(tool: Tool, rows: slice) -> History:
         made = np.array(cuts_made(tool, site.numbering), dtype=float)

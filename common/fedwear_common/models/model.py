@@ -3,11 +3,11 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, ValidationInfo, field_serializer, field_validator
 from safetensors import SafetensorError
 
 from fedwear_common.arrays import Arrays
@@ -23,7 +23,7 @@ WEIGHTS = "weights.safetensors"
 class Card(Settings):
     """What a person needs to know about a model. Counts and errors are None where noise kept them at the sites."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     task: Task
     tools: int | None = None
     readings: int | None = None
@@ -35,6 +35,22 @@ class Card(Settings):
     """The site whose own correction the model holds. No mask or noise hides that part."""
     data_digest: str | None = None
     weights_digest: str | None = None
+
+    @field_validator("task")
+    @classmethod
+    def _with_its_detector(cls, task: Task, info: ValidationInfo) -> Task:
+        """Format 1 names no detector of air cuts, since there was only the paper's."""
+        if info.data.get("format") != 1:
+            return task
+        return task.model_copy(update={"signals": task.signals.model_copy(update={"detector": "paper"})})
+
+    @field_serializer("task", mode="wrap")
+    def _as_its_format_has_it(self, task: Task, serialise: SerializerFunctionWrapHandler) -> Any:
+        """A card of format 1 keeps its text, by whose digest the service knows a model that it was given."""
+        written = serialise(task)
+        if self.format == 1:
+            written.get("signals", {}).pop("detector", None)
+        return written
 
 
 @dataclass(frozen=True)

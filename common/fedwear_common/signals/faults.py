@@ -62,21 +62,28 @@ _CORRUPT = (Fault.ABSURD, Fault.DEAD, Fault.LOUD)
 
 def find_fault(signal: Array) -> Fault:
     """The worst fault that one channel shows by itself."""
-    known = signal[~np.isnan(signal)]
+    known = np.sort(signal[~np.isnan(signal)])  # several times faster than np.percentile
     if len(signal) < FEWEST_SAMPLES:
         return Fault.SHORT
     if len(known) < (1 - MOST_EMPTY) * len(signal):
         return Fault.EMPTY
-    if np.abs(known).max() > LARGEST_VALUE:
+    least, most = known[0], known[-1]
+    if max(most, -least) > LARGEST_VALUE:
         return Fault.ABSURD
-    low, middle, high = np.percentile(known, [1, 50, 99])
+    low, middle, high = (_quantile(known, share) for share in (0.01, 0.5, 0.99))
     if low == high:
         return Fault.FLAT
-    if np.abs(known - middle).max() > LARGEST_PEAK * (high - low):
+    if max(most - middle, middle - least) > LARGEST_PEAK * (high - low):
         return Fault.ABSURD
     if _piles_up_at_top(known) or _piles_up_at_top(-known):
         return Fault.CLIPPED
     return Fault.GAPS if len(known) < len(signal) else Fault.NONE
+
+
+def _quantile(ordered: Array, share: float) -> float:
+    below, part = divmod(share * (len(ordered) - 1), 1)
+    lower, upper = ordered[int(below) : int(below) + 2].tolist()
+    return float(lower + part * (upper - lower))
 
 
 def _piles_up_at_top(signal: Array) -> bool:
@@ -96,8 +103,10 @@ def bridge_gaps(signal: Array) -> Array:
     [1.0, 2.0, 3.0]
     """
     empty = np.isnan(signal)
+    if not empty.any():
+        return signal
     positions = np.arange(len(signal))
-    return np.interp(positions, positions[~empty], signal[~empty]) if empty.any() else signal
+    return np.interp(positions, positions[~empty], signal[~empty])
 
 
 def against_usual(faults: Array, levels: Array, usual: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import pywt
 
 from fedwear_common.arrays import Array
-from fedwear_common.signals.air_cut import WAVELET
+from fedwear_common.signals.paper_detector import WAVELET
 
 AMPLITUDES = ("deviation", "rms", "peak-to-peak")
 """In the channel's unit. The first is the level by which a channel is judged dead."""

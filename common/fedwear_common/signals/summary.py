@@ -14,10 +14,11 @@ from fedwear_common.data.site import Source
 from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.progress import Progress, silent
-from fedwear_common.signals.air_cut import active_cut
+from fedwear_common.signals import paper_detector
+from fedwear_common.signals.air_cut import active_cut, cutting_in
 from fedwear_common.signals.faults import FEWEST_SAMPLES, Fault, bridge_gaps, find_fault, is_sound
 from fedwear_common.signals.features import feature_names, features
-from fedwear_common.task.task import Inputs
+from fedwear_common.task.task import Detector, Inputs
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class ActiveCut:
     """The part of a recording in which the tool cuts.
 
     `samples` is (the task's channels, samples), NaN where a channel is left out; `faults` says why.
+    Pauses between passes are among the samples, but do not count in `duration_s`.
     """
 
     samples: Array
@@ -32,7 +34,7 @@ class ActiveCut:
     duration_s: float
 
 
-def conform(source: Source, inputs: Inputs, *, air_cut_removal: bool) -> ActiveCut:
+def conform(source: Source, inputs: Inputs, *, air_cut_removal: bool, detector: Detector = "levels") -> ActiveCut:
     """A recording in the task's channels, units and sample rate. Raises UserError if the whole file is of no use."""
     recording = read_recording(source)
     rows = {channel.name: row for row, channel in enumerate(source.channels)}
@@ -48,10 +50,14 @@ def conform(source: Source, inputs: Inputs, *, air_cut_removal: bool) -> ActiveC
             samples[index] = bridge_gaps(signal)
 
     sound = is_sound(faults)
-    if air_cut_removal and sound.any():
+    stretches = [slice(0, samples.shape[1])]
+    if air_cut_removal and detector == "levels":
+        stretches = cutting_in(recording.samples, recording.sample_rate_hz)
+    elif air_cut_removal and sound.any():
         kinds = [channel.kind for channel, kept in zip(inputs.channels, sound, strict=True) if kept]
-        samples = samples[:, active_cut(samples[sound], kinds)]
-    duration_s = samples.shape[1] / recording.sample_rate_hz
+        stretches = [paper_detector.active_cut(samples[sound], kinds)]
+    samples = samples[:, active_cut(stretches)]
+    duration_s = sum(stretch.stop - stretch.start for stretch in stretches) / recording.sample_rate_hz
     samples = _resample(samples, recording.sample_rate_hz, inputs.sample_rate_hz or recording.sample_rate_hz, source)
     if samples.shape[1] < FEWEST_SAMPLES:
         faults[sound] = Fault.SHORT
@@ -79,7 +85,7 @@ def _resample(samples: Array, own_hz: float, wanted_hz: float, source: Source) -
     return resample_poly(samples, ratio.denominator, ratio.numerator, axis=1, padtype="mean")
 
 
-VERSION = 1
+VERSION = 2
 """Part of every cache key: raise it when the same file would give other numbers."""
 
 
@@ -104,14 +110,15 @@ class Reader:
 
     inputs: Inputs
     air_cut_removal: bool
+    detector: Detector
 
     @classmethod
-    def of(cls, inputs: Inputs, *, air_cut_removal: bool) -> "Reader":
+    def of(cls, inputs: Inputs, *, air_cut_removal: bool, detector: Detector = "levels") -> "Reader":
         """The reader for these inputs. It keeps only what concerns signals, so that tasks share the cache."""
         signals = Inputs(
             channels=inputs.channels, sample_rate_hz=inputs.sample_rate_hz, band_edges_hz=inputs.band_edges_hz
         )
-        return cls(signals, air_cut_removal)
+        return cls(signals, air_cut_removal, detector)
 
     def summarise(self, sources: Sequence[Source | None], progress: Progress = silent) -> Summaries:
         """The summaries of these recordings, from the cache where it has them. A missing source is all NaN."""
@@ -138,7 +145,7 @@ class Reader:
         return cached(key, lambda: self._conform(source).samples.astype(np.float32, order="F"), mapped=True)
 
     def _conform(self, source: Source) -> ActiveCut:
-        return conform(source, self.inputs, air_cut_removal=self.air_cut_removal)
+        return conform(source, self.inputs, air_cut_removal=self.air_cut_removal, detector=self.detector)
 
     def _tabulate(self, source: Source) -> Array:
         """A row per channel: its fault, the duration, and its features."""

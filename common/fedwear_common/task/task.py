@@ -106,10 +106,15 @@ class Photos(Settings):
     """Whether a ResNet stays as it came, so that each photo passes through it once. `small` is always trained."""
 
 
+Detector = Literal["levels", "paper"]
+"""What tells cutting from air: the levels of all channels, or the federated paper's wavelet detail of two."""
+
+
 class Signals(Settings):
-    """How recordings are cut up. The defaults are the federated paper's."""
+    """How recordings are cut up. The window and the stride are the federated paper's."""
 
     air_cut_removal: bool = True
+    detector: Detector = "levels"
     window: Annotated[int, Field(ge=256, le=65_536)] = 2048
     stride: Annotated[int, Field(ge=64, le=65_536)] = 1024
 

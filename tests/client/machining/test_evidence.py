@@ -10,6 +10,8 @@ from fedwear_client.machining.vibration.analysis import analyse
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.site import Tool
 from fedwear_common.errors import UserError
+from fedwear_common.signals.inspection import own_signals
+from fedwear_common.signals.summary import Reader
 
 WHOLE = PocketDesign(
     tools=2, reference_tools=False, radii_mm=(20, 24), depths_mm=(4, 5), life_scale=0.012, recording_s=None
@@ -113,3 +115,18 @@ def test_real_recordings_give_spectra_unless_they_are_corrupt(data):
     assert band_edges_for(site)[-1] == 125
     assert [key for key, one in evidence.items() if one.spectra is None] == [("case02", 1), ("case12", 1)]
     assert all(one.volume_mm3 is None and one.programmed is None for one in evidence.values())
+
+
+def test_a_pockets_recorded_time_is_its_true_cutting_time(whole):
+    evidence = gather_evidence(load_site(whole.folder))
+    for key, cut in truths(whole).items():
+        start_s, end_s = cutting_s(cut)
+        assert 60 * evidence[key].recorded_min == pytest.approx(end_s - start_s, abs=0.06)
+
+
+@pytest.mark.parametrize("name", ["nasa", "nuaa"])
+def test_spectra_and_features_come_from_the_same_part_of_a_real_recording(data, name):
+    site = load_site(data / name)
+    site = site.with_tools(site.tools[2:4])
+    summaries = Reader.of(own_signals(site), air_cut_removal=True).summarise([cut.recording for _, cut in site.cuts()])
+    assert [60 * each.recorded_min for each in gather_evidence(site).values()] == pytest.approx(summaries.duration_s)

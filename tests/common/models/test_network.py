@@ -61,7 +61,7 @@ def test_training_stops_after_its_patience_and_keeps_the_best_round(recorded):
 
 def test_the_preset_holds_the_papers_settings():
     task = load_task("paper-sensor")
-    assert (task.seed, task.signals) == (777, Signals(air_cut_removal=True, window=2048, stride=1024))
+    assert (task.seed, task.signals) == (777, Signals(air_cut_removal=True, detector="paper", window=2048, stride=1024))
     assert task.training.model_dump(exclude_unset=True) == {
         "rounds": 100,
         "epochs": 5,

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedwear_client.machining.stock import Cutter, Pass, ShapeError, Stock, sweep
-from fedwear_client.machining.vibration.edges import Detection, Edges, coarse_bands, find_cutting
 from fedwear_client.machining.vibration.positions import LOWEST_RATE_HZ, Drives, Positions
-from fedwear_client.machining.vibration.stft import FrameStore, Spectrogram, Stft
+from fedwear_client.machining.vibration.stft import Edges, FrameStore, Spectrogram, Stft, coarse_bands, sharpened
 from fedwear_common.arrays import Array
 from fedwear_common.data.recordings import read_blocks
 from fedwear_common.data.site import Channel, Source
 from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.signals.air_cut import Levels
+from fedwear_common.signals.edges import Detection, changing_power, find_cutting, without_idling
 from fedwear_common.signals.faults import LARGEST_VALUE, Fault, find_fault
 
 _BLOCK = 2**18
@@ -77,8 +78,11 @@ def axis_rows(channels: Sequence[Channel]) -> list[int] | None:
     return rows
 
 
-def analyse(source: Source, detection: Detection = _USUAL, *, with_positions: bool = False) -> Analysis:
-    """Find the operations in the vibration channels of `source`. Raises UserError if it has none, or is unreadable."""
+def analyse(source: Source, detection: Detection | None = _USUAL, *, with_positions: bool = False) -> Analysis:
+    """Find the operations in the vibration channels of `source`. Raises UserError if it has none, or is unreadable.
+
+    Without a `detection`, the recording is of one cut, and its operations are those of air-cut removal.
+    """
     channels = vibration_of(source.channels)
     if not channels:
         cause = "no channel is of the kind vibration"
@@ -88,22 +92,34 @@ def analyse(source: Source, detection: Detection = _USUAL, *, with_positions: bo
     if axes and with_positions and source.sample_rate_hz >= LOWEST_RATE_HZ:
         drives = Drives(source.sample_rate_hz, start_s)
 
-    spectrogram, bands, length = Spectrogram(stft, len(channels)), [], 0
+    spectrogram, levels = Spectrogram(stft, len(channels)), Levels(source.sample_rate_hz)
+    bands, length, frames = [], 0, 0
     with tempfile.SpooledTemporaryFile(_FRAMES_IN_MEMORY_BYTES) as file:
         store = FrameStore(file, len(channels), len(stft.frequencies_hz))
-        for samples in _blocks(source):
+        for block in _blocks(source):
+            samples = _vibration_in(block, source)
             length += samples.shape[1]
             density = spectrogram.push(samples)
-            bands.append(coarse_bands(stft, density))
+            frames += density.shape[1]
+            if detection:
+                bands.append(coarse_bands(stft, density))
+            else:
+                levels.push(block)
             density[[_is_faulty(signal) for signal in samples]] = np.nan
             store.append(density)
             if axes and drives:
                 drives.push(np.array([samples[row] * (factor(channels[row].unit, "mm/s2") or 1) for row in axes]))
-        frames = sum(map(len, bands))
         if frames == 0:
             cause = f"the recording has under {2 * stft.hop} samples"
             raise UserError(Problem(str(source.path), cause, "Check the export, start_s and end_s."))
-        found = find_cutting(np.concatenate(bands), stft.hop_s, detection)
+        if detection:
+            power = changing_power(np.concatenate(bands), stft.hop_s, detection)
+            runs = find_cutting(power, stft.hop_s, detection)
+            found = [sharpened(power, span) for span in without_idling(power, runs, stft.hop_s, detection)]
+        else:
+            edge_at = {0: 0, length: frames}
+            ends = ((stretch.start, stretch.stop) for stretch in levels.cutting())
+            found = [(edge_at.get(a, a / stft.hop - 0.5), edge_at.get(b, b / stft.hop - 0.5)) for a, b in ends]
 
         def time_s(frame: float) -> float:
             ends: dict[float, int] = {0: 0, frames: length}  # the outer edges are the recording's own
@@ -119,12 +135,13 @@ def analyse(source: Source, detection: Detection = _USUAL, *, with_positions: bo
 
 def _blocks(source: Source) -> Iterator[Array]:
     # A file without a header is matched to the channels by their order, so all are read.
-    rows = [row for row, channel in enumerate(source.channels) if channel.kind == "vibration"]
-    for block in read_blocks(source, _BLOCK):
-        samples = block.samples[rows]
-        samples[np.abs(samples) > LARGEST_VALUE] = np.nan
-        if samples.size:
-            yield samples
+    return (block.samples for block in read_blocks(source, _BLOCK) if block.samples.size)
+
+
+def _vibration_in(block: Array, source: Source) -> Array:
+    samples = block[[channel.kind == "vibration" for channel in source.channels]]
+    samples[np.abs(samples) > LARGEST_VALUE] = np.nan
+    return samples
 
 
 def _is_faulty(signal: Array) -> bool:
@@ -136,7 +153,7 @@ def _is_faulty(signal: Array) -> bool:
 
 def _within(span: Edges, frames: int) -> tuple[int, int]:
     """The whole frames of a span, less those on its edges, which are partly air."""
-    first, last = round(span[0]), round(span[1])
+    first, last = round(span[0]), min(round(span[1]), frames)
     has_room = last - first > 2
     if has_room and first > 0:
         first += 1

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedwear_client.machining.vibration.analysis import analyse
-from fedwear_client.machining.vibration.edges import Detection
 from fedwear_common.data.export import write_csv
 from fedwear_common.data.folder.site_file import SITE_FILE, Machine, read_site_file
 from fedwear_common.data.recordings import describe
 from fedwear_common.data.site import Source
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.signals.edges import Detection
 
 
 @dataclass(frozen=True)

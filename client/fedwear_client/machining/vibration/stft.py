@@ -1,4 +1,4 @@
-"""The short-time Fourier transform of a signal that arrives in blocks, and a store for its frames."""
+"""The short-time Fourier transform of a signal that arrives in blocks, a store for its frames, and their edges."""
 
 from dataclasses import dataclass
 from typing import IO
@@ -8,10 +8,13 @@ import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fedwear_common.arrays import Array
+from fedwear_common.signals.edges import HOP_S, Span
 
 HIGHEST_HZ = 6000.0  # the range of the paper's spectra (its table 1)
-_HOP_S = 0.02
 _SHORTEST_HOP = 32
+
+Edges = tuple[float, float]
+"""A span to fractions of a frame. The edge `k` lies midway between the centres of frames `k - 1` and `k`."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Stft:
     @property
     def hop(self) -> int:
         """The samples from one frame to the next, which is half a window."""
-        return max(round(_HOP_S * self.sample_rate_hz), _SHORTEST_HOP)
+        return max(round(HOP_S * self.sample_rate_hz), _SHORTEST_HOP)
 
     @property
     def hop_s(self) -> float:
@@ -70,6 +73,46 @@ class Spectrogram:
         centred *= self._window
         spectra = scipy.fft.rfft(centred, overwrite_x=True)[:, :, : self._bins].astype(np.complex128)
         return (spectra.real**2 + spectra.imag**2) * self._scale[: self._bins]
+
+
+_BANDS = 16
+_DRIVES_BELOW_HZ = 75.0  # the accelerations of the axes are no sign of cutting
+_PLATEAU_FRAMES = 8
+_FIRST_SHARE = 0.04
+
+
+def coarse_bands(stft: Stft, density: Array) -> Array:
+    """What is kept of (channels, frames, bins) for finding edges: the power in a few bands, shape (frames, bands)."""
+    frequencies = stft.frequencies_hz
+    lowest = int(np.searchsorted(frequencies, min(_DRIVES_BELOW_HZ, frequencies[-1] / 8)))
+    starts = np.unique(np.linspace(lowest, len(frequencies), _BANDS + 1)[:-1].astype(int))
+    return np.add.reduceat(np.nansum(density, axis=0), starts, axis=1).astype(np.float32)
+
+
+def sharpened(power: Array, span: Span) -> Edges:
+    """How much of a window a cut fills shows in the power of that frame, which places an edge within the hop."""
+    first, last = span
+    if last - first < _PLATEAU_FRAMES:
+        return span
+    late = early = 0.0
+    if first >= 2:
+        late = _delay(power[first - 2 : first + _PLATEAU_FRAMES])
+    if last + 2 <= len(power):
+        early = _delay(power[last - _PLATEAU_FRAMES : last + 2][::-1])
+    return first + late, last - early
+
+
+def _delay(rising: Array) -> float:
+    """From two quiet frames and some loud ones: by how many hops the edge comes later than between the two kinds."""
+    plateau = np.median(rising[4:]) - rising[0]
+    if plateau <= 0:
+        return 0.0
+    shares = (rising - rising[0]) / plateau
+    frame = int(np.argmax(shares >= _FIRST_SHARE))
+    # The share of a Hann window's energy in its last part. Near 1, chance decides more than the edge does.
+    hops = np.linspace(0, 1.4, 29)
+    energy = hops / 2 - 2 * np.sin(np.pi * hops) / (3 * np.pi) + np.sin(2 * np.pi * hops) / (12 * np.pi)
+    return frame - 0.5 - float(np.interp(shares[frame], energy, hops))
 
 
 _FRAMES_PER_READ = 1024

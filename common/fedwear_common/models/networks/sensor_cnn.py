@@ -159,7 +159,9 @@ class SensorCnn:
 
     def __init__(self, task: Task) -> None:
         self.task, self.inputs = task, task.given_inputs
-        self.reader = Reader.of(self.inputs, air_cut_removal=task.signals.air_cut_removal)
+        self.reader = Reader.of(
+            self.inputs, air_cut_removal=task.signals.air_cut_removal, detector=task.signals.detector
+        )
         self.spans_cuts = task.training.context != "none"
         if not self.inputs.channels:
             remedy = "List recordings in cuts.csv and their channels in site.toml, or use the model features."

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from fedwear_client.machining.vibration.analysis import analyse
-from fedwear_client.machining.vibration.edges import Detection
 from fedwear_client.machining.vibration.stft import Spectrogram, Stft
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.site import Channel, Source
 from fedwear_common.errors import UserError
+from fedwear_common.signals.edges import Detection
 
 RATE_HZ = 16_000
 TIME_S = np.arange(20 * RATE_HZ) / RATE_HZ
