@@ -163,9 +163,9 @@ def _rises(moments: Array, hop_s: float) -> Array:
     ends = np.sort([moments[:, :, :steady], moments[:, :, -steady:]], axis=3)[..., steady // 2]
     (first_mean, first_variance, first_detail), (last_mean, last_variance, last_detail) = ends
     # The end in air is the calmer one. Where they are alike, or one may be clipped, it has the lower load.
-    is_alike = np.maximum(first_variance, last_variance) <= _ALIKE * np.minimum(first_variance, last_variance)
-    is_alike |= (first_detail == 0) | (last_detail == 0)
-    is_first = np.where(is_alike, np.abs(first_mean) <= np.abs(last_mean), first_variance < last_variance)
+    first, last = first_variance * first_detail, last_variance * last_detail
+    is_alike = (np.maximum(first, last) <= _ALIKE**2 * np.minimum(first, last)) | (np.minimum(first, last) == 0)
+    is_first = np.where(is_alike, np.abs(first_mean) <= np.abs(last_mean), first < last)
     air_mean, air_variance, air_detail = np.where(is_first, ends[0], ends[1])[:, :, None]
 
     shift = steady_level(mean, hop_s) - air_mean

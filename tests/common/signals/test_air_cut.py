@@ -20,7 +20,7 @@ LENGTH = 40_000
 WHOLE = [slice(0, LENGTH)]
 SENSORS = {
     "vibration": lambda load, noise, tooth: 9.81 + noise * (1 + 20 * load),
-    "vibration under a hum": lambda load, noise, tooth: 40 * np.sin(np.arange(LENGTH) / 9) + noise * (1 + 20 * load),
+    "vibration under a hum": lambda load, noise, tooth: 40 * np.sin(np.arange(LENGTH) / 9) + noise * (1 + 30 * load),
     "envelope": lambda load, noise, tooth: 10 + 30 * load + noise * (1 + load),
     "force against its offset": lambda load, noise, tooth: 500 - 200 * load * (1 + tooth) + noise,
     "direct current": lambda load, noise, tooth: 100 + 40 * load + noise,
