@@ -51,17 +51,17 @@ class Waveform:
     channels: list[Outline]
 
 
-def active_part(samples: Array, source: Source) -> slice:
-    """Where the tool cuts in (channels, samples). Empty if no channel is sound."""
+def _cutting(samples: Array, source: Source) -> list[slice]:
+    """The stretches of (channels, samples) in which the tool cuts: an empty one if no channel is sound."""
     if not any(is_sound(np.array(find_fault(signal))) for signal in samples):
-        return slice(0, 0)
-    return active_cut(cutting_in(samples, source.sample_rate_hz))
+        return [slice(0, 0)]
+    return cutting_in(samples, source.sample_rate_hz)
 
 
 def waveform_of(source: Source) -> Waveform:
     """Read a recording, and reduce it to at most `POINTS` times."""
     samples, rate_hz = read_recording(source).samples, source.sample_rate_hz
-    starts, active = np.unique(np.arange(POINTS) * samples.shape[1] // POINTS), active_part(samples, source)
+    starts, active = np.unique(np.arange(POINTS) * samples.shape[1] // POINTS), active_cut(_cutting(samples, source))
     channels = []
     for channel, signal in zip(source.channels, samples, strict=True):
         low, high = (_plain(extreme.reduceat(signal, starts)) for extreme in (np.fmin, np.fmax))
@@ -123,12 +123,12 @@ def check_recording(book: Logbook, draft: Path, machine: str | None, origin: str
     samples = read_recording(source).samples
     if samples.shape[1] < FEWEST_SAMPLES:
         raise UserError(Problem(str(draft), f"it has under {FEWEST_SAMPLES} samples", "Copy or export it again."))
-    active = active_part(samples, source) if _records_whole_cuts(book) else slice(0, 0)
+    stretches = _cutting(samples, source) if _records_whole_cuts(book) else []
     stored = StoredRecording(
         file=files.digest_of(draft), origin=origin, sample_rate_hz=stated_hz, units=tuple(c.unit for c in channels)
     )
     is_blank = all(not np.fmax.reduce(signal) > np.fmin.reduce(signal) for signal in samples)
-    return Checked(draft, stored, is_blank, (active.stop - active.start) / rate_hz / 60)
+    return Checked(draft, stored, is_blank, sum(each.stop - each.start for each in stretches) / rate_hz / 60)
 
 
 def take_recording(book: Logbook, tool: str, number: int | None, new: Checked, *, replace: bool = False) -> Taken:
