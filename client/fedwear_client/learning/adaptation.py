@@ -54,27 +54,23 @@ def mae_um(trials: HeldOutCurves) -> float:
     return sum(each.error_um for each in trials.values()) / sum(each.history.tool.readings for each in trials.values())
 
 
-def adapted_model(
-    source: Model,
-    *,
-    site: str,
-    task: Task,
-    surveyed: Survey,
-    arrays: Arrays,
-    trials: HeldOutCurves,
-    new: Sequence[History],
-) -> Model:
-    """`source` with these arrays, and with intervals that suit the site. `new` are the tools that it had not seen."""
-    calibration = Calibration.from_arrays(source.arrays)
-    squared_error = SOURCE_TOOLS * calibration.scatter**2 + sum(each.squared_error for each in trials.values())
-    calibration = replace(calibration, scatter=float(np.sqrt(squared_error / (SOURCE_TOOLS + len(trials)))))
+def adapted(
+    source: Adaptation, *, site: str, task: Task, surveyed: Survey, arrays: Arrays, new: Sequence[History]
+) -> Adaptation:
+    """The source's model with these arrays, and with intervals that suit the site. `new` are tools it had not seen.
+
+    A few tools that happen to fit well narrow nothing: intervals shrink only by what adapting gained on them.
+    """
+    calibration, trials = Calibration.from_arrays(source.model.arrays), source.after
+    prior = SOURCE_TOOLS * calibration.scatter**2
+    before, after = (prior + sum(each.squared_error for each in curves.values()) for curves in (source.before, trials))
+    variance = max(after / (SOURCE_TOOLS + len(trials)), calibration.scatter**2 * min(after / before, 1))
+    calibration = replace(calibration, scatter=float(np.sqrt(variance)))
     added = np.array([len(new), sum(history.tool.readings for history in new)])
     surveyed = replace(surveyed, counts=surveyed.counts + added)
     card = surveyed.card(task, held_out_mae_um=round(mae_um(trials), 2) if trials else None)
-    return Model(
-        card.model_copy(update={"adapted_to": site}),
-        {**source.arrays, **arrays, **surveyed.to_arrays(), **calibration.to_arrays()},
-    )
+    arrays = {**source.model.arrays, **arrays, **surveyed.to_arrays(), **calibration.to_arrays()}
+    return replace(source, model=Model(card.model_copy(update={"adapted_to": site}), arrays))
 
 
 _SEEN = 1e-6

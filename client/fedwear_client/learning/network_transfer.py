@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fedwear_client.learning.adaptation import Adaptation, HeldOutCurve, adapted_model, rescaled
+from fedwear_client.learning.adaptation import Adaptation, HeldOutCurve, adapted, rescaled
 from fedwear_common.arrays import prefixed, under
 from fedwear_common.data.site import Site
 from fedwear_common.history.history import History, training_histories
@@ -36,10 +36,8 @@ def adapt_network(
     tuned = run_alone(trainer, learner, start, progress)
     before, after = trials(shared, learner.held), trials(tuned, learner.held)
     weights = prefixed(WEIGHTS, under(WEIGHTS, tuned.arrays))
-    model = adapted_model(
-        shared, site=site.name, task=shared.task.for_one_site(), surveyed=surveyed, arrays=weights, trials=after, new=()
-    )
-    return Adaptation(model, before, after)
+    source = Adaptation(shared, before, after)
+    return adapted(source, site=site.name, task=shared.task.for_one_site(), surveyed=surveyed, arrays=weights, new=())
 
 
 def trials(model: Model, tools: Sequence[History]) -> dict[str, HeldOutCurve]:

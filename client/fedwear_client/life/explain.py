@@ -85,16 +85,14 @@ def _view_without(estimator: Estimator, history: History, absent: Collection[Fac
         typical = np.full_like(history.age, np.nan_to_num(estimator.survey.age.median))
         history = replace(history, age=typical, age_is_known=True)
     categories = [each.name for each in inputs.categories for _ in each.values]
-    numbers = _hidden(history.numbers, "number", inputs.numbers, absent)
-    one_hot = _hidden(history.categories, "category", categories, absent)
-    return replace(
+    hidden = replace(
         history,
-        numbers=numbers,
-        categories=one_hot,
-        conditions=np.nan_to_num(estimator.survey.conditions(numbers, one_hot)),
+        numbers=_hidden(history.numbers, "number", inputs.numbers, absent),
+        categories=_hidden(history.categories, "category", categories, absent),
         features=_hidden(history.features, "feature", inputs.features, absent),
         signals=_hidden(history.signals, "channel", [each.name for each in inputs.channels], absent),
     )
+    return estimator.survey.centre(hidden)
 
 
 def _hidden(values: Array, kind: Kind, names: Collection[str], absent: Collection[Factor]) -> Array:
@@ -178,7 +176,7 @@ def explain(forecaster: Forecaster, history: History, cut: int | None = None) ->
     """The estimate for a cut, from the readings before it; without a cut, the tool's wear now."""
     numbers = [each.number for each in history.tool.cuts]
     if cut in numbers:
-        history = history.first(numbers.index(cut) + 1)
+        history = history.rows(np.arange(numbers.index(cut) + 1))
     elif cut is not None:
         remedy = f"It has {listing(map(str, numbers))}."
         raise UserError(Problem("--cut", f"{history.tool.name} has no cut {cut}", remedy))

@@ -10,7 +10,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedwear_client.life.automl.ensemble import Ensemble, physical_member
-from fedwear_client.life.automl.training import Trained, as_if_unseen, calibrate, mean_error_um, train_ensemble
+from fedwear_client.life.automl.training import (
+    Trained,
+    as_if_unseen,
+    calibrate,
+    is_measured_at_removal,
+    mean_error_um,
+    train_ensemble,
+)
 from fedwear_client.life.budget import DEFAULT_S, Budget
 from fedwear_client.life.explain import importance
 from fedwear_client.life.forecast import Forecaster
@@ -244,5 +251,7 @@ def _notes(tools: Sequence[History], no_lstm: str, lstm_share: Array, budget: Bu
     elif worn < FEWEST_TOOLS:
         highest_um = max(np.nanmax(history.flank_um) for history in tools)
         yield f"Tools that reached the limit: {worn}. Beyond {highest_um:.0f} µm, wear is extrapolated."
+    if tools and is_measured_at_removal(tools):
+        yield "Tools were measured only late in life, so their earlier wear is assumed. Measure a few halfway."
     if budget.seconds and budget.left_s() < 0:
         yield "Reading the data and the first fits used up the budget. Recordings are now cached, so train again."

@@ -90,15 +90,15 @@ class History:
         around = slice(worn[0] - 1, worn[0] + 1)
         return float(np.interp(limit_um, wear_um[around], age[around]))
 
-    def first(self, count: int) -> "History":
-        """The tool as it was after so many of its rows."""
+    def rows(self, index: Array) -> "History":
+        """Only these cuts, in this order."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        arrays = {name: value[:count] for name, value in values.items() if isinstance(value, np.ndarray)}
+        arrays = {name: value[index] for name, value in values.items() if isinstance(value, np.ndarray)}
         return replace(
             self,
-            tool=replace(self.tool, cuts=self.tool.cuts[:count]),
-            program_problems=self.program_problems[:count],
-            others=tuple(other.first(count) for other in self.others),
+            tool=replace(self.tool, cuts=tuple(self.tool.cuts[row] for row in index)),
+            program_problems=tuple(self.program_problems[row] for row in index),
+            others=tuple(other.rows(index) for other in self.others),
             **arrays,  # type: ignore[arg-type]
         )
 

@@ -85,10 +85,13 @@ class Scale:
         ratio = np.maximum(values / np.where(by_ratio, self.median, np.nan), 1e-6)
         return np.where(by_ratio, np.log(ratio), (values - self.median) / np.maximum(size, 1e-9))
 
+    def spread(self, least: float) -> Array:
+        """About the standard deviation of `distance`, but never under `least`."""
+        return np.maximum((self.distance(self.upper) - self.distance(self.lower)) / 2, least)
+
     def standardise(self, values: Array, *, least_spread: float) -> Array:
         """In standard deviations, but never magnifying a quantity that hardly varied beyond `least_spread`."""
-        spread = (self.distance(self.upper) - self.distance(self.lower)) / 2
-        return self.distance(values) / np.maximum(spread, least_spread)
+        return self.distance(values) / self.spread(least_spread)
 
     def beyond(self, values: Array, *, margin: float) -> Array:
         """Whether a value lies outside the range by more than the share `margin`."""

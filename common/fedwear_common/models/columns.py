@@ -24,6 +24,12 @@ Group = Literal[
     "overall growth",
     "growth",
     "shape growth",
+    # Only the default model has these.
+    "ramps",
+    "ramps by category",
+    "root of paced age",
+    "paced age",
+    "paced ramps",
 ]
 Columns = dict[Group, Array]
 """Each is (cuts, width), about one in size, and NaN where the input is missing."""

@@ -1,19 +1,22 @@
 """Wear estimates for a site's cuts, from any model."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from fedwear_common.arrays import Array
-from fedwear_common.data.site import Site
+from fedwear_common.data.site import Site, Tool
 from fedwear_common.errors import Problem
 from fedwear_common.history.history import History, histories, wear_of
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.inputs import check_fit
+from fedwear_common.models.linear.tool_types import blended, parts_of, prefix_of
 from fedwear_common.models.model import Model
 from fedwear_common.models.survey import Survey
 from fedwear_common.models.tracking.calibration import Calibration
+from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.progress import Progress, reporting, silent
 from fedwear_common.signals.crops import has_sound_photo, photo_problems
 from fedwear_common.signals.inspection import describe
@@ -42,16 +45,31 @@ class Estimator:
         self.model, self.inputs = model, model.task.given_inputs
         self.survey = Survey.from_arrays(model.arrays)
         self.calibration = Calibration.from_arrays(model.arrays)
-        self.predict = trainer_for(model.task).predictor(model)
+        self._predict = trainer_for(model.task).predictor(model)
+        self._parts = {prefix: Estimator(part) for prefix, part in parts_of(model).items()}
+
+    def speaker(self, tool: Tool) -> "Estimator":
+        """The estimator of the tool's own type, where the model has one, and else this one."""
+        return self._parts.get(prefix_of(self.inputs, tool) or "", self) if self._parts else self
 
     def histories(self, site: Site, progress: Progress = silent) -> list[History]:
         """The site's tools as this model sees them, without their faulty channels."""
         check_fit(self.model.task, site)
-        return [self.survey.screen(history) for history in histories(self.model.task, site, progress)]
+        found = histories(self.model.task, site, progress)
+        return [self.survey.centre(self.speaker(each.tool).survey.screen(each)) for each in found]
+
+    def predict(self, history: History) -> Curve:
+        """What the model expects of a tool before its readings."""
+        common, speaker = self._predict(history), self.speaker(history.tool)
+        if speaker is self:
+            return common
+        own, blend = speaker._predict(history), partial(blended, speaker.model, history)
+        return Curve(blend(own.full, common.full), blend(own.without_signals, common.without_signals))
 
     def estimates(self, history: History) -> list[Estimate]:
         """One for each cut, from the readings before it."""
-        roots, _ = self.calibration.correct(self.survey, history, self.predict(history))
+        own = self.speaker(history.tool)
+        roots, _ = own.calibration.correct(own.survey, history, self.predict(history))
         values_um = np.transpose([wear_of(each) for each in roots]).tolist()
         rows = enumerate(zip(history.tool.cuts, values_um, self.statuses(history), strict=True))
         return [
@@ -61,7 +79,8 @@ class Estimator:
 
     def statuses(self, history: History, *, also_unfamiliar: Array | bool = False) -> list[Status]:
         """For each cut, the first status that applies."""
-        task, tools = self.model.task, self.model.card.tools
+        own = self.speaker(history.tool)
+        task, tools = self.model.task, own.model.card.tools
         no_signal = np.full(len(history), task.reads_signals or task.reads_photos)
         if task.reads_signals:
             no_signal &= np.isnan(history.signals).all(axis=(1, 2)) & np.isnan(history.features).all(axis=1)
@@ -69,7 +88,7 @@ class Estimator:
             no_signal &= ~np.array([has_sound_photo(history.tool, cut, task.photos.size) for cut in history.tool.cuts])
         reasons = {
             "too-few-readings": np.full(len(history), tools is not None and tools < FEWEST_TOOLS),
-            "unfamiliar": self.survey.unfamiliar(history) | also_unfamiliar,
+            "unfamiliar": own.survey.unfamiliar(history) | also_unfamiliar,
             "no-signal": no_signal,
         }
         return np.select(list(reasons.values()), list(reasons), default="ok").tolist()

@@ -1,35 +1,37 @@
 """`features`, the default model: a committee of linear models that equals pooled training after four exchanges.
 
-1. `survey`: histograms, for scaling.
+1. `survey`: histograms, for scaling, and the sums that give the pace of wear under each condition.
 2. `fit`: each member's Gram matrix.
 3. `validate`: sites take each of their tools out of the summed matrices, and score every prior on it.
 4. `calibrate`: they do so again with the weighted committee, and score the tracker's settings.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedwear_common.arrays import Array, Arrays, Shapes, add_up, soft_weights, under
+from fedwear_common.arrays import Array, Arrays, Shapes, add_up, soft_weights
 from fedwear_common.data.site import Site
 from fedwear_common.history.history import History, root_of, training_histories, wear_of
-from fedwear_common.models.columns import columns, widths
-from fedwear_common.models.linear.committee import Regression, blend, members_for, reading_weight, solve
+from fedwear_common.models.linear.basis import Basis, Designs, basis_widths, members_for
+from fedwear_common.models.linear.pace import Pace, pace_gram, pace_shape
+from fedwear_common.models.linear.regression import reading_weight
 from fedwear_common.models.model import Model
-from fedwear_common.models.survey import Survey, survey, survey_shapes
+from fedwear_common.models.survey import AMOUNTS, Survey, survey, survey_shapes
 from fedwear_common.models.tracking import calibration
 from fedwear_common.models.tracking.calibration import Calibration, held_out_mae_um, scatter_of, score_settings
 from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.models.trainer import Learner, Predictor, Request, State, Unit
 from fedwear_common.progress import Progress, silent
-from fedwear_common.task.task import Inputs, Task
+from fedwear_common.task.task import Task
 
 COEFFICIENTS = "coefficients/"
 """Stored only by a site that has adapted the model. Elsewhere they follow from the Gram matrices."""
-PRIOR_SHARPNESS = 1.0
-MEMBER_SHARPNESS = 1.5
+PRIOR_SHARPNESS = 1.5
+MEMBER_SHARPNESS = 3.0
 """Both times the root of the number of held-out tools: the more evidence, the more it decides."""
+_STORED = ("survey/", "tracker/", "gram/", "priors/", "members", "pace/", "span", "oldest paced")
 
 
 class FeaturesTrainer:
@@ -40,18 +42,19 @@ class FeaturesTrainer:
 
     def __init__(self, task: Task) -> None:
         self.task, self.inputs = task, task.given_inputs
-        self.widths = widths(self.inputs)
-        self.members = members_for(self.widths)
-        self.penalties = {member.name: member.penalties(self.widths) for member in self.members}
+        self.members = members_for(self.inputs)
 
     def shapes(self, step: str) -> Shapes:
-        return {
-            "survey": survey_shapes(self.inputs),
-            "fit": {f"gram/{member.name}": (member.width(self.widths) + 1,) * 2 for member in self.members},
+        widths = basis_widths(self.inputs)
+        grams = {member.key: (len(member.groups(widths)) + 1,) * 2 for member in self.members}
+        by_step: dict[str, Shapes] = {
+            "survey": {**survey_shapes(self.inputs), "pace gram": pace_shape(self.inputs)},
+            "fit": {**grams, "paced ages": (len(AMOUNTS),)},
             # For each prior: the error, the yardstick's on the same cuts, the tools, and their squared errors.
-            "validate": {f"errors/{name}": (4, len(grid)) for name, grid in self.penalties.items()},
+            "validate": {f"errors/{member.name}": (4, len(member.candidates)) for member in self.members},
             "calibrate": calibration.SHAPES,
-        }[step]
+        }
+        return by_step[step]
 
     def release(self, step: str) -> None:
         return None
@@ -62,9 +65,11 @@ class FeaturesTrainer:
     def advance(self, state: State, total: Arrays) -> State:
         match state.request:
             case Request("survey"):
-                return State(Request("fit", arrays=Survey.of(self.inputs, total).to_arrays()))
+                return State(Request("fit", arrays=self._scaling(total)))
             case Request("fit", arrays=known):
-                return State(Request("validate", arrays={**known, **total}))
+                oldest = np.nan_to_num(AMOUNTS.quantile(total["paced ages"], 1), nan=1.0)
+                grams = {member.key: total[member.key] for member in self.members}
+                return State(Request("validate", arrays={**known, **grams, "oldest paced": np.array([oldest])}))
             case Request("validate", arrays=known):
                 return State(Request("calibrate", arrays={**known, **self._weigh(Survey.from_arrays(known), total)}))
             case Request("calibrate", arrays=known):
@@ -74,37 +79,38 @@ class FeaturesTrainer:
 
     def finish(self, state: State) -> Model:
         card = Survey.from_arrays(state.kept).card(self.task, held_out_mae_um=held_out_mae_um(state.kept))
-        return Model.of(card, state.kept, ("survey/", "tracker/", "gram/", "priors/", "members"))
+        return Model.of(card, state.kept, _STORED)
 
     def learner(self, site: Site, *, alone: bool = False, progress: Progress = silent) -> Learner:
         return FeaturesLearner(self, training_histories(self.task, site, progress))
 
     def predictor(self, model: Model) -> Predictor:
-        surveyed = Survey.from_arrays(model.arrays)
-        adapted = under(COEFFICIENTS, model.arrays)
-        coefficients = [adapted[name] for name in self.penalties] if adapted else self.coefficients(model.arrays)
-        return lambda history: Designs.of(self.inputs, surveyed, history, self.members).curve(
-            coefficients, model.arrays["members"]
-        )
+        basis = Basis.of(self.inputs, model.arrays)
+        usual = _stored(basis, model.arrays, COEFFICIENTS) or averaged(basis, model.arrays)
 
-    def candidates(self, known: Arrays, without: Arrays | None = None) -> list[Array]:
-        """Each member's coefficients under each of its priors, leaving out the Gram matrices `without`."""
-        return [
-            solve(known[f"gram/{name}"] - (without or {}).get(f"gram/{name}", 0), grid)
-            for name, grid in self.penalties.items()
-        ]
+        def curve(history: History) -> Curve:
+            own = _stored(basis, model.arrays, machine_prefix(history))
+            return Designs.of(basis, history).curve(own or usual, model.arrays["members"])
 
-    def coefficients(self, known: Arrays, without: Arrays | None = None) -> list[Array]:
-        """Each member's coefficients, averaged over its priors by their weights."""
-        candidates = self.candidates(known, without)
-        return [known[f"priors/{name}"] @ each for name, each in zip(self.penalties, candidates, strict=True)]
+        return curve
+
+    def _scaling(self, total: Arrays) -> dict[str, Array]:
+        surveyed = Survey.of(self.inputs, total)
+        pace = Pace.of(self.inputs, surveyed, total["pace gram"])
+        return surveyed.to_arrays() | {
+            "pace gram": total["pace gram"],
+            "pace/exponents": pace.exponents,
+            "pace/shift": np.array([pace.shift]),
+            "span": np.fmax([surveyed.age.high / surveyed.typical_age], 1.0),
+        }
 
     def _weigh(self, surveyed: Survey, total: Arrays) -> dict[str, Array]:
         priors, sums = {}, []
-        for name in self.penalties:
-            scores = total[f"errors/{name}"]
-            priors[f"priors/{name}"] = soft_weights(scores[0], PRIOR_SHARPNESS * np.sqrt(scores[2, 0]))
-            sums.append(scores @ priors[f"priors/{name}"])
+        for member in self.members:
+            scores = total[f"errors/{member.name}"]
+            errors, _, tools, _ = scores
+            priors[f"priors/{member.name}"] = soft_weights(errors, PRIOR_SHARPNESS * np.sqrt(tools[0]))
+            sums.append(scores @ priors[f"priors/{member.name}"])
         error, yardstick, tools, squared_error = np.transpose(sums)
         # The extra µm makes a member that no held-out tool could judge as good as the yardstick.
         members = soft_weights((error + 1) / (yardstick + 1), MEMBER_SHARPNESS * np.sqrt(tools[0]))
@@ -112,41 +118,24 @@ class FeaturesTrainer:
         return {**priors, "members": members, "scatter": np.array([scatter])}
 
 
-@dataclass(frozen=True)
-class Designs:
-    """A screened history, and its design matrix for each member."""
+def machine_prefix(history: History) -> str:
+    """Under it, a site that has adapted the model stores the coefficients for the machine that this tool began on."""
+    return f"machine {history.tool.cuts[0].machine}/{COEFFICIENTS}"
 
-    history: History
-    members: Sequence[Regression]
-    designs: Sequence[Array]
-    typical_root: float
 
-    @classmethod
-    def of(cls, inputs: Inputs, surveyed: Survey, history: History, members: Sequence[Regression]) -> "Designs":
-        """Screen a history, and build its matrices."""
-        history = surveyed.screen(history)
-        scaled = columns(inputs, surveyed, history)
-        return cls(history, members, [member.design(scaled) for member in members], surveyed.typical_root)
+def _stored(basis: Basis, arrays: Arrays, prefix: str) -> list[Array]:
+    return [arrays[prefix + member.name] for member in basis.members if prefix + member.name in arrays]
 
-    def grams(self) -> dict[str, Array]:
-        """What the tool adds to the fit: nothing, if it is only there to validate."""
-        if self.history.tool.split == "validation":
-            return {}
-        return {
-            f"gram/{member.name}": member.gram(design, self.history, self.typical_root)
-            for member, design in zip(self.members, self.designs, strict=True)
-        }
 
-    def roots(self, coefficients: Sequence[Array]) -> list[Array]:
-        """For each member, (..., cuts) from coefficients of (..., columns)."""
-        return [
-            member.roots(each @ design.T, self.typical_root)
-            for member, design, each in zip(self.members, self.designs, coefficients, strict=True)
-        ]
+def candidates(basis: Basis, known: Arrays, without: Arrays | None = None) -> list[Array]:
+    """Each member's coefficients under each of its priors, leaving out the Gram matrices `without`."""
+    return [each.solve(known[each.key] - (without or {}).get(each.key, 0), basis.widths) for each in basis.members]
 
-    def curve(self, coefficients: Sequence[Array], weights: Array) -> Curve:
-        """The committee's curve for the tool."""
-        return blend(self.members, np.array(self.roots(coefficients)), weights)
+
+def averaged(basis: Basis, known: Arrays, without: Arrays | None = None) -> list[Array]:
+    """Each member's coefficients, averaged over its priors by their weights."""
+    members = zip(basis.members, candidates(basis, known, without), strict=True)
+    return [known[f"priors/{member.name}"] @ each for member, each in members]
 
 
 @dataclass(frozen=True)
@@ -157,36 +146,50 @@ class FeaturesLearner:
     histories: Sequence[History]
 
     def contribute(self, request: Request) -> Arrays:
-        trainer, known = self.trainer, request.arrays
+        inputs, known = self.trainer.inputs, request.arrays
+        fitted = [history for history in self.histories if history.tool.split != "validation"]
         if request.step == "survey":
-            return survey(trainer.inputs, [each for each in self.histories if each.tool.split != "validation"])
-        surveyed = Survey.from_arrays(known)
-        tools = (Designs.of(trainer.inputs, surveyed, history, trainer.members) for history in self.histories)
+            shares = [survey(inputs, fitted), *({"pace gram": pace_gram(inputs, each)} for each in fitted)]
+            return add_up(self.trainer.shapes("survey"), shares)
+        basis = Basis.of(inputs, known)
         if request.step == "fit":
-            shares = (tool.grams() for tool in tools)
-        elif request.step == "validate":
-            shares = (self._errors(tool, known) for tool in tools)
-        else:
-            shares = (self._scores(tool, surveyed, known) for tool in tools)
-        return add_up(trainer.shapes(request.step), shares)
+            return add_up(self.trainer.shapes("fit"), (_sums(Designs.of(basis, history)) for history in fitted))
+        score = _errors if request.step == "validate" else _scores
+        return add_up(self.trainer.shapes(request.step), (score(*each, known) for each in self._held_out(basis, known)))
 
-    def _errors(self, tool: Designs, known: Arrays) -> dict[str, Array]:
-        wear_um = tool.history.wear_um
-        roots = tool.roots(self.trainer.candidates(known, without=tool.grams()))
-        yardstick = np.abs(wear_of(roots[0][0]) - wear_um)
-        errors = {}
-        for member, root in zip(tool.members, roots, strict=True):
-            if (cuts := ~np.isnan(root[0] + wear_um)).any():
-                weight = reading_weight(cuts.sum())
-                error = weight * np.abs(wear_of(root) - wear_um)[:, cuts].sum(axis=1)
-                squared = ((root - root_of(wear_um)) ** 2)[:, cuts].mean(axis=1)
-                parts = (error, weight * yardstick[cuts].sum(), 1.0, squared)
-                errors[f"errors/{member.name}"] = np.array(np.broadcast_arrays(*parts))
-        return errors
+    def _held_out(self, basis: Basis, known: Arrays) -> Iterator[tuple[Designs, Arrays]]:
+        """Each tool under the pace that the other tools give, and what it added to the Gram matrices."""
+        for history in self.histories:
+            grams = Designs.of(basis, history).grams()
+            own = pace_gram(basis.inputs, history) if grams else 0
+            pace = Pace.of(basis.inputs, basis.survey, known["pace gram"] - own)
+            yield Designs.of(replace(basis, pace=replace(pace, shift=float(known["pace/shift"][0]))), history), grams
 
-    def _scores(self, tool: Designs, surveyed: Survey, known: Arrays) -> dict[str, Array]:
-        coefficients = self.trainer.coefficients(known, without=tool.grams())
-        if np.isnan(coefficients[0]).any():  # the only tool there is
-            return {}
-        curve = tool.curve(coefficients, known["members"]).at(tool.history.measured)
-        return dict(score_settings(surveyed, tool.history, curve, float(known["scatter"][0])))
+
+def _sums(tool: Designs) -> dict[str, Array]:
+    paced_ages = tool.columns["paced age"][tool.history.measured, 0] + 1
+    return tool.grams() | {"paced ages": AMOUNTS.count(paced_ages)}
+
+
+def _errors(tool: Designs, grams: Arrays, known: Arrays) -> Arrays:
+    wear_um = tool.history.wear_um
+    roots = tool.roots(candidates(tool.basis, known, without=grams))
+    yardstick = np.abs(wear_of(roots[0][0]) - wear_um)
+    errors = {}
+    for member, root in zip(tool.basis.members, roots, strict=True):
+        cuts = ~np.isnan(root[0] + wear_um)
+        if cuts.any():
+            weight = reading_weight(cuts.sum())
+            error = weight * np.abs(wear_of(root) - wear_um)[:, cuts].sum(axis=1)
+            squared = ((root - root_of(wear_um)) ** 2)[:, cuts].mean(axis=1)
+            parts = (error, weight * yardstick[cuts].sum(), 1.0, squared)
+            errors[f"errors/{member.name}"] = np.array(np.broadcast_arrays(*parts))
+    return errors
+
+
+def _scores(tool: Designs, grams: Arrays, known: Arrays) -> Arrays:
+    coefficients = averaged(tool.basis, known, without=grams)
+    if np.isnan(coefficients[0]).any():  # the only tool there is
+        return {}
+    curve = tool.curve(coefficients, known["members"]).at(tool.history.measured)
+    return score_settings(tool.basis.survey, tool.history, curve, float(known["scatter"][0]))

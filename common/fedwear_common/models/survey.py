@@ -103,8 +103,11 @@ class Survey:
         rescaled = (levels < self.signals.low[:, 0] / RESCALED) | (levels > self.signals.high[:, 0] * RESCALED)
         faults = np.where(is_sound(faults) & rescaled, Fault.RESCALED, faults)
         signals = np.where(is_sound(faults)[..., None], history.signals, np.nan)
-        conditions = np.nan_to_num(self.conditions(history.numbers, history.categories))
-        return replace(history, faults=faults, signals=signals, conditions=conditions)
+        return self.centre(replace(history, faults=faults, signals=signals))
+
+    def centre(self, history: History) -> History:
+        """The history with its conditions measured from this survey's typical cut."""
+        return replace(history, conditions=np.nan_to_num(self.conditions(history.numbers, history.categories)))
 
     def is_new_to(self, numbers: Array, categories: Array) -> Array:
         """For each row of conditions, whether one of them lies outside the training data."""

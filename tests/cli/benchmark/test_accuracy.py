@@ -19,7 +19,14 @@ def results(data):
 
 @pytest.mark.parametrize(
     ("name", "readings_every", "most_um"),
-    [("nasa", None, 72), ("nuaa", None, 40), ("nasa", 4, 60), ("nuaa", 4, 25), ("matwi-readings", 1, 6)],
+    [
+        ("nasa", None, 62),
+        ("nuaa", None, 37),
+        ("hannover", None, 4.8),
+        ("nasa", 4, 60),
+        ("nuaa", 4, 25),
+        ("matwi-readings", 1, 4.2),
+    ],
 )
 def test_the_federated_error_is_within_its_target(results, name, readings_every, most_um):
     assert results(name, readings_every).score("federated").mae_um <= most_um

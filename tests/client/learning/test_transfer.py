@@ -5,7 +5,8 @@ import pytest
 
 from fedwear.simulation import federate
 from fedwear_client.learning.personalisation import adapt, personalise
-from fedwear_common.data.folds import as_shown
+from fedwear_common.data.folds import as_shown, folds_by_tool
+from fedwear_common.data.site import Cut, Site, Tool
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
@@ -33,8 +34,10 @@ def others(shop, sites):
 
 
 def test_one_measured_tool_and_a_model_beat_that_tool_alone(others, sites):
-    measured, rest = parted(sites[-1], 1)
-    assert mae_um(adapt(others, measured).model, rest) < 0.7 * mae_um(train_alone(Task(), measured), rest)
+    folds = folds_by_tool(sites[-1], sites[-1].tools)
+    turns = [(sites[-1].with_tools(fold.tested), fold.training) for fold in folds]  # each tool is the measured one
+    adapted_um = sum(mae_um(adapt(others, measured).model, rest) for measured, rest in turns)
+    assert adapted_um < 0.7 * sum(mae_um(train_alone(Task(), measured), rest) for measured, rest in turns)
 
 
 def test_a_site_whose_tools_wear_faster_gets_its_own_correction(others, sites):
@@ -82,3 +85,16 @@ def test_freezing_leaves_a_networks_first_layers_alone(freeze, sites):
         for name in (f"weights/layers.{index}.weight" for index in (0, 2, 4, 6))
     ]
     assert moved == [not freeze, not freeze, True, True]
+
+
+@pytest.mark.parametrize(("faster", "most_um"), [(1.6, 12), (1.0, 4)], ids=["machines differ", "they do not"])
+def test_a_site_learns_how_its_machines_differ_without_the_shared_model_knowing_them(faster, most_um):
+    rng = np.random.default_rng(0)
+
+    def tool(number, machine=None):
+        pace_um = 15 * rng.normal(faster if machine == "old" else 1, 0.02)
+        return Tool(str(number), tuple(Cut(n, float(n), 40 + pace_um * n, machine=machine) for n in range(1, 13)))
+
+    shared = train_alone(Task(), Site("others", 300, tuple(map(tool, range(6)))))
+    measured, rest = parted(Site("own", 300, tuple(tool(10 + n, ("old", "new")[n % 2]) for n in range(12))), 8)
+    assert mae_um(adapt(shared, measured).model, rest) < most_um

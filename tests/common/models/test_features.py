@@ -4,14 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedwear import predict_life, train_life
+from fedwear_common.data.folds import folds_by_tool
 from fedwear_common.data.site import Cut, Site, Tool
 from fedwear_common.history.history import histories, root_of
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import estimate
-from fedwear_common.models.features import Designs, FeaturesTrainer
 from fedwear_common.models.inputs import with_inputs
-from fedwear_common.models.linear.committee import TOOL_EFFECT
-from fedwear_common.models.survey import Survey
+from fedwear_common.models.linear.basis import Basis, Designs
+from fedwear_common.models.linear.regression import OFFSET_VARIANCE, SLOPE_VARIANCE
+from fedwear_common.models.linear.tool_types import parts_of
 from fedwear_common.task.task import Task
 
 
@@ -44,18 +46,106 @@ def young(tabled):
 
 
 def test_summed_statistics_give_generalised_least_squares_on_the_pooled_rows(recorded):
-    site = recorded.with_tools(tool for tool in recorded.tools if tool.prior_time_min == 0)
+    site = recorded.with_tools(t for t in recorded.tools if t.is_new and t.cuts[0].wear_um is not None)
     fitted = train_alone(Task(), site)
-    trainer, survey = FeaturesTrainer(fitted.task), Survey.from_arrays(fitted.arrays)
-    designs, targets = [], []
+    basis, designs, targets = Basis.of(fitted.task.inputs, fitted.arrays), [], []
+    member = basis.members[1]
     for history in histories(fitted.task, site):
-        design = Designs.of(trainer.inputs, survey, history, trainer.members).designs[2][history.measured]
-        whiten = np.linalg.inv(np.linalg.cholesky(np.eye(len(design)) + TOOL_EFFECT))
+        design = Designs.of(basis, history).matrices[1][history.measured]
+        root = np.sqrt(basis.survey.relative_age(history)[history.measured])
+        covariance = np.eye(len(design)) + OFFSET_VARIANCE + SLOPE_VARIANCE * np.outer(root, root)
+        whiten = np.linalg.inv(np.linalg.cholesky(covariance))
         designs.append(whiten @ design)
-        targets.append(whiten @ (root_of(history.wear_um[history.measured]) / survey.typical_root - 1))
-    prior = np.diag(np.sqrt(trainer.penalties[trainer.members[2].name][0]))
+        targets.append(whiten @ (root_of(history.wear_um[history.measured]) / basis.survey.typical_root - 1))
+    prior = np.diag(np.sqrt([member.priors[group][0] for group in member.groups(basis.widths)]))
     expected, *_ = np.linalg.lstsq(np.vstack([*designs, prior]), np.concatenate([*targets, np.zeros(len(prior))]))
-    np.testing.assert_allclose(trainer.candidates(fitted.arrays)[2][0], expected, atol=1e-8)
+    np.testing.assert_allclose(member.solve(fitted.arrays[member.key], basis.widths)[0], expected, atol=1e-8)
+
+
+def made_up(name, wear_um, *, cut_min=1.0, features=lambda row: {}, parameters=None, **facts):
+    cuts = (
+        Cut(row + 1, cut_min * (row + 1), each, parameters=parameters or {}, features=features(row))
+        for row, each in enumerate(wear_um)
+    )
+    return Tool(name, tuple(cuts), **facts)
+
+
+def s_shaped(shares):
+    """Run-in, a plateau and a steep end, reaching 300 µm at the end of life."""
+    return (100 * (1 - np.exp(-25 * shares)) + 40 * shares + 160 * shares**6).tolist()
+
+
+def left_out_error_um(site):
+    folds = folds_by_tool(site, site.tools, 4)
+    return np.mean([error_um(train_alone(Task(), fold.training), site, fold.tested) for fold in folds])
+
+
+def test_it_follows_run_in_plateau_and_end_at_the_pace_of_each_speed():
+    def tool(speed):
+        life = round(30 * (200 / speed) ** 3)
+        return made_up(str(speed), s_shaped(np.arange(1, life + 1) / life), parameters={"speed": float(speed)})
+
+    site = Site("shaped", 300, tuple(map(tool, range(170, 232, 4))))
+    assert left_out_error_um(site) < 10
+
+
+def test_one_telling_feature_does_not_drown_among_a_hundred():
+    rng, names = np.random.default_rng(0), [f"f{number}" for number in range(120)]
+
+    def tool(number):
+        wear_um = (40 + rng.uniform(8, 30) * np.arange(10)).tolist()
+        table = 10 + rng.normal(size=120) + rng.normal(size=(10, 120))
+        table[:, 7] = 100 + np.array(wear_um) / 3 + rng.normal(size=10)
+        return made_up(str(number), wear_um, features=lambda row: dict(zip(names, table[row].tolist(), strict=True)))
+
+    site = Site("wide", 300, tuple(map(tool, range(12))), features=tuple(names))
+    assert left_out_error_um(site) < 1.2 * left_out_error_um(replace(site, features=("f7",)))
+
+
+def test_far_beyond_the_oldest_tool_wear_rises_but_does_not_run_away():
+    site = Site("young", 300, tuple(made_up(str(n), [50.0 + n + 20 * cut for cut in range(5)]) for n in range(6)))
+    wear_um = [each.wear_um for each in blind_estimates(train_alone(Task(), site), site, made_up("old", [None] * 80))]
+    assert wear_um == sorted(wear_um)
+    assert wear_um[4] < wear_um[-1] < 2.5 * wear_um[4]
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(-1, None)], ids=["every cut is logged", "only the last is"])
+def test_readings_at_removal_alone_do_not_make_a_new_tool_worn(rows):
+    tools = (made_up(str(cuts), [None] * (cuts - 1) + [300.0], cut_min=4) for cuts in (8, 9, 10, 11, 12, 14))
+    site = Site("at removal", 300, tuple(replace(tool, cuts=tool.cuts[rows]) for tool in tools))
+    new = site.with_tools([made_up("new", [None], cut_min=4)])
+    assert estimate(train_alone(Task(), site), new)[0].wear_um < 120
+    (forecast,) = predict_life(train_life(site, budget_s=4), new)
+    assert forecast.minutes.value == pytest.approx(64 / 6 * 4 - 4, rel=0.15)
+
+
+def test_no_tool_type_of_a_mixed_magazine_does_worse_than_alone():
+    rng = np.random.default_rng(0)
+
+    def tool(number, kind, life_min, limit_um, load):
+        wear_um = np.array(s_shaped(np.arange(1, 13) / 12 * rng.uniform(0.8, 1.05))) * limit_um / 300
+        loads = (load * (1 + wear_um / limit_um + rng.normal(0, 0.03, 12))).tolist()
+        facts = {"tool_type": kind, "wear_limit_um": limit_um, "features": lambda row: {"load": loads[row]}}
+        return made_up(f"{kind} {number}", wear_um.tolist(), cut_min=life_min / 12, **facts)
+
+    kinds = (("drill", 5, 100, 2), ("face mill", 60, 600, 90), ("insert", 500, 300, 15))
+    site = Site("magazine", 300, tuple(tool(n, *kind) for kind in kinds for n in range(6)), features=("load",))
+    (fold,) = folds_by_tool(site, site.tools[::3], 1)
+    mixed = train_alone(Task(), fold.training)
+    for kind, *_ in kinds:
+        tested = [tool for tool in fold.tested if tool.tool_type == kind]
+        alone = train_alone(Task(), site.with_tools(t for t in fold.training.tools if t.tool_type == kind))
+        assert error_um(mixed, site, tested) <= 1.001 * error_um(alone, site, tested)
+        assert {each.status for tool in tested for each in blind_estimates(mixed, site, tool)} == {"ok"}
+
+
+def test_tool_types_that_wear_alike_share_the_common_model():
+    def tool(speed):
+        wear_um = s_shaped(np.arange(1, 13) / 12 * (speed / 230) ** 2)
+        return made_up(str(speed), wear_um, parameters={"speed": float(speed)}, tool_type=f"type {speed % 7}")
+
+    site = Site("alike", 300, tuple(map(tool, range(160, 230, 5))))
+    assert len(parts_of(train_alone(Task(), site))) < 3
 
 
 def test_a_sites_own_features_lower_the_error(tabled):
@@ -68,10 +158,10 @@ def test_a_site_without_sensors_is_trained_on_and_estimated(tabled):
     mixed = tabled.with_tools(
         with_cuts(t, features={}) if t.labels["site"] == tabled.tools[0].labels["site"] else t for t in tabled.tools
     )
-    fitted, deaf = train_alone(Task(), mixed), [tool for tool in mixed.tools[:6] if tool.prior_time_min == 0]
-    readings = np.array([cut.wear_um for tool in deaf for cut in tool.cuts if cut.wear_um is not None])
-    assert {e.status for e in blind_estimates(fitted, mixed, deaf[0])[:4]} == {"no-signal"}
-    assert error_um(fitted, mixed, deaf) < 0.7 * np.abs(readings - readings.mean()).mean()
+    fitted, unheard = train_alone(Task(), mixed), [tool for tool in mixed.tools[:6] if tool.prior_time_min == 0]
+    readings = np.array([cut.wear_um for tool in unheard for cut in tool.cuts if cut.wear_um is not None])
+    assert {e.status for e in blind_estimates(fitted, mixed, unheard[0])[:4]} == {"no-signal"}
+    assert error_um(fitted, mixed, unheard) < 0.7 * np.abs(readings - readings.mean()).mean()
 
 
 def test_earlier_readings_narrow_the_interval(model, tabled, young):
@@ -84,12 +174,12 @@ def test_earlier_readings_narrow_the_interval(model, tabled, young):
 
 @pytest.mark.parametrize("change", ["material", "tool type", "unknown age"])
 def test_what_the_model_cannot_know_is_unfamiliar_and_less_sure(model, tabled, young, change):
-    strange = {
+    odd = {
         "material": with_cuts(young, parameters={**young.cuts[0].parameters, "material": "Inconel"}),
         "tool type": replace(young, tool_type="reamer"),
         "unknown age": replace(young, prior_time_min=None),
     }[change]
-    usual, found = blind_estimates(model, tabled, young), blind_estimates(model, tabled, strange)
+    usual, found = blind_estimates(model, tabled, young), blind_estimates(model, tabled, odd)
     assert ({e.status for e in usual}, {e.status for e in found}) == ({"ok"}, {"unfamiliar"})
     assert width(found) > 1.4 * width(usual)
 

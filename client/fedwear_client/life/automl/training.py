@@ -61,6 +61,7 @@ def _first(values: Array, count: int) -> Array:
 IMPORT_S = 2.0
 """The search is not begun with less time than its libraries take to load."""
 MOST_WIDENING = 2.0
+LEAST_EARLY_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def train_ensemble(
     without_signals = [np.concatenate([curve.without_signals for curve in member]) for member in standing]
 
     candidates = []
-    if budget.left_s() > IMPORT_S:
+    if budget.left_s() > IMPORT_S and not is_measured_at_removal(histories):
         from fedwear_client.life.automl.search import Examples, fit, learnable, search
 
         blocks = [blocks_of(first.inputs, first.survey, typical, history) for history in histories]
@@ -115,6 +116,15 @@ def train_ensemble(
     stacked = Curve(out_of_fold, out_of_fold - from_signals)
     learners = tuple(each.recipe.learner for each in chosen)
     return Trained(ensemble, learners, len(candidates), [stacked.at(rows) for rows in row_slices(sizes)])
+
+
+def is_measured_at_removal(histories: Sequence[History]) -> bool:
+    """Whether hardly any tool has a reading from the first half of its life.
+
+    Such readings all lie near the limit. A search would learn that tools are always worn out, and validate well.
+    """
+    first_shares = [each.age[each.measured][0] / max(each.age[-1], 1e-9) for each in histories]
+    return bool(np.mean(np.array(first_shares) <= 0.5) < LEAST_EARLY_SHARE)
 
 
 def as_if_unseen(estimator: Estimator, histories: Sequence[History]) -> list[Curve]:

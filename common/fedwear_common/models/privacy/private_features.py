@@ -13,7 +13,7 @@ from fedwear_common.arrays import Array, Arrays, Shapes
 from fedwear_common.data.site import Site
 from fedwear_common.history.history import History, root_of, training_histories
 from fedwear_common.models.columns import columns, widths
-from fedwear_common.models.linear.committee import Regression
+from fedwear_common.models.linear.regression import Regression
 from fedwear_common.models.model import Model
 from fedwear_common.models.privacy.accounting import calibrated
 from fedwear_common.models.privacy.bounds import public_survey
@@ -44,6 +44,7 @@ class PrivateFeaturesTrainer:
         self.task, self.inputs, self.survey = task, task.given_inputs, public_survey(task)
         self.widths = widths(self.inputs)
         self.stretch = np.repeat([_STRETCH[g] for g in MEMBER.priors], [self.widths[g] for g in MEMBER.priors])
+        self.penalties = np.repeat(MEMBER.candidates[0], [self.widths[group] for group in MEMBER.priors])
         self.prior = np.zeros(len(self.stretch))
         self.prior[1] = ROOT_OF_AGE_PRIOR
 
@@ -100,7 +101,7 @@ class PrivateFeaturesTrainer:
         values, vectors = np.linalg.eigh(gram[:-1, :-1])
         values = np.maximum(values, 0)
         damping = deviation * np.sqrt(len(values)) + 4 * deviation**2 / np.maximum(values, deviation)
-        system = vectors * (values + damping) @ vectors.T + np.diag(MEMBER.penalties(self.widths)[0] * self.stretch**2)
+        system = vectors * (values + damping) @ vectors.T + np.diag(self.penalties * self.stretch**2)
         return self.prior + np.linalg.solve(system, gram[:-1, -1]) * self.stretch / _TARGET_STRETCH
 
 

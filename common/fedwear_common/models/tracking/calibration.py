@@ -8,7 +8,7 @@ from fedwear_common.arrays import Array, Arrays, Shapes, prefixed, soft_weights,
 from fedwear_common.history.history import History, root_of, wear_of
 from fedwear_common.history.scale import Bins
 from fedwear_common.intervals import COVERAGE, Band
-from fedwear_common.models.linear.committee import reading_weight
+from fedwear_common.models.linear.regression import reading_weight
 from fedwear_common.models.survey import Survey
 from fedwear_common.models.tracking.tracker import HOLDS_BACK, NOISE, SETTINGS, SIGNAL_SHARE, Curve, Track, track
 
@@ -73,8 +73,9 @@ class Calibration:
         return self._weighted(before), self._weighted(after)
 
     def _weighted(self, tracked: Track) -> Band:
-        mean = tracked.mean[:, 0] @ self.weights
-        half = (tracked.deviation[:, 0] * self.quantiles[tracked.corrected[:, 0].astype(int)]) @ self.weights
+        weighed = slice(len(self.weights))  # a model of format 1 knows fewer settings
+        mean = tracked.mean[:, 0, weighed] @ self.weights
+        half = (tracked.deviation[:, 0, weighed] * self.quantiles[tracked.corrected[:, 0].astype(int)]) @ self.weights
         return Band(mean, mean - half, mean + half)
 
 
@@ -92,12 +93,14 @@ def held_out_mae_um(total: Arrays) -> float | None:
 
 def score_settings(survey: Survey, history: History, curve: Curve, scatter: float) -> Arrays:
     """How each setting does on a tool that the model was not fitted to. `curve` covers its cuts with a reading."""
-    measured = history.measured
+    measured, curve = ~np.isnan(history.flank_um), curve.at(~history.is_adhesion[history.measured])
     wear_um = history.wear_um[measured]
+    if not measured.any():
+        return {}
     order = np.arange(len(wear_um))[:, None]
     none, every = np.zeros_like(order, bool), np.ones_like(order, bool)
     revealed = np.hstack([none, every, order % GAP == np.arange(GAP)])
-    readings = np.where(revealed, root_of(history.flank_um[measured])[:, None], np.nan)
+    readings = np.where(revealed, root_of(wear_um)[:, None], np.nan)
     age, unfamiliar = survey.relative_age(history)[measured], survey.unfamiliar(history)[measured]
     tracked, _ = track(curve, age, readings, scatter=scatter, unfamiliar=unfamiliar)
 

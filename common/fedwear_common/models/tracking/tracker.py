@@ -5,7 +5,8 @@ With r the root of wear, m the model's curve and s the root of relative age, a r
     r = m(s) + offset + slope * s + walk(s) + noise,
 
 where offset and slope are the tool's random effects and the walk is Brownian motion. The filter's settings are a fixed
-grid, run side by side; calibration weighs them.
+grid, run side by side; calibration weighs them. Some follow only a share of the curve's growth: an edge that wears by
+chipping stays as it was measured after most cuts.
 """
 
 from dataclasses import dataclass
@@ -16,10 +17,11 @@ import numpy as np
 
 from fedwear_common.arrays import Array
 
-# Variances are shares of the squared scatter of held-out tools around the model's curve.
-NOISE, WALK, SLOPE, HOLDS_BACK, SIGNAL_SHARE = np.array(
-    list(product((0.002, 0.03, 0.2, 2.0), (0.1, 0.6, 3.0), (0.05, 1.0), (0.0, 1.0), (0.0, 0.5, 1.0)))
-).T
+# Variances are shares of the squared scatter of held-out tools around the model's curve. Stored models weigh the
+# settings by their place, so further ones go at the end.
+_ALONG_CURVE = product((0.002, 0.03, 0.2, 2.0), (0.1, 0.6, 3.0), (0.05, 1.0), (0.0, 1.0), (0.0, 0.5, 1.0), (1.0,))
+_IN_STEPS = product((0.002, 0.03), (0.6, 3.0), (0.05,), (0.0, 1.0), (0.0,), (0.3,))
+NOISE, WALK, SLOPE, HOLDS_BACK, SIGNAL_SHARE, GROWTH_SHARE = np.array([*_ALONG_CURVE, *_IN_STEPS]).T
 SETTINGS = len(NOISE)
 OFFSET = 0.4
 UNFAMILIAR = 4.0
@@ -127,6 +129,7 @@ def track(curve: Curve, age: Array, readings: Array, *, scatter: float, unfamili
     widening = np.where(unfamiliar, UNFAMILIAR, 1.0)
     from_signals = curve.full - curve.without_signals
     expected = (curve.without_signals[:, None] + SIGNAL_SHARE * from_signals[:, None]) / scatter
+    expected = expected[0] + GROWTH_SHARE * (expected - expected[0])
     zero, is_read = np.zeros((readings.shape[1], SETTINGS)), ~np.isnan(readings)
     prior = Departure(zero, zero, zero + OFFSET * widening[0], zero, zero + SLOPE * widening[0])
 
