@@ -36,6 +36,8 @@ FREEDOM = 0.03
 FOREIGN = 1.0
 """That variance at a site whose sensors or categories the model has never met, and so cannot place."""
 SHARPNESS = 2.0
+LEAST_ODDS = 0.2
+"""An effect that validation leaves less likely than this is turned off."""
 NOISY_WORTH = 5.0
 """A model trained under noise has no Gram matrix. Its coefficients count like those from about two tools."""
 
@@ -188,6 +190,7 @@ def _adapt(shared: Model, site: str, tools: Sequence[History], contributed: Sequ
     odds = np.array([idea.odds for idea in ideas])
     if before:
         odds *= soft_weights(np.array([mae_um(each) for each in tried]), SHARPNESS * np.sqrt(len(before)))
+    odds = np.where(odds < LEAST_ODDS * odds.sum(), 0, odds)
     odds /= odds.sum()
     after = {name: replace(tried[0][name], roots=odds @ [each[name].roots for each in tried]) for name in before}
 

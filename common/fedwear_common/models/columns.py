@@ -64,15 +64,15 @@ def widths(inputs: Inputs) -> dict[Group, int]:
     }
 
 
-def columns(inputs: Inputs, survey: Survey, history: History) -> Columns:
-    """The columns of a screened history."""
+def columns(inputs: Inputs, survey: Survey, history: History, *, largest: float = LARGEST) -> Columns:
+    """The columns of a screened history. Signals are held within `largest` standard deviations."""
     age = survey.relative_age(history)[:, None]
     conditions = _conditions(survey, history)
 
     comparable = np.where((history.faults == Fault.RESCALED)[..., None], np.nan, history.signals)
-    levels = _limit(survey.signals.standardise(comparable, least_spread=SIGNAL_SPREAD))
+    levels = _limit(survey.signals.standardise(comparable, least_spread=SIGNAL_SPREAD), largest)
     features = survey.features.standardise(history.features, least_spread=SIGNAL_SPREAD / 2)
-    growth = _growth(np.log(history.signals) / np.maximum(survey.growth, LEAST_GROWTH), history)
+    growth = _growth(np.log(history.signals) / np.maximum(survey.growth, LEAST_GROWTH), history, largest)
     amplitudes = len(AMPLITUDES)
     is_load = np.array([channel.kind in _LOADS for channel in inputs.channels], dtype=bool)
     overall = [_known_mean(_flat(growth[:, kind, :amplitudes])) for kind in (is_load, ~is_load) if inputs.channels]
@@ -86,10 +86,10 @@ def columns(inputs: Inputs, survey: Survey, history: History) -> Columns:
         "exposure": np.cumsum(conditions * np.diff(np.sqrt(age), axis=0, prepend=0), axis=0),
         # A heavier cut raises the signals as wear does; this lets a model tell the two apart.
         "changes": conditions - conditions[0],
-        "levels": np.hstack([_flat(levels[:, :, :amplitudes]), _limit(features)]),
+        "levels": np.hstack([_flat(levels[:, :, :amplitudes]), _limit(features, largest)]),
         "shapes": _flat(levels[:, :, amplitudes:]),
         "overall growth": np.column_stack(overall) if overall else np.empty((len(age), 0)),
-        "growth": np.hstack([_flat(growth[:, :, :amplitudes]), _growth(features, history)]),
+        "growth": np.hstack([_flat(growth[:, :, :amplitudes]), _growth(features, history, largest)]),
         "shape growth": _flat(growth[:, :, amplitudes:]),
     }
 
@@ -100,11 +100,11 @@ def _conditions(survey: Survey, history: History) -> Array:
     return np.nan_to_num(np.hstack([numbers, history.categories - survey.categories]))
 
 
-def _growth(values: Array, history: History) -> Array:
+def _growth(values: Array, history: History, largest: float) -> Array:
     """The change since the tool was new, smoothed over the cuts so far: wear is slower than the scatter of cuts."""
     if not history.is_new:
         return np.full_like(values, np.nan)
-    growth = _limit(since_first(values))
+    growth = _limit(since_first(values), largest)
     smooth = growth[0]
     for row in growth[1:]:
         row += SMOOTHING * np.nan_to_num(smooth - row)
@@ -112,8 +112,8 @@ def _growth(values: Array, history: History) -> Array:
     return growth
 
 
-def _limit(values: Array) -> Array:
-    return np.clip(values, -LARGEST, LARGEST)
+def _limit(values: Array, largest: float = LARGEST) -> Array:
+    return np.clip(values, -largest, largest)
 
 
 def _flat(values: Array) -> Array:

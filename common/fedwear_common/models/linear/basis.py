@@ -27,6 +27,8 @@ RAMPS = 8
 MOST_CURVES = 32
 """So many values of categories get a curve of their own, machines first."""
 DAMPING = 0.25
+LARGEST_SIGNAL = 5.0
+"""In standard deviations. A tool that fails runs far beyond the usual signals, and that is what tells it."""
 RUN_IN_SHARES = np.array([1 / 64, 1 / 16, 1 / 4, 9 / 16])
 """Of the age at a tool's first reading: where its earlier wear is filled in."""
 
@@ -106,7 +108,7 @@ class Basis:
         if self.pace is None:
             return columns(self.inputs, survey, history)
         held_back = replace(history, age=damped(history.age, float(survey.age.high)))
-        found = columns(self.inputs, survey, held_back)
+        found = columns(self.inputs, survey, held_back, largest=LARGEST_SIGNAL)
         paced = damped(self.pace.age(found["conditions"], survey.relative_age(history)), self.oldest_paced)[:, None]
         ramps = self._ramps(survey.relative_age(held_back)[:, None])
         categories = np.nan_to_num(history.categories - survey.categories)[:, _with_own_curve(self.inputs)]

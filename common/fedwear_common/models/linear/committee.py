@@ -34,11 +34,12 @@ MEMBERS = (
     Regression("paced", {**_PACED, "conditions": (1.0, 30.0)}),
     Regression("paced levels", {**_PACED, "conditions": (3.0,), "levels": (0.1, 1.0, 10.0)}, "levels"),
     Regression("paced growth", {**_PACED, **_GROWTH}, "growth"),
-    Regression("power law", _POWER_LAW, power_law=True),
-    Regression("power-law levels", {**_POWER_LAW, **_POWER_LEVELS}, "levels", power_law=True),
-    Regression("power-law growth", {**_POWER_LAW, **_POWER_GROWTH}, "growth", power_law=True),
+    Regression("power law", _POWER_LAW, power=0),
+    Regression("power-law levels", {**_POWER_LAW, **_POWER_LEVELS}, "levels", power=0),
+    Regression("power-law growth", {**_POWER_LAW, **_POWER_GROWTH}, "growth", power=0),
     # Nearly free of age, for tools that outlive all others or whose past is unknown.
     Regression("signals", _SIGNALS, "levels"),
+    Regression("linear signals", _SIGNALS, "levels", power=2),
     Regression(
         "signals and growth", {**_SIGNALS, "levels": (0.05, 0.3), **_GROWTH, "shape growth": (1.0, _OFF)}, "growth"
     ),
@@ -53,8 +54,8 @@ MEMBERS_OF_FORMAT_1 = tuple(
         Regression("conditions", _EXPOSURE),
         Regression("levels", {**_EXPOSURE, "levels": (0.1, 0.5, 3.0)}, "levels"),
         Regression("growth", {**_EXPOSURE, **_GROWTH}, "growth"),
-        Regression("power-law levels", {**_TAYLOR, **_POWER_LEVELS}, "levels", power_law=True),
-        Regression("power-law growth", {**_TAYLOR, **_POWER_GROWTH}, "growth", power_law=True),
+        Regression("power-law levels", {**_TAYLOR, **_POWER_LEVELS}, "levels", power=0),
+        Regression("power-law growth", {**_TAYLOR, **_POWER_GROWTH}, "growth", power=0),
         Regression("signals", _SIGNALS, "levels"),
     )
 )

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from scipy.special import boxcox
 
 from fedwear_common.arrays import Array
 from fedwear_common.history.history import root_of
@@ -36,14 +37,14 @@ _SIGNALS: tuple[Group, ...] = ("levels", "shapes", "growth", "shape growth")
 class Regression:
     """One member of the committee. `priors` holds the ridge penalties to try for each group of columns.
 
-    A member that `needs` a group has no opinion on a cut without it, and does not learn from such cuts. A
-    `power_law` member fits the logarithm of wear, as Taylor's equation does; the others fit its root.
+    A member that `needs` a group has no opinion on a cut without it, and does not learn from such cuts. It fits this
+    `power` of the root of wear (Box and Cox): 0 is the logarithm, as in Taylor's equation, and 2 is wear itself.
     """
 
     name: str
     priors: Mapping[Group, tuple[float, ...]]
     needs: Group | None = None
-    power_law: bool = False
+    power: float = 1.0
     relevance_power: float = RELEVANCE_POWER
 
     @property
@@ -70,11 +71,13 @@ class Regression:
     def targets(self, wear_um: Array, typical_root: float) -> Array:
         """Wear as the member fits it: about zero where it is typical."""
         ratio = root_of(wear_um) / typical_root
-        return np.log(ratio) if self.power_law else ratio - 1
+        return boxcox(ratio, self.power)
 
     def roots(self, fitted: Array, typical_root: float) -> Array:
         """Fitted values as roots of wear."""
-        return typical_root * (np.exp(np.minimum(fitted, 2.0)) if self.power_law else np.maximum(1 + fitted, 0))
+        if self.power == 0:
+            return typical_root * np.exp(np.minimum(fitted, 2.0))
+        return typical_root * np.maximum(1 + self.power * fitted, 0) ** (1 / self.power)
 
     def solve(self, gram: Array, widths: Widths) -> Array:
         """(candidates, columns): the coefficients under each candidate. NaN if the Gram matrix has no rows."""
