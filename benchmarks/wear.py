@@ -1,4 +1,4 @@
-"""The default model's errors. Usage: python -m benchmarks.wear DATA, the folder of nasa, nuaa and matwi-readings"""
+"""The default model's errors. Usage: python -m benchmarks.wear DATA, the folder of the real datasets"""
 
 import sys
 import time
@@ -7,14 +7,18 @@ from pathlib import Path
 from benchmarks.table import header, row
 from fedwear import run_benchmark
 
-METHODS = ("federated", "personalised", "centralized", "local", "no-sensor", "last-reading", "mean")
-CASES = (("site", None), ("site_by_condition", None), ("site", 4))
+METHODS = ("federated", "personalised", "centralized", "local", "no-sensor", "off-the-shelf", "last-reading", "mean")
+BY_CONDITION = ("nasa", "nuaa", "ksf")
+DATASETS = (*BY_CONDITION, "hannover", "vicomtech")
 
 
 def measure(folder: Path, partition: str, every: int | None) -> None:
     began_s = time.perf_counter()
     results = run_benchmark(folder, partition=partition, readings_every=every).results
-    errors_um, own = {score.method: score.mae_um for score in results.scores}, results.score("federated")
+    errors_um, own = (
+        {score.method: score.mae_um for score in results.scores},
+        results.score("personalised") or results.score("federated"),
+    )
     row(
         f"{folder.name}{', by condition' * (partition != 'site')}",
         {None: "none", 1: "all earlier", 4: "every 4th"}[every],
@@ -27,7 +31,9 @@ def measure(folder: Path, partition: str, every: int | None) -> None:
 
 if __name__ == "__main__":
     header("MAE, µm", "Readings", *METHODS, "Best, median, worst tool", "In 90% interval", "Time")
-    for name in ("nasa", "nuaa"):
-        for case in CASES:
-            measure(Path(sys.argv[1], name), *case)
+    for name in DATASETS:
+        measure(Path(sys.argv[1], name), "site", None)
+        if name in BY_CONDITION:
+            measure(Path(sys.argv[1], name), "site_by_condition", None)
+        measure(Path(sys.argv[1], name), "site", 4)
     measure(Path(sys.argv[1], "matwi-readings"), "site", 1)
