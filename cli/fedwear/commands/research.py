@@ -51,7 +51,7 @@ def benchmark(
         ),
     ] = None,
 ) -> None:
-    """Show whether federation is worth it: against pooling, each site alone, and trivial rules."""
+    """Show whether federation is worth it: against pooling, each site alone, a stock model and trivial rules."""
     from fedwear.benchmark.report import print_summary
     from fedwear.benchmark.run import run_benchmark
 

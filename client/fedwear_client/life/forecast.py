@@ -18,6 +18,7 @@ from fedwear_common.history.history import History
 from fedwear_common.intervals import Band, Interval
 from fedwear_common.models.estimate import Estimator, Status
 from fedwear_common.models.life.future import FutureCuts
+from fedwear_common.models.linear.tool_types import prefix_of
 from fedwear_common.models.survey import RANGE_MARGIN
 from fedwear_common.models.tracking.belief import WearState, wear_states
 from fedwear_common.models.tracking.tracker import Curve
@@ -209,11 +210,13 @@ class Forecaster:
 
     def future(self, history: History) -> FutureCuts:
         """The cuts to come, as far as a plan leaves them open."""
-        return self.learned.usual_work.future(history)
+        _, learned, view = self._terms(history)
+        return learned.usual_work.future(view)
 
     def states(self, history: History) -> tuple[WearState, WearState]:
         """The wear after each cut: from the readings before it, and from its own one too."""
-        return wear_states(self.learned.calibration, self.survey, history, self.curve(history))
+        estimator, learned, view = self._terms(history)
+        return wear_states(learned.calibration, estimator.survey, view, self.curve(history))
 
     def forecasts(self, history: History, plan: Plan = NO_PLAN, *, with_own_reading: bool = False) -> list[Forecast]:
         """One for each cut, from the tool's recordings up to that cut and its readings before it."""
@@ -226,7 +229,8 @@ class Forecaster:
 
     def speaker(self, history: History) -> tuple["Forecaster", History]:
         """The forecaster that speaks for the tool's last cut, and the tool in its terms."""
-        if self.survey.unfamiliar(history)[-1] and self._given:
+        estimator, _, _ = self._terms(history)
+        if estimator.survey.unfamiliar(history)[-1] and self._given:
             view = _as_given(history)
             if not self._given.survey.unfamiliar(view)[-1]:
                 return self._given, view
@@ -247,17 +251,26 @@ class Forecaster:
         return [own]
 
     def _project(self, history: History, plan: Plan, with_own_reading: bool) -> Projection:
-        planned, (before, after) = schedule(plan, self.inputs, self.survey, history), self.states(history)
+        estimator, learned, view = self._terms(history)
+        planned, (before, after) = schedule(plan, self.inputs, estimator.survey, view), self.states(history)
         return Projection(
-            learned=self.learned,
-            estimator=self.estimators[0],
-            history=history,
+            learned=learned,
+            estimator=estimator,
+            history=view,
             state=after if with_own_reading else before,
             past_um=before.wear_um,
             planned=planned,
             future=planned.over(self.future(history)),
-            highest_um=max(float(each.survey.wear_um.high) for each in self.estimators),
+            highest_um=max(float(each.speaker(history.tool).survey.wear_um.high) for each in self.estimators),
         )
+
+    def _terms(self, history: History) -> tuple[Estimator, Learned, History]:
+        """The wear model that sets the terms for this tool, what was learned in them, and the tool in them."""
+        first, own = self.estimators[0], self.model.by_type.get(prefix_of(self.inputs, history.tool) or "")
+        if own is None:
+            return first, self.learned, history
+        of_type = first.speaker(history.tool)
+        return of_type, own, of_type.survey.centre(history)
 
     @cached_property
     def _given(self) -> "Forecaster | None":

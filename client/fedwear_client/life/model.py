@@ -4,7 +4,8 @@ The keys under which the file holds what it has learned are written out here.
 """
 
 import hashlib
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, TypeVar
@@ -21,6 +22,7 @@ from fedwear_common.arrays import Array, Arrays, prefixed, under
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.life.future import UsualWork
 from fedwear_common.models.life.law import JobEffect, WearLaw
+from fedwear_common.models.linear.tool_types import tool_types
 from fedwear_common.models.model import Card, Model, load_model, safetensors_of
 from fedwear_common.models.tracking.calibration import Calibration
 from fedwear_common.settings import Settings, first_cause
@@ -160,19 +162,23 @@ class LifeModel:
     """A site's model of tool life. The first of its wear models sets the unit of age and the parameters.
 
     Where the site trained that one itself and was given the last, `from_given` is what the given one yields alone,
-    provided that both count age in the same unit.
+    provided that both count age in the same unit. A tool type with a wear model of its own has its own steps from the
+    ensemble's curve to the life left too, in `by_type` under the prefix of that model.
     """
 
     card: LifeCard
     wear_models: tuple[Model, ...]
     learned: Learned
     from_given: Learned | None = None
+    by_type: Mapping[str, Learned] = field(default_factory=dict)
 
     def save(self, folder: Path | str) -> None:
         """Write the folder that `load_life_model` reads."""
         arrays = prefixed("learned/", self.learned.to_arrays())
         if self.from_given:
             arrays |= prefixed("from given/", self.from_given.to_arrays())
+        for prefix, learned in self.by_type.items():
+            arrays |= prefixed(prefix, learned.to_arrays())
         for number, model in enumerate(self.wear_models):
             arrays |= prefixed(f"wear model {number}/", model.arrays)
         content = safetensors_of(arrays)
@@ -195,7 +201,11 @@ def load_life_model(folder: Path | str) -> LifeModel:
         arrays = safetensors.numpy.load(content)
         models = (Model(each, under(f"wear model {number}/", arrays)) for number, each in enumerate(card.wear_models))
         learned, given = Learned.from_arrays(under("learned/", arrays)), under("from given/", arrays)
-        return LifeModel(card, tuple(models), learned, Learned.from_arrays(given) if given else None)
+        of_types = {
+            prefix: under(prefix, arrays) for prefix in tool_types(card.wear_models[0].task.given_inputs).values()
+        }
+        by_type = {prefix: Learned.from_arrays(own) for prefix, own in of_types.items() if own}
+        return LifeModel(card, tuple(models), learned, Learned.from_arrays(given) if given else None, by_type)
     except ValidationError as error:
         raise UserError(Problem(str(folder), f"{CARD} cannot be read ({first_cause(error)})", remedy)) from error
     except (SafetensorError, KeyError) as error:

@@ -3,7 +3,7 @@
 Where the site has hardly any readings of its own, tools that exist only in a wear model give the wear law.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -36,6 +36,7 @@ from fedwear_common.models.estimate import FEWEST_TOOLS, Estimator
 from fedwear_common.models.life.fit import LawFit, fit_law
 from fedwear_common.models.life.future import UsualWork
 from fedwear_common.models.life.law import JobEffect
+from fedwear_common.models.linear.tool_types import prefix_of
 from fedwear_common.models.model import Model
 from fedwear_common.models.tracking.calibration import Calibration
 from fedwear_common.models.tracking.tracker import Curve
@@ -157,22 +158,10 @@ def train_life(
     tools, taught = start.histories, list(start.histories)
     if len(tools) < FEWEST_TOOLS and not start.trains_own:
         taught += synthetic_tools(start.first, site.wear_limit_um)
-    fit = fit_law(start.first.survey, taught, [role_of(name) for name in start.first.inputs.numbers])
-    real = list(tools or taught)
-    usual_work = UsualWork.learn(real)
-
+    fit = _fit_law(start.first, taught)
     wear, calibration = _wear(start, taught, fit, budget, progress)
     lstm, no_lstm = _lstm(start, budget, progress)
-    voters = voters_of(len(tools))
-
-    def held_out(number: int) -> HeldOutTool:
-        law, voter = fit.without[number], lstm.voter(voters[number]) if lstm else None
-        jobs = JobEffect.learn(law, real[:number] + real[number + 1 :])
-        return HeldOutTool(tools[number], wear.held_out[number], law, jobs, voter)
-
-    validated = [*map(held_out, range(0, len(wear.held_out), len(tools) // MOST_VALIDATED + 1))]
-    blend, held_out_mae = validate(validated, start.first.survey, calibration, usual_work, Blend.assumed(taught))
-    learned = Learned(wear.ensemble, calibration, usual_work, fit.law, JobEffect.learn(fit.law, real), lstm, blend)
+    learned, held_out_mae = _validated(start.first, tools, taught, fit, wear, calibration, lstm)
 
     wear_models = tuple(each.model for each in start.estimators.values())
     card = LifeCard(
@@ -186,11 +175,11 @@ def train_life(
         held_out_mae=held_out_mae,
         held_out_wear_mae_um=mean_error_um(tools, wear.held_out) if wear.held_out else None,
         no_lstm=no_lstm or None,
-        notes=tuple(_notes(tools, no_lstm, blend.lstm_share, budget)),
+        notes=tuple(_notes(tools, no_lstm, learned.blend.lstm_share, budget)),
         spectra=start.spectra,
         wear_models=tuple(each.card for each in wear_models),
     )
-    model = LifeModel(card, wear_models, learned)
+    model = LifeModel(card, wear_models, learned, by_type=dict(_by_type(start, wear)))
     if wear_model and start.trains_own and wear_model.task.given_inputs.age_unit == card.unit:
         plain = train_life(site, budget_s=0, wear_model=wear_model, with_importance=False, progress=progress)
         model = replace(model, from_given=plain.learned)
@@ -198,6 +187,47 @@ def train_life(
         return model
     features, groups = importance(Forecaster(model), tools, budget)
     return replace(model, card=card.model_copy(update={"importance": features, "group_importance": groups}))
+
+
+def _fit_law(estimator: Estimator, tools: Sequence[History]) -> LawFit:
+    return fit_law(estimator.survey, tools, [role_of(name) for name in estimator.inputs.numbers])
+
+
+def _validated(
+    estimator: Estimator,
+    tools: Sequence[History],
+    taught: Sequence[History],
+    fit: LawFit,
+    wear: Trained,
+    calibration: Calibration,
+    lstm: Lstm | None,
+) -> tuple[Learned, float | None]:
+    """The forecasters, weighed on the held-out `tools`, and their error there. `taught` may add synthetic tools."""
+    real, voters = list(tools or taught), voters_of(len(tools))
+    usual_work = UsualWork.learn(real)
+
+    def held_out(number: int) -> HeldOutTool:
+        law, voter = fit.without[number], lstm.voter(voters[number]) if lstm else None
+        jobs = JobEffect.learn(law, real[:number] + real[number + 1 :])
+        return HeldOutTool(tools[number], wear.held_out[number], law, jobs, voter)
+
+    validated = [*map(held_out, range(0, len(wear.held_out), len(tools) // MOST_VALIDATED + 1))]
+    blend, error = validate(validated, estimator.survey, calibration, usual_work, Blend.assumed(taught))
+    return Learned(wear.ensemble, calibration, usual_work, fit.law, JobEffect.learn(fit.law, real), lstm, blend), error
+
+
+def _by_type(start: Start, wear: Trained) -> Iterator[tuple[str, Learned]]:
+    """A wear law and intervals for each tool type that has a wear model of its own, and enough tools here."""
+    by_prefix = defaultdict(list)
+    for history, curve in zip(start.histories, wear.held_out, strict=False):
+        by_prefix[prefix_of(start.first.inputs, history.tool)].append((history, curve))
+    for prefix, pairs in by_prefix.items():
+        estimator = start.first.speaker(pairs[0][0].tool)
+        if prefix and estimator is not start.first and len(pairs) >= FEWEST_TOOLS:
+            tools, curves = [estimator.survey.centre(history) for history, _ in pairs], [curve for _, curve in pairs]
+            own = Trained(Ensemble.of_first(tools), (), 0, curves)
+            calibration = calibrate(estimator.survey, tools, curves) if start.trains_own else estimator.calibration
+            yield prefix, _validated(estimator, tools, tools, _fit_law(estimator, tools), own, calibration, None)[0]
 
 
 def _wear(

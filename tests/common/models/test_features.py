@@ -119,7 +119,7 @@ def test_readings_at_removal_alone_do_not_make_a_new_tool_worn(rows):
     assert forecast.minutes.value == pytest.approx(64 / 6 * 4 - 4, rel=0.15)
 
 
-def test_no_tool_type_of_a_mixed_magazine_does_worse_than_alone():
+def test_no_tool_type_of_a_mixed_magazine_does_worse_than_alone(tmp_path):
     rng = np.random.default_rng(0)
 
     def tool(number, kind, life_min, limit_um, load):
@@ -132,9 +132,14 @@ def test_no_tool_type_of_a_mixed_magazine_does_worse_than_alone():
     site = Site("magazine", 300, tuple(tool(n, *kind) for kind in kinds for n in range(6)), features=("load",))
     (fold,) = folds_by_tool(site, site.tools[::3], 1)
     mixed = train_alone(Task(), fold.training)
+    train_life(fold.training, budget_s=0).save(tmp_path)
     for kind, *_ in kinds:
         tested = [tool for tool in fold.tested if tool.tool_type == kind]
-        alone = train_alone(Task(), site.with_tools(t for t in fold.training.tools if t.tool_type == kind))
+        own = site.with_tools(t for t in fold.training.tools if t.tool_type == kind)
+        alone, lives = train_alone(Task(), own), (tmp_path, train_life(own, budget_s=0))
+        young = site.with_tools(replace(tool, cuts=with_cuts(tool, wear_um=None).cuts[:6]) for tool in tested)
+        in_mix, by_itself = ([each.minutes.value for each in predict_life(life, young)] for life in lives)
+        assert in_mix == pytest.approx(by_itself, rel=0.1)
         assert error_um(mixed, site, tested) <= 1.001 * error_um(alone, site, tested)
         assert {each.status for tool in tested for each in blind_estimates(mixed, site, tool)} == {"ok"}
 
