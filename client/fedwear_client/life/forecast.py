@@ -229,12 +229,13 @@ class Forecaster:
 
     def speaker(self, history: History) -> tuple["Forecaster", History]:
         """The forecaster that speaks for the tool's last cut, and the tool in its terms."""
-        estimator, _, _ = self._terms(history)
-        if estimator.survey.unfamiliar(history)[-1] and self._given:
-            view = _as_given(history)
-            if not self._given.survey.unfamiliar(view)[-1]:
-                return self._given, view
+        if not self._knows_last_cut(history) and self._given and self._given._knows_last_cut(_as_given(history)):
+            return self._given, _as_given(history)
         return self, history
+
+    def _knows_last_cut(self, history: History) -> bool:
+        estimator, _, _ = self._terms(history)
+        return not estimator.survey.unfamiliar(history)[-1]
 
     def _projections(self, history: History, plan: Plan, with_own_reading: bool) -> list[Projection]:
         """The site's own first, and the given model's where the own one does not know a cut or the plan."""
@@ -278,7 +279,7 @@ class Forecaster:
         if model.from_given is None:
             return None
         card = model.card.model_copy(update={"spectra": Spectra()})
-        return type(self)(LifeModel(card, model.wear_models[-1:], model.from_given))
+        return type(self)(LifeModel(card, model.wear_models[-1:], model.from_given, by_type=model.given_by_type))
 
 
 def _as_given(history: History) -> History:

@@ -163,7 +163,8 @@ class LifeModel:
 
     Where the site trained that one itself and was given the last, `from_given` is what the given one yields alone,
     provided that both count age in the same unit. A tool type with a wear model of its own has its own steps from the
-    ensemble's curve to the life left too, in `by_type` under the prefix of that model.
+    ensemble's curve to the life left too, in `by_type` under the prefix of that model, and in `given_by_type` for the
+    given one.
     """
 
     card: LifeCard
@@ -171,6 +172,7 @@ class LifeModel:
     learned: Learned
     from_given: Learned | None = None
     by_type: Mapping[str, Learned] = field(default_factory=dict)
+    given_by_type: Mapping[str, Learned] = field(default_factory=dict)
 
     def save(self, folder: Path | str) -> None:
         """Write the folder that `load_life_model` reads."""
@@ -179,6 +181,8 @@ class LifeModel:
             arrays |= prefixed("from given/", self.from_given.to_arrays())
         for prefix, learned in self.by_type.items():
             arrays |= prefixed(prefix, learned.to_arrays())
+        for prefix, learned in self.given_by_type.items():
+            arrays |= prefixed(f"from given/{prefix}", learned.to_arrays())
         for number, model in enumerate(self.wear_models):
             arrays |= prefixed(f"wear model {number}/", model.arrays)
         content = safetensors_of(arrays)
@@ -201,15 +205,18 @@ def load_life_model(folder: Path | str) -> LifeModel:
         arrays = safetensors.numpy.load(content)
         models = (Model(each, under(f"wear model {number}/", arrays)) for number, each in enumerate(card.wear_models))
         learned, given = Learned.from_arrays(under("learned/", arrays)), under("from given/", arrays)
-        of_types = {
-            prefix: under(prefix, arrays) for prefix in tool_types(card.wear_models[0].task.given_inputs).values()
-        }
-        by_type = {prefix: Learned.from_arrays(own) for prefix, own in of_types.items() if own}
-        return LifeModel(card, tuple(models), learned, Learned.from_arrays(given) if given else None, by_type)
+        from_given = Learned.from_arrays(given) if given else None
+        by_type, given_by_type = _by_type(card.wear_models[0], arrays), _by_type(card.wear_models[-1], given)
+        return LifeModel(card, tuple(models), learned, from_given, by_type, given_by_type)
     except ValidationError as error:
         raise UserError(Problem(str(folder), f"{CARD} cannot be read ({first_cause(error)})", remedy)) from error
     except (SafetensorError, KeyError) as error:
         raise UserError(Problem(str(folder), f"{ARRAYS} is not what this fedwear writes", remedy)) from error
+
+
+def _by_type(wear_model: Card, arrays: Arrays) -> dict[str, Learned]:
+    found = {prefix: under(prefix, arrays) for prefix in tool_types(wear_model.task.given_inputs).values()}
+    return {prefix: Learned.from_arrays(own) for prefix, own in found.items() if own}
 
 
 def load_any_model(folder: Path | str) -> LifeModel | Model:

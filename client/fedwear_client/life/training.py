@@ -182,7 +182,7 @@ def train_life(
     model = LifeModel(card, wear_models, learned, by_type=dict(_by_type(start, wear)))
     if wear_model and start.trains_own and wear_model.task.given_inputs.age_unit == card.unit:
         plain = train_life(site, budget_s=0, wear_model=wear_model, with_importance=False, progress=progress)
-        model = replace(model, from_given=plain.learned)
+        model = replace(model, from_given=plain.learned, given_by_type=plain.by_type)
     if not (with_importance and tools):
         return model
     features, groups = importance(Forecaster(model), tools, budget)

@@ -11,6 +11,8 @@ from fedwear.partition import partition
 from fedwear.shop import Design, shop_in_memory
 from fedwear_client.life.forecast import Forecaster
 from fedwear_common.data.folds import as_shown
+from fedwear_common.data.site import Cut, Site, Tool
+from fedwear_common.models.alone import train_alone
 from fedwear_common.task.task import Task
 
 
@@ -32,6 +34,24 @@ def test_jobs_that_only_the_federation_knows_stay_familiar_and_as_well_forecast(
     assert np.mean([each.status == "ok" for each in after]) > 0.8
     familiar = [(a.left.value, b.left.value) for a, b in zip(after, before, strict=True) if a.status == "ok"]
     np.testing.assert_allclose(*zip(*familiar, strict=True))
+
+
+def test_in_a_mixed_magazine_such_a_job_keeps_the_wear_law_of_its_tool_type(tmp_path):
+    def tool(number, kind, cut_min, material):
+        job = {"material": material}
+        cuts = (Cut(n, cut_min * n, 30 + (32 + number) * n, parameters=job) for n in range(1, 10))
+        return Tool(f"{kind} {material} {number}", tuple(cuts), tool_type=kind)
+
+    def site(*materials):
+        kinds = (("drill", 0.5), ("insert", 50.0))
+        tools = (tool(n, *kind, material) for material in materials for kind in kinds for n in range(3))
+        return Site("magazine", 300, tuple(tools), parameters=("material",))
+
+    own, other, given = site("steel"), site("iron"), train_alone(Task(), site("steel", "iron"))
+    train_life(own, source=given, budget_s=1).save(tmp_path)
+    young = other.with_tools(replace(each, cuts=each.cuts[:3]) for each in other.tools)
+    plain = train_life(own, source=given, budget_s=0)
+    np.testing.assert_allclose(*([each.left.value for each in predict_life(life, young)] for life in (tmp_path, plain)))
 
 
 def test_such_a_job_can_be_planned_and_is_explained_by_the_model_that_knows_it(models):
