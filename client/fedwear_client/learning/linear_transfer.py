@@ -17,7 +17,7 @@ from fedwear_common.arrays import Array, Arrays, add_up, prefixed, soft_weights
 from fedwear_common.data.site import Site
 from fedwear_common.history.history import History, training_histories
 from fedwear_common.models.columns import Group
-from fedwear_common.models.features import COEFFICIENTS, machine_prefix
+from fedwear_common.models.features import COEFFICIENTS, MACHINE, machine_prefix
 from fedwear_common.models.linear.basis import Basis, Designs
 from fedwear_common.models.linear.regression import Regression, Widths
 from fedwear_common.models.linear.tool_types import blended, parts_of, prefix_of
@@ -175,7 +175,8 @@ def _adapt(shared: Model, site: str, tools: Sequence[History], contributed: Sequ
         for machine in dict.fromkeys(machines)
     }
     variance = FOREIGN if _is_foreign(source.survey, basis.survey, tools) else FREEDOM * _distance(own)
-    ideas = EFFECTS if len(by_machine) > 1 else EFFECTS[:-1]
+    # A model trained under noise stores one set of coefficients, and so no effect of a machine.
+    ideas = EFFECTS if len(by_machine) > 1 and not task.privacy.noise else EFFECTS[:-1]
 
     before: dict[str, HeldOutCurve] = {}
     tried: list[dict[str, HeldOutCurve]] = [{} for _ in ideas]
@@ -205,9 +206,13 @@ def _adapt(shared: Model, site: str, tools: Sequence[History], contributed: Sequ
     else:
         arrays |= committee.total([others, *grams])
     new = [history for history in tools if history.tool.name not in inside]
-    return adapted(
-        Adaptation(shared, before, after), site=site, task=task, surveyed=basis.survey, arrays=arrays, new=new
-    )
+    start = Adaptation(_without_machines(shared), before, after)
+    return adapted(start, site=site, task=task, surveyed=basis.survey, arrays=arrays, new=new)
+
+
+def _without_machines(model: Model) -> Model:
+    """Those of an earlier adaptation may be another site's, under the same names."""
+    return replace(model, arrays={key: each for key, each in model.arrays.items() if not key.startswith(MACHINE)})
 
 
 def _less(whole: Arrays, part: Arrays) -> Arrays:

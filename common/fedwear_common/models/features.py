@@ -28,6 +28,7 @@ from fedwear_common.task.task import Task
 
 COEFFICIENTS = "coefficients/"
 """Stored only by a site that has adapted the model. Elsewhere they follow from the Gram matrices."""
+MACHINE = "machine "
 PRIOR_SHARPNESS = 1.5
 MEMBER_SHARPNESS = 3.0
 """Both times the root of the number of held-out tools: the more evidence, the more it decides."""
@@ -120,7 +121,7 @@ class FeaturesTrainer:
 
 def machine_prefix(history: History) -> str:
     """Under it, a site that has adapted the model stores the coefficients for the machine that this tool began on."""
-    return f"machine {history.tool.cuts[0].machine}/{COEFFICIENTS}"
+    return f"{MACHINE}{history.tool.cuts[0].machine}/{COEFFICIENTS}"
 
 
 def _stored(basis: Basis, arrays: Arrays, prefix: str) -> list[Array]:

@@ -98,3 +98,29 @@ def test_a_site_learns_how_its_machines_differ_without_the_shared_model_knowing_
     shared = train_alone(Task(), Site("others", 300, tuple(map(tool, range(6)))))
     measured, rest = parted(Site("own", 300, tuple(tool(10 + n, ("old", "new")[n % 2]) for n in range(12))), 8)
     assert mae_um(adapt(shared, measured).model, rest) < most_um
+
+
+def on_machines(name, paces_um):
+    """Four tools on each machine, which wear by so many µm a cut."""
+
+    def tool(number, machine):
+        cuts = (Cut(n, float(n), 40 + number + paces_um[machine] * n, machine=machine) for n in range(1, 13))
+        return Tool(f"{name} {machine} {number}", tuple(cuts))
+
+    return Site(name, 300, tuple(tool(number, machine) for machine in paces_um for number in range(4)))
+
+
+def test_adapting_again_forgets_the_machines_of_the_site_before():
+    shared = train_alone(Task(), on_machines("others", {None: 15}))
+    first = adapt(shared, on_machines("first", {"m1": 25, "m2": 15})).model
+    second = adapt(first, on_machines("second", {"m3": 10})).model
+    same_name, new_name = (mae_um(second, on_machines("second", {machine: 10})) for machine in ("m1", "m4"))
+    assert same_name == pytest.approx(new_name)
+
+
+def test_a_noisy_model_is_not_credited_with_machine_effects_that_it_cannot_store():
+    others = on_machines("others", {None: 15})
+    noisy = federate(with_inputs(Task().with_noise(8), others), [replace(others, name=name) for name in "abc"]).model
+    site = on_machines("own", {"old": 25, "new": 10})
+    adapted = adapt(noisy, site).model
+    assert adapted.card.held_out_mae_um > 0.9 * mae_um(adapted, site)
