@@ -9,6 +9,7 @@ from fedwear_common.data.folds import folds_by_tool
 from fedwear_common.data.site import Cut, Site, Tool
 from fedwear_common.history.history import histories, root_of
 from fedwear_common.models.alone import train_alone
+from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.linear.basis import Basis, Designs
@@ -151,6 +152,19 @@ def test_tool_types_that_wear_alike_share_the_common_model():
 
     site = Site("alike", 300, tuple(map(tool, range(160, 230, 5))))
     assert len(parts_of(train_alone(Task(), site))) < 3
+
+
+def test_a_tool_type_that_nobody_trains_on_is_not_told_apart_in_any_sum():
+    """The census counts no validation tools, so it cannot see that such a type is at a single site."""
+    drills = (made_up(str(n), [50.0 + n, 80.0, 110.0], tool_type="drill") for n in range(3))
+    site = Site("shop", 300, (*drills, made_up("tap", [70.0, 150.0], tool_type="tap", split="validation")))
+    trainer = trainer_for(with_inputs(Task(), site))
+    learner, state, sent = trainer.learner(site), trainer.start(), {}
+    while state.request:
+        sent |= (contribution := learner.contribute(state.request))
+        state = trainer.advance(state, contribution)
+    assert sent["held out by type"][:, :2].tolist() == [[3, 9], [0, 0]]
+    assert not any(values.any() for name, values in sent.items() if name.startswith("tool type 1/"))
 
 
 def test_a_sites_own_features_lower_the_error(tabled):

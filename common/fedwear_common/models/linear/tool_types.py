@@ -123,8 +123,9 @@ class ToolTypesLearner:
             shares.append(learner.contribute(request))
             if prefix is None:
                 continue
-            by_type[place], known = shares[-1].get("held out", 0), under(prefix, request.arrays)
-            if known or request.step == "survey":
+            known = under(prefix, request.arrays)
+            if known or request.step == "survey":  # the census does not see a type that only validates
+                by_type[place] = shares[-1].get("held out", 0)
                 shares.append(prefixed(prefix, learner.contribute(Request(request.step, arrays=known))))
         if request.step == "calibrate":
             shares.append({_BY_TYPE: by_type})
