@@ -3,7 +3,7 @@
 Where the site has hardly any readings of its own, tools that exist only in a wear model give the wear law.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -217,17 +217,22 @@ def _validated(
 
 
 def _by_type(start: Start, wear: Trained) -> Iterator[tuple[str, Learned]]:
-    """A wear law and intervals for each tool type that has a wear model of its own, and enough tools here."""
-    by_prefix = defaultdict(list)
-    for history, curve in zip(start.histories, wear.held_out, strict=False):
-        by_prefix[prefix_of(start.first.inputs, history.tool)].append((history, curve))
-    for prefix, pairs in by_prefix.items():
-        estimator = start.first.speaker(pairs[0][0].tool)
-        if prefix and estimator is not start.first and len(pairs) >= FEWEST_TOOLS:
-            tools, curves = [estimator.survey.centre(history) for history, _ in pairs], [curve for _, curve in pairs]
-            own = Trained(Ensemble.of_first(tools), (), 0, curves)
-            calibration = calibrate(estimator.survey, tools, curves) if start.trains_own else estimator.calibration
-            yield prefix, _validated(estimator, tools, tools, _fit_law(estimator, tools), own, calibration, None)[0]
+    """A wear law and intervals for each tool type that has a wear model of its own.
+
+    With too few of its tools here, a given model adds synthetic ones, and the site's own leaves it to the common law.
+    """
+    for prefix, estimator in start.first.parts.items():
+        places = [n for n, each in enumerate(start.histories) if prefix_of(estimator.inputs, each.tool) == prefix]
+        tools = [estimator.survey.centre(start.histories[place]) for place in places]
+        if len(tools) >= FEWEST_TOOLS:
+            taught, curves = tools, [wear.held_out[place] for place in places]
+        elif start.trains_own:
+            continue
+        else:
+            taught, curves = tools + synthetic_tools(estimator, start.site.wear_limit_um), []
+        own = Trained(Ensemble.of_first(taught), (), 0, curves)
+        calibration = calibrate(estimator.survey, tools, curves) if start.trains_own else estimator.calibration
+        yield prefix, _validated(estimator, tools, taught, _fit_law(estimator, taught), own, calibration, None)[0]
 
 
 def _wear(

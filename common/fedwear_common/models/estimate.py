@@ -46,11 +46,11 @@ class Estimator:
         self.survey = Survey.from_arrays(model.arrays)
         self.calibration = Calibration.from_arrays(model.arrays)
         self._predict = trainer_for(model.task).predictor(model)
-        self._parts = {prefix: Estimator(part) for prefix, part in parts_of(model).items()}
+        self.parts = {prefix: Estimator(part) for prefix, part in parts_of(model).items()}
 
     def speaker(self, tool: Tool) -> "Estimator":
         """The estimator of the tool's own type, where the model has one, and else this one."""
-        return self._parts.get(prefix_of(self.inputs, tool) or "", self) if self._parts else self
+        return self.parts.get(prefix_of(self.inputs, tool) or "", self) if self.parts else self
 
     def histories(self, site: Site, progress: Progress = silent) -> list[History]:
         """The site's tools as this model sees them, without their faulty channels."""

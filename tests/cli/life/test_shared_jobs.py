@@ -89,3 +89,20 @@ def test_a_bad_value_of_a_parameter_that_only_the_site_has_is_named_as_such():
     own, given = partition(shop)[0], simulate(shop.with_tools(replace(tool, teeth=None) for tool in shop.tools))
     with pytest.raises(UserError, match="--set, teeth"):
         predict_life(train_life(own, source=given, budget_s=1), own, changes={"teeth": "many"})
+
+
+@pytest.mark.parametrize("measured", [0, 1, 2])
+def test_a_site_with_few_tools_takes_each_tool_types_wear_law_from_the_given_model(measured):
+    def site(numbers):
+        def tool(number, kind, cut_min):
+            cuts = (Cut(n, cut_min * n, 30 + (29 + number / 2) * n) for n in range(1, 11))
+            return Tool(f"{kind} {number}", tuple(cuts), tool_type=kind)
+
+        kinds = (("drill", 0.5), ("insert", 50.0))
+        return Site("magazine", 300, tuple(tool(number, *kind) for kind in kinds for number in numbers))
+
+    usual = site([2])  # at the limit after nine cuts
+    young = usual.with_tools(as_shown(replace(tool, cuts=tool.cuts[:3]), None) for tool in usual.tools)
+    own = site(range(measured)) if measured else young
+    life = train_life(own, source=train_alone(Task(), site(range(5))), budget_s=0)
+    assert [each.left.value for each in predict_life(life, young, now=True)] == pytest.approx([3, 300], rel=0.1)
