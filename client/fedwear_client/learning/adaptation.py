@@ -98,6 +98,20 @@ def rescaled(source: Survey, inputs: Inputs, tools: Sequence[History]) -> Survey
     )
 
 
+def rescaled_alike(part: Survey, before: Survey, after: Survey) -> Survey:
+    """A tool type's survey, under the gains that took the common one from `before` to `after`.
+
+    A gain belongs to the site, so all of its tools tell it better than the few of one type, which may be none.
+    """
+
+    def scaled(own: Scale, old: Scale, new: Scale) -> Scale:
+        by_ratio = (old.low > 0) & (new.low > 0)
+        return Scale(*own.to_array() * np.divide(new.median, old.median, out=np.ones(by_ratio.shape), where=by_ratio))
+
+    signals = scaled(part.signals, before.signals, after.signals)
+    return replace(part, signals=signals, features=scaled(part.features, before.features, after.features))
+
+
 def _is_foreign(own: Scale, source: Scale) -> Array:
     return source.beyond(own.median, margin=0.0)
 

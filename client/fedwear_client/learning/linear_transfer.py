@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedwear_client.learning.adaptation import Adaptation, HeldOutCurve, adapted, mae_um, rescaled
+from fedwear_client.learning.adaptation import Adaptation, HeldOutCurve, adapted, mae_um, rescaled, rescaled_alike
 from fedwear_common.arrays import Array, Arrays, add_up, prefixed, soft_weights
 from fedwear_common.data.site import Site
 from fedwear_common.history.history import History, training_histories
@@ -145,12 +145,15 @@ def adapt_linear(shared: Model, site: Site, contributed: Site | None, progress: 
     """
     inputs, tools = shared.task.given_inputs, training_histories(shared.task, site, progress)
     inside = tools if contributed is None else training_histories(shared.task, contributed, progress)
-    whole = _adapt(shared, site.name, tools, inside)
+    common = Survey.from_arrays(shared.arrays)
+    whole = _adapt(shared, common, site.name, tools, inside)
     arrays, before, after = dict(whole.model.arrays), dict(whole.before), dict(whole.after)
     for prefix, part in parts_of(shared).items():
         own, given = ([each for each in some if prefix_of(inputs, each.tool) == prefix] for some in (tools, inside))
+        surveyed = rescaled_alike(Survey.from_arrays(part.arrays), common, Survey.from_arrays(whole.model.arrays))
+        arrays |= prefixed(prefix, surveyed.to_arrays())
         if own:
-            of_type = _adapt(part, site.name, own, given)
+            of_type = _adapt(part, surveyed, site.name, own, given)
             arrays = {key: each for key, each in arrays.items() if not key.startswith(prefix)}
             arrays |= prefixed(prefix, of_type.model.arrays)
             for curves, own_curves in ((before, of_type.before), (after, of_type.after)):
@@ -160,10 +163,12 @@ def adapt_linear(shared: Model, site: Site, contributed: Site | None, progress: 
     return Adaptation(Model(card, arrays), before, after)
 
 
-def _adapt(shared: Model, site: str, tools: Sequence[History], contributed: Sequence[History]) -> Adaptation:
+def _adapt(
+    shared: Model, surveyed: Survey, site: str, tools: Sequence[History], contributed: Sequence[History]
+) -> Adaptation:
     task, committee = shared.task, Committee.of(shared)
     source = committee.basis
-    basis = replace(source, survey=rescaled(source.survey, source.inputs, tools))
+    basis = replace(source, survey=rescaled(surveyed, source.inputs, tools))
     inside = {each.tool.name: Designs.of(source, each).grams() for each in contributed}
     if task.privacy.noise or not committee.holds(committee.total(inside.values())):
         inside = {}

@@ -55,6 +55,17 @@ def test_another_unit_of_a_sites_features_changes_little(others, sites):
     assert errors_um[1] < 1.25 * errors_um[0]
 
 
+def test_another_unit_holds_for_a_tool_type_that_the_site_has_not_measured_yet(others, sites):
+    amplified = with_cuts(sites[-1], lambda cut: replace(cut, features={k: 1e3 * v for k, v in cut.features.items()}))
+
+    def error_um(site):
+        measured, rest = (site.with_tools(site.tools[first::2]) for first in (0, 1))
+        assert {tool.tool_type for tool in measured.tools}.isdisjoint(tool.tool_type for tool in rest.tools)
+        return mae_um(adapt(others, measured).model, rest)
+
+    assert error_um(amplified) < 2 * error_um(sites[-1])  # a gain read off other tools is rough
+
+
 def test_a_contributors_held_out_tools_are_taken_out_of_the_shared_model(shared, sites):
     site = sites[0]
     choice = personalise(shared, site, contributed=site)
