@@ -47,8 +47,8 @@ def _local(trial: WearModels, task: Task) -> Iterator[Attempt]:
 
 def _no_sensor(trial: WearModels, task: Task) -> Iterator[Attempt]:
     inputs = task.given_inputs
-    blind = Inputs(age_unit=inputs.age_unit, numbers=inputs.numbers, categories=inputs.categories)
-    yield from _centralized(trial, task.model_copy(update={"inputs": blind}))
+    no_signals = Inputs(age_unit=inputs.age_unit, numbers=inputs.numbers, categories=inputs.categories)
+    yield from _centralized(trial, task.model_copy(update={"inputs": no_signals}))
 
 
 def _off_the_shelf(trial: WearModels, task: Task) -> Iterator[Attempt]:

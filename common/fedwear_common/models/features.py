@@ -6,8 +6,10 @@
 4. `calibrate`: they do so again with the weighted committee, and score the tracker's settings.
 """
 
-from collections.abc import Iterator, Sequence
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from fedwear_common.history.history import History, root_of, training_histories,
 from fedwear_common.models.linear.basis import Basis, Designs, basis_widths, members_for
 from fedwear_common.models.linear.pace import Pace, pace_gram, pace_shape
 from fedwear_common.models.linear.regression import reading_weight
-from fedwear_common.models.model import Model
+from fedwear_common.models.model import Model, safetensors_of
 from fedwear_common.models.survey import AMOUNTS, Survey, survey, survey_shapes
 from fedwear_common.models.tracking import calibration
 from fedwear_common.models.tracking.calibration import Calibration, held_out_mae_um, scatter_of, score_settings
@@ -32,7 +34,8 @@ MACHINE = "machine "
 PRIOR_SHARPNESS = 1.5
 MEMBER_SHARPNESS = 3.0
 """Both times the root of the number of held-out tools: the more evidence, the more it decides."""
-_STORED = ("survey/", "tracker/", "gram/", "priors/", "members", "pace/", "span", "oldest paced")
+_SUMS = ("survey/", "gram/", "pace", "span", "oldest paced")
+_STORED = ("survey/", "gram/", "pace/", "span", "oldest paced", "priors/", "members", "tracker/")
 
 
 class FeaturesTrainer:
@@ -87,7 +90,9 @@ class FeaturesTrainer:
 
     def predictor(self, model: Model) -> Predictor:
         basis = Basis.of(self.inputs, model.arrays)
-        usual = _stored(basis, model.arrays, COEFFICIENTS) or averaged(basis, model.arrays)
+        usual = _stored(basis, model.arrays, COEFFICIENTS) or averaged(
+            basis, model.arrays, candidates(basis, model.arrays)
+        )
 
         def curve(history: History) -> Curve:
             own = _stored(basis, model.arrays, machine_prefix(history))
@@ -133,18 +138,25 @@ def candidates(basis: Basis, known: Arrays, without: Arrays | None = None) -> li
     return [each.solve(known[each.key] - (without or {}).get(each.key, 0), basis.widths) for each in basis.members]
 
 
-def averaged(basis: Basis, known: Arrays, without: Arrays | None = None) -> list[Array]:
-    """Each member's coefficients, averaged over its priors by their weights."""
-    members = zip(basis.members, candidates(basis, known, without), strict=True)
-    return [known[f"priors/{member.name}"] @ each for member, each in members]
+def averaged(basis: Basis, known: Arrays, by_candidate: list[Array]) -> list[Array]:
+    """Each member's coefficients or fitted values, averaged over its priors by their weights."""
+    return [known[f"priors/{member.name}"] @ each for member, each in zip(basis.members, by_candidate, strict=True)]
 
 
-@dataclass(frozen=True)
+class OutOfFold(NamedTuple):
+    """A screened history, and each member's (candidates, cuts) from a fit that left the tool out."""
+
+    history: History
+    fitted: list[Array]
+
+
+@dataclass
 class FeaturesLearner:
     """The `Learner` of the default model: each answer is a sum over the site's tools."""
 
     trainer: FeaturesTrainer
     histories: Sequence[History]
+    _latest: tuple[bytes, list[OutOfFold]] = (b"", [])
 
     def contribute(self, request: Request) -> Arrays:
         inputs, known = self.trainer.inputs, request.arrays
@@ -155,16 +167,25 @@ class FeaturesLearner:
         basis = Basis.of(inputs, known)
         if request.step == "fit":
             return add_up(self.trainer.shapes("fit"), (_sums(Designs.of(basis, history)) for history in fitted))
-        score = _errors if request.step == "validate" else _scores
-        return add_up(self.trainer.shapes(request.step), (score(*each, known) for each in self._held_out(basis, known)))
+        score, tools = _errors if request.step == "validate" else _scores, self._out_of_fold(basis, known)
+        return add_up(self.trainer.shapes(request.step), (score(basis, tool, known) for tool in tools))
 
-    def _held_out(self, basis: Basis, known: Arrays) -> Iterator[tuple[Designs, Arrays]]:
-        """Each tool under the pace that the other tools give, and what it added to the Gram matrices."""
-        for history in self.histories:
-            grams = Designs.of(basis, history).grams()
-            own = pace_gram(basis.inputs, history) if grams else 0
-            pace = Pace.of(basis.inputs, basis.survey, known["pace gram"] - own)
-            yield Designs.of(replace(basis, pace=replace(pace, shift=float(known["pace/shift"][0]))), history), grams
+    def _out_of_fold(self, basis: Basis, known: Arrays) -> list[OutOfFold]:
+        """The last two exchanges ask for the same fits, so they are kept for as long as the sums stay the same."""
+        sums = {name: values for name, values in known.items() if name.startswith(_SUMS)}
+        key = hashlib.sha256(safetensors_of(sums)).digest()
+        if self._latest[0] != key:
+            self._latest = key, [_without_itself(Designs.of(basis, history), known) for history in self.histories]
+        return self._latest[1]
+
+
+def _without_itself(tool: Designs, known: Arrays) -> OutOfFold:
+    """The tool is taken out of the Gram matrices, and out of the sums that gave the pace."""
+    basis, history, grams = tool.basis, tool.history, tool.grams()
+    own = pace_gram(basis.inputs, history) if grams else 0
+    pace = replace(Pace.of(basis.inputs, basis.survey, known["pace gram"] - own), shift=float(known["pace/shift"][0]))
+    unseen = replace(tool, columns=basis.with_paced(tool.columns, history, pace))
+    return OutOfFold(history, unseen.fitted(candidates(basis, known, without=grams)))
 
 
 def _sums(tool: Designs) -> dict[str, Array]:
@@ -172,12 +193,12 @@ def _sums(tool: Designs) -> dict[str, Array]:
     return tool.grams() | {"paced ages": AMOUNTS.count(paced_ages)}
 
 
-def _errors(tool: Designs, grams: Arrays, known: Arrays) -> Arrays:
-    wear_um = tool.history.wear_um
-    roots = tool.roots(candidates(tool.basis, known, without=grams))
+def _errors(basis: Basis, tool: OutOfFold, known: Arrays) -> Arrays:
+    wear_um, typical_root = tool.history.wear_um, basis.survey.typical_root
+    roots = [member.roots(each, typical_root) for member, each in zip(basis.members, tool.fitted, strict=True)]
     yardstick = np.abs(wear_of(roots[0][0]) - wear_um)
     errors = {}
-    for member, root in zip(tool.basis.members, roots, strict=True):
+    for member, root in zip(basis.members, roots, strict=True):
         cuts = ~np.isnan(root[0] + wear_um)
         if cuts.any():
             weight = reading_weight(cuts.sum())
@@ -188,9 +209,8 @@ def _errors(tool: Designs, grams: Arrays, known: Arrays) -> Arrays:
     return errors
 
 
-def _scores(tool: Designs, grams: Arrays, known: Arrays) -> Arrays:
-    coefficients = averaged(tool.basis, known, without=grams)
-    if np.isnan(coefficients[0]).any():  # the only tool there is
+def _scores(basis: Basis, tool: OutOfFold, known: Arrays) -> Arrays:
+    if np.isnan(tool.fitted[0]).any():  # the only tool there is
         return {}
-    curve = tool.curve(coefficients, known["members"]).at(tool.history.measured)
-    return score_settings(tool.basis.survey, tool.history, curve, float(known["scatter"][0]))
+    curve = basis.curve(averaged(basis, known, tool.fitted), known["members"]).at(tool.history.measured)
+    return score_settings(basis.survey, tool.history, curve, float(known["scatter"][0]))

@@ -80,7 +80,7 @@ class Trainer(Protocol):
         """The model of a state that has no request left."""
 
     def learner(self, site: Site, *, alone: bool = False, progress: Progress = silent) -> Learner:
-        """Prepare a site's data. Unless `alone`, the learner keeps nothing between requests."""
+        """Prepare a site's data. Unless `alone`, no answer of the learner depends on an earlier request."""
 
     def predictor(self, model: Model) -> Predictor:
         """A trained model, ready to estimate."""

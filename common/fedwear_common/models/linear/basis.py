@@ -109,16 +109,27 @@ class Basis:
             return columns(self.inputs, survey, history)
         held_back = replace(history, age=damped(history.age, float(survey.age.high)))
         found = columns(self.inputs, survey, held_back, largest=LARGEST_SIGNAL)
-        paced = damped(self.pace.age(found["conditions"], survey.relative_age(history)), self.oldest_paced)[:, None]
         ramps = self._ramps(survey.relative_age(held_back)[:, None])
         categories = np.nan_to_num(history.categories - survey.categories)[:, _with_own_curve(self.inputs)]
+        by_category = (categories[:, :, None] * ramps[:, None]).reshape(len(history), -1)
+        return self.with_paced(found | {"ramps": ramps, "ramps by category": by_category}, history, self.pace)
+
+    def with_paced(self, found: Columns, history: History, pace: Pace) -> Columns:
+        """The columns, with those of the age under this pace."""
+        paced = damped(pace.age(found["conditions"], self.survey.relative_age(history)), self.oldest_paced)[:, None]
         return found | {
-            "ramps": ramps,
-            "ramps by category": (categories[:, :, None] * ramps[:, None]).reshape(len(history), -1),
             "root of paced age": np.sqrt(paced) - 1,
             "paced age": paced - 1,
             "paced ramps": self._ramps(paced),
         }
+
+    def curve(self, fitted: list[Array], weights: Array) -> Curve:
+        """The committee's curve, from each member's fitted values."""
+        roots = [
+            member.roots(each, self.survey.typical_root) for member, each in zip(self.members, fitted, strict=True)
+        ]
+        curve = blend(self.members, np.array(roots), weights)
+        return Curve(rising(curve.full), rising(curve.without_signals)) if self.pace else curve
 
     def _ramps(self, age: Array) -> Array:
         """Each rises by 1 over its own stretch of the root of age, and is 0 at the typical age."""
@@ -160,15 +171,13 @@ class Designs:
                 grams[key] += gram
         return grams
 
-    def roots(self, coefficients: list[Array]) -> list[Array]:
+    def fitted(self, coefficients: list[Array]) -> list[Array]:
         """For each member, (..., cuts) from coefficients of (..., columns)."""
-        members = zip(self.basis.members, self.matrices, coefficients, strict=True)
-        return [member.roots(each @ design.T, self.basis.survey.typical_root) for member, design, each in members]
+        return [each @ design.T for design, each in zip(self.matrices, coefficients, strict=True)]
 
     def curve(self, coefficients: list[Array], weights: Array) -> Curve:
         """The committee's curve for the tool."""
-        curve = blend(self.basis.members, np.array(self.roots(coefficients)), weights)
-        return Curve(rising(curve.full), rising(curve.without_signals)) if self.basis.pace else curve
+        return self.basis.curve(self.fitted(coefficients), weights)
 
     def _grams(self, weight: float | None = None) -> dict[str, Array]:
         history, survey, measured = self.history, self.basis.survey, self.history.measured

@@ -7,7 +7,6 @@ blended, since other types may have seen them.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -107,26 +106,26 @@ class ToolTypesTrainer(FeaturesTrainer):
         return ToolTypesLearner(self, training_histories(self.task, site, progress))
 
 
-@dataclass(frozen=True)
 class ToolTypesLearner:
     """Answers for the common model and for each type's own, type by type."""
 
-    trainer: ToolTypesTrainer
-    histories: Sequence[History]
+    def __init__(self, trainer: ToolTypesTrainer, histories: Sequence[History]) -> None:
+        def of_type(prefix: str | None) -> FeaturesLearner:
+            tools = [each for each in histories if prefix_of(trainer.inputs, each.tool) == prefix]
+            return FeaturesLearner(trainer.single, tools)
+
+        self.trainer, self._of_no_type = trainer, of_type(None)
+        self._learners = {prefix: (of_type(prefix), of_type(prefix)) for prefix in trainer.prefixes}
 
     def contribute(self, request: Request) -> Arrays:
-        trainer, shares = self.trainer, []
+        trainer, shares = self.trainer, [self._of_no_type.contribute(request)]
         by_type = np.zeros((len(trainer.prefixes), 3))
-        for place, prefix in enumerate([*trainer.prefixes, None]):
-            tools = [each for each in self.histories if prefix_of(trainer.inputs, each.tool) == prefix]
-            learner = FeaturesLearner(trainer.single, tools)
-            shares.append(learner.contribute(request))
-            if prefix is None:
-                continue
+        for place, (prefix, (for_common, for_own)) in enumerate(self._learners.items()):
+            shares.append(for_common.contribute(request))
             known = under(prefix, request.arrays)
             if known or request.step == "survey":  # the census does not see a type that only validates
                 by_type[place] = shares[-1].get("held out", 0)
-                shares.append(prefixed(prefix, learner.contribute(Request(request.step, arrays=known))))
+                shares.append(prefixed(prefix, for_own.contribute(Request(request.step, arrays=known))))
         if request.step == "calibrate":
             shares.append({_BY_TYPE: by_type})
         return add_up(trainer.shapes(request.step), shares)
