@@ -1,6 +1,7 @@
 """What a reading would teach, known before it is taken.
 
-Wear is taken for a Gaussian process: linear in age and conditions, plus each tool's own offset, pace and random walk.
+Wear is taken for a Gaussian process that is built like the default model: linear in age and conditions, with a
+flexible curve that all tools share, and each tool's own offset, pace and random walk.
 All of it grows with the root of age, as errors in µm do, so that a late reading is worth more than an early one.
 How far a reading lowers its variance depends on where it is taken, and not on what it shows.
 """
@@ -21,8 +22,9 @@ from fedwear_common.progress import Progress
 from fedwear_common.task.task import Inputs, Task
 
 NOISE = 0.03
-"""The variance of a reading around its tool's curve. That of each effect is about one."""
-OFFSET = 0.1
+"""The variance of a reading around its tool's curve. That of each column's effect is about one."""
+CURVE, OFFSET, OWN = 3.0, 0.03, 0.1
+"""The variances of the shared curve, of a tool's offset, and of its pace and its walk."""
 NEW_TOOL_SIZE = 0.3
 """The size of a new tool's errors, over what is added to it by the typical age."""
 MOST_AT_ONCE = 400
@@ -49,9 +51,9 @@ class GaussianProcess:
     def covariance(self, rows: Array) -> Array:
         """The prior covariance of the wear at these cuts."""
         design, age, owners = self.design[rows], self.root_of_age[rows], self.owners[rows]
-        own = OFFSET + np.outer(age, age) + np.minimum.outer(age, age)
-        size = NEW_TOOL_SIZE + age
-        return (design @ design.T + np.where(owners[:, None] == owners, own, 0)) * np.outer(size, size)
+        walk, size = np.minimum.outer(age, age), NEW_TOOL_SIZE + age
+        own = np.where(owners[:, None] == owners, OFFSET + OWN * (np.outer(age, age) + walk), 0)
+        return (design @ design.T + CURVE * walk + own) * np.outer(size, size)
 
 
 def gains(covariance: Array) -> Array:
