@@ -15,10 +15,8 @@ DATASETS = (*BY_CONDITION, "hannover", "vicomtech")
 def measure(folder: Path, partition: str, every: int | None) -> None:
     began_s = time.perf_counter()
     results = run_benchmark(folder, partition=partition, readings_every=every).results
-    errors_um, own = (
-        {score.method: score.mae_um for score in results.scores},
-        results.score("personalised") or results.score("federated"),
-    )
+    errors_um = {score.method: score.mae_um for score in results.scores}
+    own = results.score("personalised" if "personalised" in errors_um else "federated")
     row(
         f"{folder.name}{', by condition' * (partition != 'site')}",
         {None: "none", 1: "all earlier", 4: "every 4th"}[every],
