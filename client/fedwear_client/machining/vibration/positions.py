@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, signal
-from scipy.integrate import cumulative_trapezoid
+import scipy  # its parts load when first used, which saves most commands half a second
 
 from fedwear_common.arrays import Array
 
@@ -44,7 +43,7 @@ class Drives:
     def __init__(self, sample_rate_hz: float, start_s: float = 0.0) -> None:
         self._sample_rate_hz, self._start_s = sample_rate_hz, start_s
         self._step = max(int(sample_rate_hz / _RATE_HZ), 1)
-        self._filter = signal.butter(_ORDER, _CUTOFF_HZ, fs=sample_rate_hz, output="sos")
+        self._filter = scipy.signal.butter(_ORDER, _CUTOFF_HZ, fs=sample_rate_hz, output="sos")
         self._state: Array | None = None
         self._seen = 0
         self._kept: list[Array] = []
@@ -53,8 +52,8 @@ class Drives:
         """Take the next block of accelerations, shape (3, samples)."""
         if self._state is None:  # start settled on gravity and the sensors' offsets
             offsets = accelerations_mm_s2[:, : round(_SETTLING_S * self._sample_rate_hz)].mean(axis=1)
-            self._state = signal.sosfilt_zi(self._filter)[:, None, :] * offsets[None, :, None]
-        slow, self._state = signal.sosfilt(self._filter, accelerations_mm_s2, zi=self._state)
+            self._state = scipy.signal.sosfilt_zi(self._filter)[:, None, :] * offsets[None, :, None]
+        slow, self._state = scipy.signal.sosfilt(self._filter, accelerations_mm_s2, zi=self._state)
         self._kept.append(slow[:, -self._seen % self._step :: self._step].copy())
         self._seen += slow.shape[1]
 
@@ -65,7 +64,7 @@ class Drives:
         step_s = self._step / self._sample_rate_hz
         settled = round(_SETTLING_S / step_s)
         # A Gaussian takes out the spindle's turning without ringing. Near the ends, neither filter has settled.
-        smooth = ndimage.gaussian_filter1d(np.concatenate(self._kept, axis=1), _SMOOTHING_S / step_s, truncate=5)
+        smooth = scipy.ndimage.gaussian_filter1d(np.concatenate(self._kept, axis=1), _SMOOTHING_S / step_s, truncate=5)
         accelerations = smooth[:, settled:-settled]
         if not np.isfinite(accelerations).all():
             return None
@@ -94,8 +93,8 @@ class _Axis:
         """Integrate a smoothed acceleration, less its offset."""
         offset, quiet, noise = _offset(np.arange(len(smooth), dtype=np.float64) * step_s, smooth)
         return cls(
-            velocity_mm_s=cumulative_trapezoid(smooth - offset, dx=step_s, initial=0),
-            calm=ndimage.minimum_filter1d(quiet, round(_REST_S / step_s)),
+            velocity_mm_s=scipy.integrate.cumulative_trapezoid(smooth - offset, dx=step_s, initial=0),
+            calm=scipy.ndimage.minimum_filter1d(quiet, round(_REST_S / step_s)),
             walk_mm_s=noise * math.sqrt(2 * math.sqrt(math.pi) * _SMOOTHING_S),
             quiet_s=max(int(quiet.sum()) * step_s, _REST_S),
         )
@@ -119,20 +118,24 @@ def _integrate(axes: Sequence[_Axis], step_s: float) -> list[tuple[Array, float]
         velocity_mm_s = axis.velocity_mm_s - np.interp(samples, rests, axis.velocity_mm_s[rests])
         drift_mm = axis.walk_mm_s * math.sqrt(variance) if is_tracked else math.inf
         rounding_mm = _SMOOTHING_S**2 / 2 * np.gradient(velocity_mm_s, step_s)  # what the Gaussian did to corners
-        results.append((cumulative_trapezoid(velocity_mm_s, dx=step_s, initial=0) - rounding_mm, drift_mm))
+        results.append(
+            (scipy.integrate.cumulative_trapezoid(velocity_mm_s, dx=step_s, initial=0) - rounding_mm, drift_mm)
+        )
     return results
 
 
 def _offset(time_s: Array, smooth: Array) -> tuple[Array, Array, float]:
     """Gravity and the sensor's slowly changing offset; where nothing else accelerates the axis; and the noise there."""
     length, margin = round(_REST_S / time_s[1]), round(2 * _SMOOTHING_S / time_s[1])
-    swing = ndimage.maximum_filter1d(smooth, 2 * length) - ndimage.minimum_filter1d(smooth, 2 * length)
+    swing = scipy.ndimage.maximum_filter1d(smooth, 2 * length) - scipy.ndimage.minimum_filter1d(smooth, 2 * length)
     quiet = swing <= np.quantile(swing, _SURELY_QUIET_SHARE)
     offset = np.full_like(smooth, np.median(smooth[quiet]))
     noise = _LEAST_NOISE_MM_S2
     for _ in range(5):  # each round takes the noise and the offset from a better choice of samples
         noise = max(1.25 * float(np.abs(smooth - offset)[quiet].mean()), _LEAST_NOISE_MM_S2)  # σ of a normal law
-        better = ndimage.binary_erosion(np.abs(smooth - offset) < _SIGMAS * noise, iterations=margin, border_value=1)
+        better = scipy.ndimage.binary_erosion(
+            np.abs(smooth - offset) < _SIGMAS * noise, iterations=margin, border_value=1
+        )
         if better.sum() < length:
             break
         quiet = better
