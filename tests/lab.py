@@ -17,10 +17,10 @@ from fedwear_common.protocol.roster import Member, Roster
 from fedwear_common.task.task import Task
 from fedwear_server.app import app_driving
 from fedwear_server.runs import create_run, list_runs
-from fedwear_server.transport import Pace
+from fedwear_server.transport import Polling
 
 RUN = "20300101-000000-00000000"
-QUICK = Pace(poll_s=0.001, retry_s=0.001, resend_s=0.05)
+QUICK = Polling(poll_s=0.001, retry_s=0.001, resend_s=0.05)
 
 
 def write_site(folder, *, tools=3, materials=("steel", "iron"), features=("load",)):
@@ -88,7 +88,7 @@ class Lab:
         return create_run(self.folder, task or self.task, self.roster, **options)
 
     def serve(self, grid=None, **options):
-        (grid or self.grid()).host(app_driving(lambda: list_runs(self.folder), pace=QUICK, **options))
+        (grid or self.grid()).host(app_driving(lambda: list_runs(self.folder), polling=QUICK, **options))
 
     def run(self, task=None, grid=None, **options):
         run = self.queue(task, **options)

@@ -12,7 +12,7 @@ from fedwear_common.errors import UserError
 from fedwear_common.progress import Progress, silent
 from fedwear_server.rounds import Driver, StoppedError, log
 from fedwear_server.runs import Run, list_runs
-from fedwear_server.transport import Pace, Transport
+from fedwear_server.transport import Polling, Transport
 
 _IDLE_POLLS = 10
 """Without a run, it looks for one this many times less often than it polls in one."""
@@ -28,7 +28,7 @@ def app_driving(
     *,
     forever: bool = False,
     stop: threading.Event | None = None,
-    pace: Pace | None = None,
+    polling: Polling | None = None,
     progress: Progress = silent,
 ) -> ServerApp:
     """The app that drives `runs` one after another, and gives sites that connect later the models that they missed."""
@@ -36,7 +36,7 @@ def app_driving(
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        transport = Transport(grid, pace)
+        transport = Transport(grid, polling)
         served: set[str] = set()
         with suppress(StoppedError):
             while not stopping.is_set():
@@ -51,7 +51,7 @@ def app_driving(
                 served = online
                 if not forever:
                     return
-                stopping.wait(_IDLE_POLLS * transport.pace.poll_s)
+                stopping.wait(_IDLE_POLLS * transport.polling.poll_s)
 
     return app
 

@@ -22,7 +22,7 @@ _ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
-class Pace:
+class Polling:
     """Seconds between polls, before asking again after an error, and before taking a message for lost."""
 
     poll_s: float = 0.05
@@ -45,23 +45,23 @@ class _Schedule:
     bounces: int = 0
     failures: int = 0
 
-    def sent(self, pace: Pace, *, expected_s: float) -> None:
+    def sent(self, polling: Polling, *, expected_s: float) -> None:
         """A lost message looks like a long computation, so the wait doubles each time."""
-        wait_s = max(pace.resend_s, 2 * expected_s) * 2 ** min(self.unanswered, 10)
-        self.due = time.monotonic() + min(wait_s, pace.longest_s)
+        wait_s = max(polling.resend_s, 2 * expected_s) * 2 ** min(self.unanswered, 10)
+        self.due = time.monotonic() + min(wait_s, polling.longest_s)
         self.unanswered += 1
 
-    def bounced(self, pace: Pace) -> None:
-        self.due = time.monotonic() + pace.retry_s * 2 ** min(self.bounces, 3)
+    def bounced(self, polling: Polling) -> None:
+        self.due = time.monotonic() + polling.retry_s * 2 ** min(self.bounces, 3)
         self.bounces, self.unanswered = self.bounces + 1, 0
 
 
 class Transport:
     """Asks sites until they answer. A site gives the same reply to the same frame, so asking twice is always safe."""
 
-    def __init__(self, grid: Grid, pace: Pace | None = None) -> None:
+    def __init__(self, grid: Grid, polling: Polling | None = None) -> None:
         self._grid = grid
-        self.pace = pace or Pace()
+        self.polling = polling or Polling()
         self._bytes_out = self._bytes_in = 0
         self._usual_s = 0.0
         self._stale: list[str] = []
@@ -89,7 +89,7 @@ class Transport:
                 now = time.monotonic()
                 for name, message_id in self._push(frame, [name for name in pending if pending[name].due <= now]):
                     in_flight[message_id] = name
-                    pending[name].sent(self.pace, expected_s=self._usual_s)
+                    pending[name].sent(self.polling, expected_s=self._usual_s)
                 for message in self._pull(list(in_flight), reply_bytes):
                     name = in_flight.pop(message.metadata.reply_to_message_id, "")
                     result = self._read(message, pending[name], request) if name in pending else None
@@ -100,8 +100,8 @@ class Transport:
                 if pending:
                     if not patience(pending.keys(), time.monotonic() - began):
                         return
-                    time.sleep(self.pace.poll_s)
-            self._usual_s = min(time.monotonic() - began, 2 * max(self._usual_s, self.pace.resend_s))
+                    time.sleep(self.polling.poll_s)
+            self._usual_s = min(time.monotonic() - began, 2 * max(self._usual_s, self.polling.resend_s))
         finally:
             self._stale += in_flight
 
@@ -138,7 +138,7 @@ class Transport:
             if answer.reply.rule != "error" or schedule.failures == _ATTEMPTS:
                 return Problem(f"site {name}", f"refused ({answer.reply.rule})", answer.reply.reason)
         log.warning("Site %s did not answer; it will be asked again.", name)
-        schedule.bounced(self.pace)
+        schedule.bounced(self.polling)
         return None
 
     def _discard_stale(self) -> None:

@@ -123,6 +123,6 @@ def test_a_federation_goes_on_with_its_frozen_snapshots(stored):
 
     run = create_run(coordinator.folder, last.order.terms.task, coordinator.roster())
     sites = {name: client_app(stored / "states" / name, stored / "logged" / name) for name in PLANTS}
-    InProcessGrid(sites).host(app_driving(lambda: list_runs(coordinator.folder), pace=QUICK))
+    InProcessGrid(sites).host(app_driving(lambda: list_runs(coordinator.folder), polling=QUICK))
     # plant-1's logbook holds a later reading, which a snapshot that was no longer frozen would add.
     assert run.model().card.readings == last.model().card.readings

@@ -38,7 +38,7 @@ class ColumnChoice(NamedTuple):
     interactions: bool = False
 
 
-class Candidate(NamedTuple):
+class Regressor(NamedTuple):
     """A learner with its columns. `penalty` is a ridge's, and None stands for extra trees."""
 
     columns: ColumnChoice
@@ -46,12 +46,12 @@ class Candidate(NamedTuple):
 
 
 RIDGES = tuple(
-    Candidate(ColumnChoice(signals, interactions), penalty)
+    Regressor(ColumnChoice(signals, interactions), penalty)
     for signals, interactions, penalty in product(SIGNAL_CHOICES, (False, True), PENALTIES)
 )
-EXTRA_TREES = Candidate(ColumnChoice("all"), None)
+EXTRA_TREES = Regressor(ColumnChoice("all"), None)
 CANDIDATES = (*RIDGES, EXTRA_TREES)
-UNTUNED = Candidate(ColumnChoice("none"), 1.0)
+UNTUNED = Regressor(ColumnChoice("none"), 1.0)
 """For a single training tool, which leaves nothing to hold out."""
 
 
@@ -98,7 +98,7 @@ class WearRange(NamedTuple):
 class OffTheShelf:
     """The chosen candidate, with its training data and the quantiles of its out-of-fold errors in the root of wear."""
 
-    candidate: Candidate
+    candidate: Regressor
     rows: Rows
     roots: Array
     below: float
@@ -153,11 +153,11 @@ def _out_of_fold(rows: Rows, roots: Array, folds: Array) -> Array:
     return predicted
 
 
-def _predict(candidates: Sequence[Candidate], training: Rows, roots: Array, tested: Rows, trees: int) -> Array:
+def _predict(candidates: Sequence[Regressor], training: Rows, roots: Array, tested: Rows, trees: int) -> Array:
     """(tested rows, candidates). Scaling, imputation and selection see the training rows only."""
     known = len(roots)
     scaled = Rows(*(_standardised(np.vstack(blocks), known) for blocks in zip(training, tested, strict=True)))
-    predicted: dict[Candidate, Array] = {}
+    predicted: dict[Regressor, Array] = {}
     for columns in dict.fromkeys(each.columns for each in candidates):
         table = _table(scaled, columns, roots)
         ridges = [each for each in candidates if each.columns == columns and each != EXTRA_TREES]
