@@ -29,6 +29,12 @@ ReadingsEvery = Annotated[
     int | None,
     typer.Option(min=1, metavar="N", help="Reveal a test tool's 1st, (N+1)th, ... reading to its later cuts."),
 ]
+Folds = Annotated[
+    int | None,
+    typer.Option(
+        min=2, metavar="N", help="Test the tools in N folds. By default, up to 20 are left out singly, and more in 5."
+    ),
+]
 Seeds = Annotated[int, typer.Option(min=1, max=100, metavar="N", help="How many seeds to repeat the training with.")]
 
 Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")]

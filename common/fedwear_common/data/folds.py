@@ -1,10 +1,16 @@
 """The one splitter. Data is split by tool, never by cut, since the cuts of one tool err together."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
 from fedwear_common.data.site import Site, Tool
+from fedwear_common.errors import Problem, UserError
+
+MOST_LEFT_OUT_SINGLY = 20
+"""Up to here, every training tool counts. Beyond it, a fold for each tool would make the time grow with the square."""
+USUAL_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,23 @@ def folds_by_tool(site: Site, tested: Sequence[Tool], most: int | None = None) -
     """Folds in which each of the `tested` tools is held out once. Without `most`, each is left out by itself."""
     folds = min(most or len(tested), len(tested))
     return [Fold.of(site, tested[first::folds]) for first in range(folds)]
+
+
+def evaluation_folds(site: Site, tested: Sequence[Tool], folds: int | None = None) -> list[Fold]:
+    """The folds of a reported evaluation. By default a few tools are left out singly, and many in `USUAL_FOLDS` folds.
+
+    A tool's fold follows from the names of the tested tools alone, so that separate runs can be compared in pairs. The
+    names are shuffled by their hashes: dealing in turn would hold out whole sites where those were dealt in turn too.
+    """
+    if folds is not None and folds < 2:
+        raise UserError(Problem("--folds", f"{folds} is too small", "Give a whole number from 2 up."))
+    if folds is None:
+        folds = USUAL_FOLDS if len(tested) > MOST_LEFT_OUT_SINGLY else len(tested)
+    if folds >= len(tested):
+        return folds_by_tool(site, tested)
+    shuffled = sorted((tool.name for tool in tested), key=lambda name: hashlib.sha256(name.encode()).digest())
+    fold_of = dict(zip(shuffled, dealt(len(shuffled), folds), strict=True))
+    return [Fold.of(site, [tool for tool in tested if fold_of[tool.name] == fold]) for fold in range(folds)]
 
 
 def as_shown(tool: Tool, readings_every: int | None) -> Tool:
