@@ -38,7 +38,7 @@ x-site: &site
 
 x-page: &page
   <<: *container
-  command: [serve, /data, --host, 0.0.0.0, --plain-http]  # its port is published on loopback alone
+  command: [serve, /data, --host, 0.0.0.0, --plain]  # its port is published on loopback alone
   restart: unless-stopped
   networks: [pages]
   depends_on:
@@ -98,7 +98,7 @@ services:
 
   coordinator-page:
     <<: *page
-    command: [server, page, --host, 0.0.0.0, --port, "8000", --plain-http]
+    command: [server, page, --host, 0.0.0.0, --port, "8000", --plain]
     ports: ["127.0.0.1:8440:8000"]
     volumes: ["coordinator:/state", "proxy:/state/proxy:ro"]
 

@@ -20,9 +20,13 @@ COMMANDS = {
 }
 """The modules of `fedwear.commands`, as the help groups them."""
 
+FORMER_FLAGS = {"limit-um": "wear-limit-um"}
+"""Spellings that the manual of an earlier release shows, and today's. They work, but no help lists them."""
+
 app = typer.Typer(
     help="Train one CNC tool-wear model across factories, without sharing their data.",
     no_args_is_help=True,
+    context_settings={"token_normalize_func": lambda flag: FORMER_FLAGS.get(flag, flag)},
     add_completion=False,
     pretty_exceptions_enable=False,
 )

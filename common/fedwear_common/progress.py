@@ -5,7 +5,10 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Progress = Callable[[str, int, int], None]
-"""Called with what is being done, how many parts are finished, and how many there are at most."""
+"""Called with what is being done, how many parts are finished, and how many there are at most.
+
+An activity ends when the two numbers are equal, so one that stops early reports its last count twice.
+"""
 
 
 def silent(activity: str, done: int, total: int) -> None:
@@ -14,6 +17,8 @@ def silent(activity: str, done: int, total: int) -> None:
 
 def reporting(items: Sequence[Item], activity: str, progress: Progress) -> Iterator[Item]:
     """The items, with each reported as done when the next is asked for."""
+    if items:
+        progress(activity, 0, len(items))
     for done, item in enumerate(items, start=1):
         yield item
         progress(activity, done, len(items))

@@ -64,7 +64,7 @@ def uninstall_torch(monkeypatch):
 def test_a_command_gives_one_message_before_it_does_any_work(folder, command, place):
     done = run_plain(command, folder)
     assert done.returncode == 2, done.stderr
-    (message,) = done.stderr.splitlines()
+    (message,) = (line for line in done.stderr.splitlines() if not line.startswith("["))  # progress, if it is slow
     assert message.startswith(f"{place}: it needs ")
     assert REMEDY in message
     assert not (folder / "out").exists()

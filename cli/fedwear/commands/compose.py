@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from fedwear.commands.options import Dataset, ModelName, Partition, TaskFile
-from fedwear.terminal import console
+from fedwear.terminal import console, progress_bars
 
 app = typer.Typer()
 
@@ -33,7 +33,8 @@ def compose(
     if (source / "deploy" / "Dockerfile").is_file():
         checkout = source
     chosen = named_task(task, model)
-    names = write_compose(dataset, out, chosen, column=partition, count=sites, source=checkout)
+    with progress_bars("Reading the dataset"):
+        names = write_compose(dataset, out, chosen, column=partition, count=sites, source=checkout)
     console.print("\n".join(f"Container {service} holds site {name}." for service, name in names.items()))
     if checkout is None:
         variable = "FEDWEAR_EXTRA=torch " if chosen.model in NETWORKS else ""

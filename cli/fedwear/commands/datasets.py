@@ -34,7 +34,7 @@ def import_dataset(
     from fedwear.datasets import catalogue
     from fedwear_client.onboarding.checkup import headline
 
-    with progress_bars() as progress:
+    with progress_bars("Importing") as progress:
         imported = catalogue.import_dataset(kind, source, site, progress=progress)
     console.print(headline(imported.site), *imported.notes, sep="\n")
     console.print(f"The data is by {imported.credit}\nSaved in {site}")
@@ -68,6 +68,6 @@ def download(
         raise UserError(Problem("--out", "it is missing", "Name a folder for the files, which take up to 19 GB."))
     from fedwear.datasets.dataverse import fetch
 
-    with progress_bars() as progress:
+    with progress_bars("Downloading") as progress:
         fetch(server or matwi.SERVER, matwi.DOI, matwi.published_files(sets), out, progress=progress)
     console.print(f"The data is by {matwi.CREDIT}\nSaved in {out}. Next: fedwear import matwi {out} SITE")

@@ -27,7 +27,7 @@ def demo(
     from fedwear.benchmark.report import print_summary
     from fedwear.demo import run_demo
 
-    with progress_bars() as progress:
+    with progress_bars("Running the demo") as progress:
         done = run_demo(out, progress=progress)
     dataset = done.results.dataset
     console.print(

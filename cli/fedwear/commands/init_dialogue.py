@@ -32,7 +32,7 @@ def set_up(
     """
     if plot:
         NEW_FILE.check(plot)
-    with progress_bars() as progress:
+    with progress_bars("Reading the folder") as progress:
         inventory = inventory_for(folder, out, answers, progress=progress)
     interview = Interview(prompt)
     proposal = propose(folder, out, inventory, answers, interview)

@@ -32,7 +32,7 @@ def train(
     from fedwear_client.life.model import LIFE_MODEL_OUTPUT
 
     LIFE_MODEL_OUTPUT.check(out)
-    with progress_bars() as progress:
+    with progress_bars("Training a tool-life model") as progress:
         model = life.train_life(site, budget_s=budget, source=source, task=task, progress=progress)
     model.save(out)
     console.print(*summaries.card_summary(model.card), f"Saved in {out}", sep="\n")
@@ -44,7 +44,7 @@ def predict(
     site: SiteFolder,
     out: Annotated[Path, typer.Option(metavar="CSV", help="The file to write the forecasts to.")],
     limit_um: Annotated[
-        float | None, typer.Option(metavar="X", help="The wear limit, in place of each tool's own.")
+        float | None, typer.Option("--wear-limit-um", metavar="UM", help="The wear limit, in place of each tool's own.")
     ] = None,
     plan: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The operations to come: a table, or an NC program.")
@@ -61,11 +61,12 @@ def predict(
     from fedwear.commands import summaries
 
     life.FORECASTS_OUTPUT.check(out)
-    changes, trained, data = dict(map(_change, change or ())), life.as_life_model(model), as_site(site)
-    with progress_bars() as progress:
+    changes = dict(map(_change, change or ()))
+    with progress_bars("Forecasting tool life") as progress:
+        trained, data = life.as_life_model(model), as_site(site)
         forecasts = life.predict_life(trained, data, limit_um=limit_um, plan=plan, changes=changes, progress=progress)
         latest = life.predict_life(trained, data, limit_um=limit_um, plan=plan, changes=changes, now=True)
-    life.write_forecasts(forecasts, out)
+        life.write_forecasts(forecasts, out)
     in_service = {tool.name for tool in data.tools if not tool.end_reason}
     remedy = "`fedwear check` and `fedwear nc` tell all"
     faults = summaries.fault_summary(forecasts, "recordings or programs", most=3, remedy=remedy)
@@ -86,7 +87,9 @@ def explain(
     from fedwear.api import life
     from fedwear.commands import summaries
 
-    console.print(*summaries.explanation_summary(life.explain_life(model, site, tool, cut)), sep="\n")
+    with progress_bars("Explaining the estimate"):
+        explanation = life.explain_life(model, site, tool, cut)
+    console.print(*summaries.explanation_summary(explanation), sep="\n")
 
 
 @app.command()
@@ -98,8 +101,9 @@ def counters(
     from fedwear.api import as_site, life
     from fedwear.commands import summaries
 
-    data = as_site(site)
-    found = life.life_counters(data)
+    with progress_bars("Working out the counters", as_json=as_json):
+        data = as_site(site)
+        found = life.life_counters(data)
     if as_json:
         typer.echo(json.dumps({"format": 1, "site": data.name, "counters": [*map(asdict, found)]}))
     else:
@@ -120,7 +124,7 @@ def evaluate(
     from fedwear.evaluation.report import print_results
     from fedwear.evaluation.run import evaluate_life
 
-    with progress_bars() as progress:
+    with progress_bars("Evaluating tool life") as progress:
         done = evaluate_life(
             site,
             out=out,

@@ -144,8 +144,8 @@ def import_logs(folder: Path, site: Path, device: str | None, signals: Iterable[
     from fedwear_client.sources.controllers.mtconnect.logs import read_logs
     from fedwear_common.data.names import counted
 
-    with progress_bars() as progress:
+    with progress_bars("Importing logs") as progress:
         logs = read_logs(folder, device, chosen_signals(signals), tool_ahead=tool_ahead, progress=progress)
-    added = add_to_site(site, logs.findings)
+        added = add_to_site(site, logs.findings)
     console.print(*logs.summary(), *map(str, logs.notes), sep="\n")
     console.print(f"Added {counted(added, 'cut')} to {site}")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from fedwear.terminal import console
+from fedwear.terminal import console, progress_bars
 
 if TYPE_CHECKING:
     from fedwear_client.machining.nc.program import Summary, ToolUse
@@ -82,7 +82,8 @@ def nc(
         control=control or (),
         stated=stated_control(site, machine),
     )
-    summary = summarise(read_program(program, setup))
+    with progress_bars("Running the program", as_json=as_json):
+        summary = summarise(read_program(program, setup))
     if as_json:
         typer.echo(json.dumps(summary.as_json(), indent=2))
     else:
@@ -127,8 +128,10 @@ def operations(
 
     if out:
         NEW_FILE.check(out)
-    source = source_in(site, recording, machine)
-    rows = split_recording(source, Detection(rise_db, shortest_s, pause_s), first_cut=first_cut, prior_min=prior_min)
+    detection = Detection(rise_db, shortest_s, pause_s)
+    with progress_bars("Splitting the recording"):
+        source = source_in(site, recording, machine)
+        rows = split_recording(source, detection, first_cut=first_cut, prior_min=prior_min)
     console.print(f"{'Cut':>5}{'From (s)':>12}{'To (s)':>12}{'Total (min)':>13}")
     for row in rows:
         console.print(f"{row.cut:5}{row.start_s:12.2f}{row.end_s:12.2f}{row.cutting_time_min:13.3f}")

@@ -26,10 +26,13 @@ def init(
     name: Annotated[str | None, typer.Option(help="The site's name; otherwise the folder's.")] = None,
     wear_limit_um: Annotated[str | None, typer.Option(metavar="UM", help="Flank wear that ends a tool's life.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Where to save the page with the plots.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing, and take the defaults.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Ask nothing, and take the defaults.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the proposal, and write nothing.")] = False,
     pattern: Annotated[str | None, _flag(_RECORDINGS, "How files are named, like '{tool}/*_{cut}'.")] = None,
-    by_time: Annotated[bool, _flag(_RECORDINGS, "Order each tool's cuts by when the files were saved.")] = False,
+    by_time: Annotated[
+        bool,
+        typer.Option("--by-time", help="Order a tool's cuts by when they were saved.", rich_help_panel=_RECORDINGS),
+    ] = False,
     dates: Annotated[
         str | None, _flag(_RECORDINGS, "Where files are numbered anew at each date.", "same-tool|new-tool")
     ] = None,
@@ -110,7 +113,7 @@ def check(site: Annotated[Path, typer.Argument(help="The site folder.")]) -> Non
     from fedwear_client.onboarding.checkup import account, check_folder
     from fedwear_common.data.names import counted
 
-    with progress_bars() as progress:
+    with progress_bars("Checking the site folder") as progress:
         checkup = check_folder(site, progress=progress)
     console.print(f"{account(checkup, site)}\n")
     if checkup.mistakes:

@@ -41,4 +41,4 @@ Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes 
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback gets HTTPS and a login.")]
 Certificate = Annotated[Path | None, typer.Option(metavar="PEM", help="Serve HTTPS with this one.")]
 PrivateKey = Annotated[Path | None, typer.Option(metavar="PEM", help="The certificate's key.")]
-PlainHttp = Annotated[bool, typer.Option("--plain-http", help="No HTTPS with --host, as behind a proxy.")]
+PlainHttp = Annotated[bool, typer.Option("--plain", help="No HTTPS with --host, as behind a proxy.")]

@@ -40,8 +40,9 @@ def simulate(
     from fedwear_common.models.model import MODEL_OUTPUT
 
     MODEL_OUTPUT.check(out)
-    chosen, (data, sites) = api.choose_task(task, model), api.as_sites(datasets, partition)
-    with progress_bars() as progress:
+    chosen = api.choose_task(task, model)
+    with progress_bars("Simulating a federation") as progress:
+        data, sites = api.as_sites(datasets, partition)
         outcome = api.simulation(chosen, data, sites, policy, progress)
     outcome.model.save(out)
     console.print(*outcome.lines(), *summaries.model_summary(outcome.model, data, out), sep="\n")
@@ -76,7 +77,7 @@ def benchmark(
     from fedwear.benchmark.report import print_summary
     from fedwear.benchmark.run import run_benchmark
 
-    with progress_bars() as progress:
+    with progress_bars("Benchmarking") as progress:
         done = run_benchmark(
             datasets,
             task or (),
@@ -113,7 +114,7 @@ def reproduce(
 ) -> None:
     """Run a paper's own experiment, beside its published figures and a fair protocol."""
     effort = papers.Effort(seeds, epochs, budget)
-    with progress_bars() as progress:
+    with progress_bars("Reproducing the paper") as progress:
         lines = papers.reproduce(paper, dataset, out=out, effort=effort, progress=progress)
     console.print(*lines, sep="\n")
     console.print(f"\nReport: {out / 'report.html'}")

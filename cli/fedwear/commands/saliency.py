@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fedwear.commands.options import ModelFolder, SiteFolder
-from fedwear.terminal import console
+from fedwear.terminal import console, progress_bars
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.extras import require_torch
 
@@ -39,5 +39,6 @@ def saliency(
             cause += f" after cut {cut}"
         raise UserError(Problem(str(site), cause, "Check --tool and --cut against cuts.csv."))
     number, photo, crop = found[-1]
-    NEW_FILE.write(out, Saliency(api.as_model(model)).png(photo, crop))
+    with progress_bars("Looking at the photo"):
+        NEW_FILE.write(out, Saliency(api.as_model(model)).png(photo, crop))
     console.print(f"Wrote {out}: tool {tool} after cut {number}. What raises the estimate glows orange.")

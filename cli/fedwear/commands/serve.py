@@ -1,5 +1,6 @@
 """`fedwear serve`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,7 @@ import typer
 from typer import Option
 
 from fedwear.commands.options import Certificate, Host, PlainHttp, Port, PrivateKey, SiteFolder
-from fedwear.terminal import console
+from fedwear.terminal import console, progress_bars
 from fedwear_client.store.folder import DEFAULT_STATE, STATE_VARIABLE
 
 app = typer.Typer()
@@ -39,7 +40,9 @@ def serve(
 
     act_as_service()
     listening = Listening(host, port, login, certificate, private_key, plain_http)
-    with open_service(site, state, listening, inbox=watch, model=model) as serving:
+    with ExitStack() as opened:
+        with progress_bars("Opening the site"):
+            serving = opened.enter_context(open_service(site, state, listening, inbox=watch, model=model))
         floor = serving.floor
         console.print(f"Serving {floor.book.filed.name} at {serving.url}")
         if not floor.book.is_set_up:

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from fedwear.commands.options import Certificate, Host, ModelName, PlainHttp, Port, PrivateKey, TaskFile
-from fedwear.terminal import console, end_check
+from fedwear.terminal import console, end_check, progress_bars
 from fedwear_common.errors import UserError
 from fedwear_common.storage import disk_problems
 
@@ -94,7 +94,8 @@ def start(
         from fedwear_common.deployment.processes import python
         from fedwear_server.hosting.administration import launch
 
-        launch(coordinator, python("fedwear", "server", "start", "--foreground", "--state", coordinator.folder))
+        with progress_bars("Starting"):
+            launch(coordinator, python("fedwear", "server", "start", "--foreground", "--state", coordinator.folder))
         console.print(f"Serving the sites at {coordinator.invitation().address}. The log is {coordinator.service.log}")
 
 
@@ -117,7 +118,7 @@ def run(
         int | None, Option(min=1, help="After the deadline, start with this many.", show_default="all")
     ] = None,
     deadline: Deadline = 300,
-    wait: Annotated[bool, Option(help="Follow the run until it is over.")] = True,
+    no_wait: Annotated[bool, Option("--no-wait", help="Queue the run, and do not follow it.")] = False,
     state: State = FOLDER,
 ) -> None:
     """Train with the sites, on the inputs that they offered unless the task names some. Ctrl-C ends no run."""
@@ -126,13 +127,15 @@ def run(
 
     _check_room(out)
     coordinator = _open(state)
-    if out is not None and not wait:
-        raise typer.BadParameter("--out needs --wait; `fedwear server resume --out` fetches the model later")
+    if out is not None and no_wait:
+        raise typer.BadParameter(
+            "leave out --out with --no-wait; `fedwear server resume --out` fetches the model later"
+        )
     started = submit(coordinator, choose_task(task, model), quorum=quorum, deadline_s=deadline)
-    if wait:
-        _follow(coordinator, started, out)
-    else:
+    if no_wait:
         console.print(f"Run {started.id} is queued. `fedwear server status` shows how it stands.")
+    else:
+        _follow(coordinator, started, out)
 
 
 @app.command()
@@ -256,7 +259,9 @@ def status(
 @app.command()
 def stop(state: State = FOLDER) -> None:
     """Stop serving. An unfinished run goes on at the next start."""
-    console.print("Stopped." if _open(state).service.stop() else "It was not running.")
+    with progress_bars("Stopping"):
+        was_running = _open(state).service.stop()
+    console.print("Stopped." if was_running else "It was not running.")
 
 
 @app.command()
@@ -266,7 +271,8 @@ def backup(out: Annotated[Path, Option(metavar="ZIP", help="The backup to write.
     from fedwear_server.hosting.backup import back_up_coordinator
 
     backup_output("coordinator").check(out)
-    back_up_coordinator(_open(state), out)
+    with progress_bars("Backing up"):
+        back_up_coordinator(_open(state), out)
     console.print(f"Wrote {out}. It holds the coordinator's keys.")
 
 
@@ -277,7 +283,8 @@ def restore(
     """Make the coordinator's folder anew from a backup. No file is replaced."""
     from fedwear_server.hosting.backup import restore_coordinator
 
-    label = restore_coordinator(backup, state)
+    with progress_bars("Restoring"):
+        label = restore_coordinator(backup, state)
     roster = _open(state).roster()
     console.print(f"Restored the backup of {label.time.astimezone():%Y-%m-%d %H:%M} to {state}")
     console.print(f"Its roster is version {roster.version}: {', '.join(roster.names) or 'no sites'}.")

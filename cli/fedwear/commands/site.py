@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Final, Literal
 import typer
 from typer import Argument, Option
 
-from fedwear.terminal import console, end_check, errors
+from fedwear.terminal import console, end_check, errors, progress_bars
 from fedwear_client.store.folder import DEFAULT_STATE, STATE_VARIABLE
 from fedwear_common.errors import UserError
 from fedwear_common.protocol.roster import Roster
@@ -26,7 +26,9 @@ def enrol(
     site: Annotated[Path | None, Argument(help="The site folder. It is only ever read.")] = None,
     name: Annotated[str | None, Option(help="The site's name in the roster.", show_default="site.toml's")] = None,
     receive_only: Annotated[bool, Option("--receive-only", help="Get the models, and contribute nothing.")] = False,
-    inputs: Annotated[bool, Option(help="Tell the coordinator which channels and conditions the site has.")] = True,
+    no_inputs: Annotated[
+        bool, Option("--no-inputs", help="Do not tell the coordinator which channels and conditions the site has.")
+    ] = False,
     policy: Annotated[
         Literal["default", "one-owner"] | None,
         Option(help="one-owner is for the plants of one company.", show_default="default, or the site's own"),
@@ -39,7 +41,8 @@ def enrol(
 
     invited = Invitation.load(invitation)
     role: Final = "receiver" if receive_only else "contributor"
-    request = enrolment.enrol(state, invited, site, name=name, role=role, offer_inputs=inputs, policy=policy)
+    with progress_bars("Enrolling"):
+        request = enrolment.enrol(state, invited, site, name=name, role=role, offer_inputs=not no_inputs, policy=policy)
     console.print(f"Enrolled {request.member.name} as a {request.member.role}, with the coordinator {invited.address}")
     console.print(f"The invitation's fingerprint: {invited.fingerprint()}")
     if policy == "one-owner":
@@ -84,7 +87,8 @@ def start(
         act_as_service()
         supervise(node)
     else:
-        launch(node, python("fedwear", "site", "start", "--foreground", "--state", node.folder))
+        with progress_bars("Connecting"):
+            launch(node, python("fedwear", "site", "start", "--foreground", "--state", node.folder))
         console.print(f"Connected to {node.enrolment().invitation.address}. The log is {node.service.log}")
 
 
@@ -102,7 +106,8 @@ def status(
         end_check(link(node) == "connected", node.folder)
     from fedwear_client.node.supervisor import diagnose
 
-    found = diagnose(node)
+    with progress_bars("Checking the connection", as_json=json):
+        found = diagnose(node)
     if json:
         console.print(dumps(found.as_json() | {"connection": link(node)}, indent=2))
     else:
@@ -114,7 +119,9 @@ def status(
 @app.command()
 def stop(state: State = DEFAULT_STATE) -> None:
     """Disconnect. A run that needs this site pauses until it is back."""
-    console.print("Stopped." if _open(state).service.stop() else "It was not running.")
+    with progress_bars("Stopping"):
+        was_running = _open(state).service.stop()
+    console.print("Stopped." if was_running else "It was not running.")
 
 
 @app.command()
@@ -150,7 +157,8 @@ def backup(
     """Save the service's entries, files and models, and the site's keys and records. Both may be running."""
     from fedwear_client.node.backup import back_up_site
 
-    back_up_site(state, out)
+    with progress_bars("Backing up"):
+        back_up_site(state, out)
     console.print(f"Wrote {out}. It holds the site's keys and data, but not the site folder.")
 
 
@@ -161,7 +169,8 @@ def restore(
     """Make the state folder anew from a backup. No file is replaced."""
     from fedwear_client.node.backup import restore_site
 
-    restored = restore_site(backup, state)
+    with progress_bars("Restoring"):
+        restored = restore_site(backup, state)
     console.print(f"Restored the backup of {restored.backed_up.astimezone():%Y-%m-%d %H:%M} to {state}")
     if restored.has_gap:
         console.print("The site cannot know what it sent since, so it counts its whole privacy budget as spent.")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fedwear.commands.options import ModelName, SiteFolder, TaskFile
-from fedwear.terminal import console
+from fedwear.terminal import console, progress_bars
 
 app = typer.Typer()
 
@@ -31,7 +31,8 @@ def draft_task(
     chosen = named_task(task, model)
     if epsilon is not None:
         chosen = chosen.with_noise(epsilon)
-    drafted = with_inputs(chosen, as_site(site))
+    with progress_bars("Reading the site"):
+        drafted = with_inputs(chosen, as_site(site))
     NEW_FILE.write(out, task_toml(drafted).encode())
     console.print(f"Wrote {out}. It names the site's channels, parameters and categories: read it before sharing it.")
     if drafted.privacy.noise is not None:

@@ -49,8 +49,9 @@ def train(
     if source is not None and source.resolve() == out.resolve():
         raise UserError(Problem("--out", "it would replace the model to start from", "Name another folder."))
     MODEL_OUTPUT.check(out)
-    data, local = api.as_site(site), LocalStrategy(strategy=strategy, share=share, rule=rule, freeze=freeze)
-    with progress_bars() as progress:
+    local = LocalStrategy(strategy=strategy, share=share, rule=rule, freeze=freeze)
+    with progress_bars("Training a wear model") as progress:
+        data = api.as_site(site)
         if source is None:
             trained = api.train(data, model=model, task=task, strategy=local, progress=progress)
             lines = summaries.model_summary(trained, data, out)
@@ -72,9 +73,9 @@ def predict(
     from fedwear.commands import summaries
 
     api.ESTIMATES_OUTPUT.check(out)
-    with progress_bars() as progress:
+    with progress_bars("Estimating wear") as progress:
         estimates = api.predict(model, site, progress=progress)
-    api.write_estimates(estimates, out)
+        api.write_estimates(estimates, out)
     remedy = "`fedwear check` lists them all"
     faults = summaries.fault_summary(estimates, "recordings or photos", most=10, remedy=remedy)
     console.print(*faults, f"Wrote {len(estimates)} estimates to {out}: {summaries.statuses(estimates)}.", sep="\n")
@@ -90,6 +91,6 @@ def suggest(
     from fedwear.api import life
     from fedwear.commands import summaries
 
-    with progress_bars() as progress:
+    with progress_bars("Choosing tools to measure") as progress:
         suggestions = life.suggest(model, site, progress=progress)
     console.print(*summaries.suggestion_summary(suggestions, count), sep="\n")

@@ -134,5 +134,5 @@ def checked_limit(limit_um: float | None) -> float | None:
     """A limit that a user has typed. Raises UserError for one in the wrong unit."""
     if limit_um is not None and not LIMITS_UM[0] <= limit_um <= LIMITS_UM[1]:
         remedy = f"Give it in µm, from {LIMITS_UM[0]} to {LIMITS_UM[1]}: 0.3 mm is 300."
-        raise UserError(Problem("--limit-um", f"{limit_um:g} µm is no wear limit", remedy))
+        raise UserError(Problem("--wear-limit-um", f"{limit_um:g} µm is no wear limit", remedy))
     return limit_um

@@ -24,4 +24,5 @@ def run_alone(trainer: Trainer, learner: Learner, state: State, progress: Progre
         state = trainer.advance(state, learner.contribute(state.request))
         exchanges += 1
         progress("Training", exchanges, trainer.most_exchanges)
+    progress("Training", exchanges, exchanges)
     return trainer.finish(state)

@@ -17,7 +17,7 @@ from fedwear_common.data.site import Source
 from fedwear_common.data.timing import RATE_TOLERANCE
 from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.progress import Progress, silent
+from fedwear_common.progress import Progress, reporting, silent
 from fedwear_common.signals import paper_detector
 from fedwear_common.signals.air_cut import active_cut, cutting_in
 from fedwear_common.signals.faults import FEWEST_SAMPLES, Fault, bridge_gaps, find_fault, is_sound
@@ -144,9 +144,8 @@ class Reader:
         values, durations = np.full(shape, np.nan), np.full(len(sources), np.nan)
         faults = np.full(shape[:2], Fault.ABSENT)
         unreadable = {}
-        for index, source in enumerate(sources):
-            if source is None or not self.inputs.channels:
-                continue
+        recorded = [(index, source) for index, source in enumerate(sources) if source and self.inputs.channels]
+        for index, source in reporting(recorded, "Reading recordings", progress):
             try:
                 table = self._summary_of(source)
                 faults[index], durations[index], values[index] = table[:, 0], table[0, 1], table[:, 2:]
@@ -154,7 +153,6 @@ class Reader:
                 raise
             except UserError as error:
                 unreadable[index] = error.problems
-            progress("Reading recordings", index + 1, len(sources))
         return Summaries(values, faults, durations, unreadable)
 
     def signals(self, source: Source) -> Array:

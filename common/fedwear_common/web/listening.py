@@ -110,7 +110,7 @@ def listen(listening: Listening) -> socket.socket:
     if listening.private_key and not listening.certificate:
         raise UserError(Problem("--private-key", "it needs its certificate", "Add --certificate."))
     if listening.plain_http and listening.certificate:
-        raise UserError(Problem("--plain-http", "it would leave the certificate unused", "Leave one of the two out."))
+        raise UserError(Problem("--plain", "it would leave the certificate unused", "Leave one of the two out."))
     family = socket.AF_INET6 if ":" in listening.host else socket.AF_INET
     try:
         listener = socket.create_server((listening.host, listening.port), family=family, backlog=512)
