@@ -9,7 +9,7 @@ import argparse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fedwear.evaluation.fold_models import POLICIES
+from fedwear.evaluation.policies import POLICIES
 from fedwear.evaluation.run import evaluations, folds_of
 from fedwear.evaluation.scores import LifeResults, PolicyScore
 from fedwear_client.life.budget import DEFAULT_S

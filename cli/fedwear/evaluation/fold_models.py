@@ -13,7 +13,7 @@ from fedwear_client.life.budget import Budget
 from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.lstm.network import Lstm
 from fedwear_client.life.model import LifeModel
-from fedwear_client.life.scores import Decision, Replay, fixed_counter, obey
+from fedwear_client.life.scores import Replay, fixed_counter
 from fedwear_client.life.training import train_life
 from fedwear_client.machining.parameters import role_of
 from fedwear_common.arrays import Array, thinned
@@ -113,11 +113,6 @@ METHODS = {
     "taylor": "Taylor's equation, fitted to the lives of the other tools",
     "counter": "The mean life of the other tools, counted down",
 }
-POLICIES = {
-    "board": "Obeying the board, with a reading whenever it says Measure",
-    "board-unmeasured": "Never measuring, and changing when the board says Change",
-    "counter": "A counter for each job, one standard deviation short of its median life",
-}
 
 
 class KnowingFuture(Forecaster):
@@ -181,17 +176,6 @@ class FoldModels:
             yield "taylor", Replay.of_counter(whole.age, whole.known_life(), self.taylor.lives(whole))
         if self.counter:
             yield "counter", Replay.of_counter(whole.age, whole.known_life(), self.counter)
-
-    def decisions(self, whole: History) -> dict[str, Decision]:
-        """Under each of the `POLICIES`. The counter is set before the tool's first cut."""
-        course = self.default.projections(whole)[0].course
-        setting = float(course.shape.exposure_at(whole.limit_um) / course.paces[0] * np.exp(-course.scatters[0]))
-        counted = Replay.of_counter(whole.age, whole.known_life(), Interval(setting, setting, setting))
-        return {
-            "board": obey(self.default, whole),
-            "board-unmeasured": obey(self.default, whole, measures=False),
-            "counter": Decision.at_first(counted.stops),
-        }
 
 
 def _without_lstm(model: LifeModel) -> LifeModel:

@@ -9,7 +9,8 @@ from rich import box
 from rich.table import Table
 
 from fedwear.evaluation.evidence import Finding, range_of_mean
-from fedwear.evaluation.fold_models import METHODS, POLICIES
+from fedwear.evaluation.fold_models import METHODS
+from fedwear.evaluation.policies import POLICIES
 from fedwear.evaluation.scores import ALPHA, LAMBDAS, LifeResults, LifeScore, PolicyScore
 from fedwear.terminal import console
 from fedwear_client.life.model import Importance

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from operator import attrgetter
 from typing import Literal
@@ -12,17 +12,17 @@ import pandas as pd
 
 from fedwear.api import Location, as_model, as_site, choose_task
 from fedwear.evaluation.evidence import versions
-from fedwear.evaluation.fold_models import POLICIES, FoldModels
+from fedwear.evaluation.fold_models import FoldModels
+from fedwear.evaluation.policies import POLICIES, cut_by_cut, outcome, replayable
 from fedwear.evaluation.report import report_html
 from fedwear.evaluation.scores import LifeResults, PolicyScore, Repeat, ToolOutcome, life_score
 from fedwear_client.life.budget import DEFAULT_S, Budget
 from fedwear_client.life.model import Importance, LifeCard
 from fedwear_client.life.scores import Replay
-from fedwear_common.arrays import thinned
 from fedwear_common.data.digest import digest
 from fedwear_common.data.export import csv_bytes
 from fedwear_common.data.folds import Fold, folds_by_tool
-from fedwear_common.data.site import Cut, Site, Tool
+from fedwear_common.data.site import Site, Tool
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import has_ended_unmeasured
 from fedwear_common.models.life.fit import tells_wear
@@ -39,7 +39,6 @@ _HEADERS = (["method", "tool", "cut", *ages, "seed"] for ages in (_IN_MIN, _IN_M
 DECISIONS, _DECISION_COLUMNS = "decisions.csv", ["policy", "tool", "changed_after_cut", "readings"]
 OUTPUT = ReportOutput(LifeResults, {PREDICTIONS: is_table(*_HEADERS), DECISIONS: is_table(_DECISION_COLUMNS)})
 MOST_LEFT_OUT_SINGLY, FOLDS = 40, 10
-MOST_REPLAYED_CUTS = 50
 
 
 @dataclass(frozen=True)
@@ -128,15 +127,11 @@ def evaluations(
         progress("Evaluating folds", len(cards), seeds * len(folds))
         seeded = task.model_copy(update={"seed": seed})
         models = FoldModels.train(fold.training, budget_s=budget_s, task=seeded, source=source)
-        for whole in models.default.histories(site.with_tools(_cut_by_cut(site, tool) for tool in fold.tested)):
-            life = whole.known_life()
-            if not life or life <= whole.age[0]:
-                continue
+        for whole in replayable(models.default, site, fold.tested):
             for every in schedules:
                 for method, replay in models.replays(whole, every):
                     replays[every][method][Repeat(whole.tool.name, seed)] = replay
-            decided = models.decisions(whole).items()
-            outcomes += (ToolOutcome.of(policy, seed, whole, life, decision) for policy, decision in decided)
+            outcomes += (outcome(policy, models.default, whole, seed) for policy in POLICIES)
         cards.append(models.default.model.card)
         times_s.append(models.training_s)
     for every, by_method in replays.items():
@@ -164,18 +159,6 @@ def evaluations(
         yield Evaluation(results, pd.concat(_tables(site, by_method), ignore_index=True))
 
 
-def _cut_by_cut(site: Site, tool: Tool) -> Tool:
-    """A log of changes lists only a tool's last cut. Like cuts are put in before it, to be replayed."""
-    last = tool.cuts[-1]
-    if len(tool.cuts) > 1 or not tool.is_new or site.numbering == "running" or last.number < 2:
-        return tool
-    numbers = range(1, last.number)[thinned(last.number, MOST_REPLAYED_CUTS)]
-    times = (last.cutting_time_min and last.cutting_time_min * number / last.number for number in numbers)
-    like = Cut(0, machine=last.machine, program=last.program, parameters=last.parameters)
-    earlier = (replace(like, number=number, cutting_time_min=time) for number, time in zip(numbers, times, strict=True))
-    return replace(tool, cuts=(*earlier, last))
-
-
 def _split(site: Site, folds: Sequence[Fold]) -> Literal["leave-one-tool-out", "folds", "fixed"]:
     if any(tool.split == "test" for tool in site.tools):
         return "fixed"
@@ -183,7 +166,7 @@ def _split(site: Site, folds: Sequence[Fold]) -> Literal["leave-one-tool-out", "
 
 
 def _tables(site: Site, by_method: Mapping[str, Mapping[Repeat, Replay]]) -> Iterator[pd.DataFrame]:
-    numbers = {tool.name: [cut.number for cut in _cut_by_cut(site, tool).cuts] for tool in site.tools if tool.cuts}
+    numbers = {tool.name: [cut.number for cut in cut_by_cut(site, tool).cuts] for tool in site.tools if tool.cuts}
     for method, replays in by_method.items():
         for (tool, seed), each in replays.items():
             truth = {"age": each.age, "actual": each.actual, "measured_um": each.measured_um}
