@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle
 
+from fedwear.dealing import SPELLINGS, Deal
 from fedwear_common.data.names import natural_key
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.errors import Problem, UserError
@@ -13,14 +14,15 @@ from fedwear_common.errors import Problem, UserError
 def partition(dataset: Site, column: str = "site") -> list[Site]:
     """The sites that `column` names, in natural order of name, each with its tools in the dataset's order.
 
+    In place of a column, it may spell a `Deal`, such as `even:5` or `conditions:3,alpha=0.1,seed=2`.
     Validation tools without a site are dealt to the sites in turn. Test tools without one belong to none.
 
     >>> tools = [Tool(name, (), labels={"site": site}) for name, site in [("T1", "B"), ("T2", "A"), ("T3", "B")]]
     >>> [(site.name, len(site.tools)) for site in partition(Site("dataset", 300, tuple(tools)))]
     [('A', 1), ('B', 2)]
     """
-    cells = {tool.name: _columns(tool).get(column.casefold()) for tool in dataset.tools}
-    owners = {tool: owner for tool, owner in cells.items() if owner}
+    deal = _deal(dataset, column)
+    owners = deal.owners(dataset) if deal else _named_owners(dataset, column)
     if not owners:
         raise UserError(_no_such_column(dataset, column))
     names = sorted(set(owners.values()), key=natural_key)
@@ -40,6 +42,11 @@ def partition(dataset: Site, column: str = "site") -> list[Site]:
     if problems:
         raise UserError(*problems)
     return [replace(dataset, name=name, tools=tuple(tools_of[name])) for name in names]
+
+
+def spelled_out(dataset: Site, column: str) -> str:
+    """A partition as results record it: a column by its name, and a deal with all of its settings."""
+    return str(_deal(dataset, column) or column)
 
 
 def pooled(sites: Sequence[Site]) -> Site:
@@ -78,6 +85,16 @@ def side_by_side(sites: Sequence[Site]) -> tuple[Site, list[Site]]:
     return replace(pooled(apart), name=", ".join(site.name for site in apart)), apart
 
 
+def _deal(dataset: Site, column: str) -> Deal | None:
+    """None for a column, even if its name reads like a deal."""
+    return None if _named_owners(dataset, column) else Deal.parse(column)
+
+
+def _named_owners(dataset: Site, column: str) -> dict[str, str]:
+    cells = {tool.name: _columns(tool).get(column.casefold()) for tool in dataset.tools}
+    return {tool: owner for tool, owner in cells.items() if owner}
+
+
 def _columns(tool: Tool) -> dict[str, str]:
     """What holds for the tool's whole life, and so can name its owner."""
     per_cut = [{"machine": cut.machine, **cut.parameters} for cut in tool.cuts] or [{}]
@@ -92,7 +109,7 @@ def _as_name(value: str | float) -> str:
 
 def _no_such_column(dataset: Site, column: str) -> Problem:
     known = sorted({name for tool in dataset.tools for name in _columns(tool)})
-    remedy = "Add a column 'site' with the owner of each tool"
+    remedy = f"Add a column 'site' with the owner of each tool, or deal the tools out with --partition {SPELLINGS}"
     if known:
-        remedy += f", or give --partition one of: {', '.join(known)}"
+        remedy += f". These columns would also do: {', '.join(known)}"
     return Problem(f"{dataset.name}, cuts.csv", f"no column '{column}' gives each tool one owner", f"{remedy}.")

@@ -75,7 +75,7 @@ def simulate(
     policy: "PolicyName" = "default",
     progress: Progress = silent,
 ) -> Model:
-    """Federate the sites that the column `partition` names, or several site folders, as a deployment would.
+    """Federate the sites that `partition` makes of a dataset, or several site folders, as a deployment would.
 
     What the default policy refuses runs as one-owner, with a warning in the log.
     """
@@ -139,8 +139,10 @@ def as_folders(dataset: Datasets) -> list[Site]:
 
 
 def as_sites(dataset: Datasets, column: str) -> tuple[Site, list[Site]]:
-    """A dataset, and its sites: each of several folders, or else those that a column of the one names."""
+    """A dataset, and its sites: each of several folders, or else those that a column or a deal makes of one."""
     first, *others = folders = as_folders(dataset)
+    if others and column != "site":
+        raise UserError(Problem("--partition", "several folders are a site each", "Leave it out, or name one dataset."))
     return side_by_side(folders) if others else (first, partition(first, column))
 
 

@@ -7,6 +7,7 @@ from fedwear.api import Datasets, as_folders, as_sites
 from fedwear.benchmark.folds import PartitionedFold, has_fixed_split, make_folds
 from fedwear.benchmark.methods import Method, choose_methods
 from fedwear.benchmark.results import Entrant, Scheme
+from fedwear.partition import spelled_out
 from fedwear_client.federation.policy import PolicyName
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
@@ -68,7 +69,8 @@ def make_plan(
     entrants |= {Entrant(method=name, task=None): (each, default) for name, each in chosen.items() if each.baseline}
     evaluation = Scheme(
         split="fixed" if has_fixed_split(dataset) else "leave-one-tool-out",
-        partition="" if are_folders else column,
+        partition="" if are_folders else spelled_out(dataset, column),
+        sites={site.name: tuple(tool.name for tool in site.tools) for site in sites},
         policy=policy,
         readings_every=readings_every,
         seeds=tuple((tasks[0].seed + offset) % 2**32 for offset in range(seeds)),

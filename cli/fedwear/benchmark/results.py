@@ -36,6 +36,7 @@ class Scheme(Settings):
 
     split: Literal["leave-one-tool-out", "fixed"]
     partition: str
+    sites: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # the tools of each; none in format 1
     readings_every: int | None
     seeds: tuple[int, ...]
     policy: Literal["default", "one-owner"] = "one-owner"
@@ -157,7 +158,7 @@ class BenchmarkResults(Settings):
     `notices` qualify all figures; `problems` name the faulty recordings of the test tools.
     """
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     dataset: Dataset
     evaluation: Scheme
     tasks: tuple[Task, ...]

@@ -19,9 +19,11 @@ ModelName = Annotated[
     ),
 ]
 TaskFile = Annotated[str | None, typer.Option("--task", metavar="FILE", help="A task file, or the name of a preset.")]
-Partition = Annotated[
-    str, typer.Option("--partition", metavar="COLUMN", help="The column of cuts.csv that names each tool's site.")
-]
+PARTITION_HELP = (
+    "The column of cuts.csv that names each tool's site, or a way to deal the tools to N sites: even:N, sizes:N or "
+    "conditions:N, with settings as in sizes:5,alpha=0.1,seed=2."
+)
+Partition = Annotated[str, typer.Option("--partition", metavar="SITES", help=PARTITION_HELP)]
 ReportOut = Annotated[
     Path, typer.Option("--out", metavar="DIR", help="The folder for report.html, predictions.csv and results.json.")
 ]

@@ -96,7 +96,7 @@ def test_the_command_writes_files_that_agree_with_each_other(fedwear, tmp_path):
     assert "Simulated" in fedwear("benchmark", folder, "--out", out, "--readings-every", 2).stdout
     dataset = load_site(folder)
     results = BenchmarkResults.model_validate_json((out / "results.json").read_bytes())
-    assert json.loads((out / "results.json").read_bytes())["format"] == 1
+    assert json.loads((out / "results.json").read_bytes())["format"] == 2
     assert results.dataset.digest == digest(dataset)
     assert results.evaluation.readings_every == 2
     assert len(results.problems) == 1
