@@ -5,7 +5,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+)
 
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.storage import write_atomically
@@ -21,6 +29,27 @@ class Settings(BaseModel):
     """Frozen, finite, and strict about unknown keys, so that a misspelt one is never ignored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+IN_FULL = "in full"
+"""As the context of a dump, it has `GrownSettings` write all their fields."""
+
+
+class GrownSettings(Settings):
+    """Settings with fields that were `ADDED` after a release. Those are written only where they are not the default.
+
+    What the release stored thus keeps its text, and the digest by which it is known.
+    """
+
+    ADDED: ClassVar[tuple[str, ...]]
+
+    @model_serializer(mode="wrap")
+    def _without_added_defaults(self, serialise: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
+        written = serialise(self)
+        for name in self.ADDED:
+            if info.context != IN_FULL and getattr(self, name) == type(self).model_fields[name].default:
+                written.pop(name, None)
+        return written
 
 
 class Document(Settings):

@@ -17,6 +17,7 @@ from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.estimate import Estimate, estimate
 from fedwear_common.models.model import Model, load_model
+from fedwear_common.models.optimisers import check_strategy
 from fedwear_common.outputs import FileOutput, is_table
 from fedwear_common.progress import Progress, silent
 from fedwear_common.task.known_models import model_names, require_packages
@@ -115,8 +116,13 @@ def choose_task(task: Task | Location | None, model: str | None = None) -> Task:
 def named_task(task: Task | Location | None, model: str | None = None) -> Task:
     """The task that `--task` and `--model` name together."""
     chosen = Task() if task is None else task if isinstance(task, Task) else load_task(task)
-    if model is None:
-        return chosen
+    if model is not None:
+        chosen = _with_model(chosen, model)
+    check_strategy(chosen)
+    return chosen
+
+
+def _with_model(chosen: Task, model: str) -> Task:
     if model not in model_names():
         remedy = f"Choose from {', '.join(model_names())}."
         raise UserError(Problem("--model", f"there is no model named {model}", remedy))

@@ -24,6 +24,7 @@ def draft_task(
     """Write a task with every setting, and a site's inputs, for you to edit."""
     from fedwear.api import as_site, named_task
     from fedwear_common.models.inputs import with_inputs
+    from fedwear_common.models.optimisers import check_privacy, with_every_setting
     from fedwear_common.outputs import NEW_FILE
     from fedwear_common.task.task import task_toml
 
@@ -31,8 +32,9 @@ def draft_task(
     chosen = named_task(task, model)
     if epsilon is not None:
         chosen = chosen.with_noise(epsilon)
+        check_privacy(chosen)
     with progress_bars("Reading the site"):
-        drafted = with_inputs(chosen, as_site(site))
+        drafted = with_inputs(with_every_setting(chosen), as_site(site))
     NEW_FILE.write(out, task_toml(drafted).encode())
     console.print(f"Wrote {out}. It names the site's channels, parameters and categories: read it before sharing it.")
     if drafted.privacy.noise is not None:

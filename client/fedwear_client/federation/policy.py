@@ -14,6 +14,7 @@ from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.extras import INSTALL_TORCH, has_torch
 from fedwear_common.models.inputs import teaching_tools
+from fedwear_common.models.optimisers import check_privacy
 from fedwear_common.protocol.roster import MOST_SITES, Roster
 from fedwear_common.settings import Identifier, Settings
 from fedwear_common.task.known_models import model_names, require_packages
@@ -141,6 +142,10 @@ class Policy(Settings):
     def check_task(self, task: Task) -> None:
         """Refuse a task for its model, or for a lack of masking or noise."""
         self.check_model(task.model)
+        try:
+            check_privacy(task)
+        except UserError as error:
+            raise RefusalError("control-variates", str(error)) from error
         if self.learning.readings in ("uncertainty", "paper") and not has_torch():
             raise RefusalError("install", f"The `learning.rule` in its policy.toml needs torch. {INSTALL_TORCH}")
         if not task.privacy.masked and not self.allow_unmasked:

@@ -4,6 +4,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from fedwear_common.extras import explaining_missing_extra
+from fedwear_common.models.optimisers import check_takes_no_steps
 from fedwear_common.models.trainer import Trainer
 from fedwear_common.task.known_models import NETWORKS, model_names, plug_in, require_packages
 from fedwear_common.task.task import Task
@@ -15,13 +16,17 @@ if TYPE_CHECKING:
 def trainer_for(task: Task) -> Trainer:
     """The trainer of a task that has its inputs."""
     if task.model == "features":
+        check_takes_no_steps(task)
         return features_trainer(task)
     with explaining_missing_extra(f"model {task.model}"):
         if task.model in NETWORKS:
             return network_trainer(task, built_in_architecture(task))
         build = plug_in(task.model)
         if build is not None:
-            return build(task)
+            trainer = build(task)
+            if not getattr(trainer, "follows_strategy", False):
+                check_takes_no_steps(task)
+            return trainer
     remedy = f"Choose one of {', '.join(model_names())}, or install the package that provides it."
     raise task.refusal(f"there is no model named {task.model}", remedy)
 

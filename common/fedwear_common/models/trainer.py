@@ -54,7 +54,10 @@ class Learner(Protocol):
 
 
 class Trainer(Protocol):
-    """One model's training, for one task. All but `learner` runs at the coordinator and is free of side effects."""
+    """One model's training, for one task. All but `learner` runs at the coordinator and is free of side effects.
+
+    A trainer that follows the task's optimiser and proximal term has the attribute `follows_strategy = True`.
+    """
 
     @property
     def most_exchanges(self) -> int:

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from fedwear_common.data.site import ChannelKind
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.settings import Identifier, Label, Settings, key_and_cause
+from fedwear_common.settings import IN_FULL, GrownSettings, Identifier, Label, Settings, key_and_cause
 from fedwear_common.task.known_models import reads_of
 
 PHOTOS = "photos"
@@ -134,8 +134,10 @@ class Classes(Settings):
         return self
 
 
-class Training(Settings):
+class Training(GrownSettings):
     """How a network is trained. `features` is fitted in closed form and reads none of it."""
+
+    ADDED = ("optimiser",)
 
     rounds: Annotated[int, Field(ge=1, le=1000)] = 40
     epochs: Annotated[int, Field(ge=1, le=100)] = 2
@@ -145,19 +147,43 @@ class Training(Settings):
     learning_rate: Annotated[float, Field(gt=0, le=1)] = 2e-3
     huber_delta: Annotated[float, Field(gt=0)] = 1.0
     context: Literal["conditions", "none", "paper"] = "conditions"
+    optimiser: Literal["adam", "sgd"] = "adam"
 
 
-class Strategy(Settings):
+def _single_value(given: object) -> object:
+    """Gives one message where the union of types would give one for each."""
+    is_number = isinstance(given, int | float) and abs(given) < 2**63
+    if not (is_number or (isinstance(given, str) and given.isprintable() and len(given) <= 120)):
+        raise ValueError("it must be a finite number, true, false, or a text of up to 120 characters")
+    return given
+
+
+OptimiserSetting = Annotated[bool | int | float | str, BeforeValidator(_single_value)]
+
+
+class Strategy(GrownSettings):
     """How the coordinator combines a network's updates, and what step it then takes. Only the mean can be masked.
 
     `proximal` is FedProx's µ: how hard each site's training is pulled back to the weights that it was sent.
+    `settings` are the optimiser's own. It validates them when it is made, as it may come from another package.
     """
+
+    ADDED = ("settings",)
 
     aggregation: Literal["mean", "median", "trimmed-mean"] = "mean"
     trim: Annotated[float, Field(gt=0, lt=0.5)] = 0.2
     optimiser: Identifier = "fedavg"
     learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.01
     proximal: Annotated[float, Field(ge=0, le=1e4)] = 0.0
+    settings: dict[Label, OptimiserSetting] = Field(default={}, max_length=64)
+
+    def __hash__(self) -> int:
+        return hash(self.optimiser)
+
+    @property
+    def has_control_variates(self) -> bool:
+        """Whether the sites correct their gradients, as SCAFFOLD has them do."""
+        return self.optimiser == "scaffold"
 
 
 class Noise(Settings):
@@ -284,11 +310,14 @@ def load_task(source: Path | str) -> Task:
 
 def _problem(place: str, error: Mapping[str, Any]) -> Problem:
     key, cause = key_and_cause(error)
+    remedy = "docs/tasks.md lists the settings."
     if error["type"] == "extra_forbidden":
         cause = "no such setting"
-    return Problem(", ".join(filter(None, (place, key))), cause, "docs/tasks.md lists the settings.")
+        if key.startswith("strategy."):
+            remedy = f"An optimiser's own settings go under [strategy.settings]. {remedy}"
+    return Problem(", ".join(filter(None, (place, key))), cause, remedy)
 
 
 def task_toml(task: Task) -> str:
     """The text of a file that loads as this task."""
-    return tomli_w.dumps(task.model_dump(mode="json", exclude_none=True))
+    return tomli_w.dumps(task.model_dump(mode="json", exclude_none=True, context=IN_FULL))

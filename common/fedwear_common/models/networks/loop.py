@@ -66,21 +66,32 @@ def weights_of(network: nn.Module, names: Collection[str] | None = None) -> dict
     return {name: state[name].cpu().numpy().copy(order="C") for name in names}
 
 
+def trained(network: nn.Module) -> list[tuple[str, nn.Parameter]]:
+    """The parameters that are not frozen, with their names."""
+    return [(name, parameter) for name, parameter in network.named_parameters() if parameter.requires_grad]
+
+
 def changing(network: nn.Module) -> tuple[list[str], list[str]]:
     """The names of the weights that gradients change, and of the statistics that layers gather from the data.
 
     A layer names its own in `statistics`. They must be such that their weighted mean is that of the pooled data.
     """
     return (
-        [name for name, parameter in network.named_parameters() if parameter.requires_grad],
+        [name for name, _ in trained(network)],
         [f"{path}.{name}" for path, layer in network.named_modules() for name in getattr(layer, "statistics", ())],
     )
 
 
 def adam(network: nn.Module, training: Training) -> torch.optim.Optimizer:
     """Adam over the weights that are not frozen."""
-    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    return torch.optim.Adam(trained, lr=training.learning_rate, fused=True)
+    return torch.optim.Adam([each for _, each in trained(network)], lr=training.learning_rate, fused=True)
+
+
+def optimiser_of(network: nn.Module, training: Training) -> torch.optim.Optimizer:
+    """The optimiser that a site trains with: Adam, or plain SGD."""
+    if training.optimiser == "sgd":
+        return torch.optim.SGD([each for _, each in trained(network)], lr=training.learning_rate)
+    return adam(network, training)
 
 
 def draw(bag: Bag, target: float, training: Training, rng: np.random.Generator) -> list[Example]:

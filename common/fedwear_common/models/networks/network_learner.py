@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from fedwear_common.arrays import UPDATE, Array, Arrays, add_up, under
+from fedwear_common.arrays import UPDATE, Array, Arrays, add_up, prefixed, under
 from fedwear_common.history.history import History, root_of, wear_of
 from fedwear_common.models.architecture import Architecture, Bag, to_target
 from fedwear_common.models.classes import Classifier
 from fedwear_common.models.networks import loop
+from fedwear_common.models.networks.control_variates import CONTROL, ControlVariates, correct
 from fedwear_common.models.survey import Survey, survey
 from fedwear_common.models.tracking import calibration
 from fedwear_common.models.tracking.tracker import Curve
@@ -89,10 +90,10 @@ def freeze_all_but(network: nn.Module, last_layers: int) -> None:
 
 
 def local_optimiser(network: nn.Module, task: Task) -> torch.optim.Optimizer:
-    """Adam for one round. FedProx adds the gradient of µ/2 times the squared distance from the present weights."""
-    optimiser, strength = loop.adam(network, task.training), task.strategy.proximal
+    """That of one round. FedProx adds the gradient of µ/2 times the squared distance from the present weights."""
+    optimiser, strength = loop.optimiser_of(network, task.training), task.strategy.proximal
     if strength:
-        anchors = [(each, each.detach().clone()) for each in network.parameters() if each.requires_grad]
+        anchors = [(each, each.detach().clone()) for _, each in loop.trained(network)]
 
         def pull_back(*_: object) -> None:
             for parameter, anchor in anchors:
@@ -108,6 +109,15 @@ def update(before: Arrays, network: nn.Module, *, cuts: int) -> Arrays:
     after = loop.weights_of(network, [name for names in loop.changing(network) for name in names])
     changes = {UPDATE + name: cuts * (after[name].astype(float) - before[name]) for name in after}
     return {"cuts": np.array([float(cuts)]), **changes}
+
+
+class _Prepared(NamedTuple):
+    """A site's data as one survey scales it."""
+
+    survey: bytes
+    cuts: list[tuple[Bag, float]]
+    held: list[MeasuredTool]
+    controls: ControlVariates
 
 
 class NetworkLearner:
@@ -131,15 +141,16 @@ class NetworkLearner:
         self.network = architecture.build().to(loop.device())
         if last_layers:
             freeze_all_but(self.network, last_layers)
-        self.optimiser = loop.adam(self.network, self.task.training)
-        self._prepared: tuple[bytes, list[MeasuredTool], list[MeasuredTool]] | None = None
+        self.optimiser = loop.optimiser_of(self.network, self.task.training)
+        self._prepared: _Prepared | None = None
 
     def contribute(self, request: Request) -> Arrays:
         if request.step == "survey":
             histories = [each for each in (*self.trained, *self.held) if each.tool.split != "validation"]
             return survey(self.task.given_inputs, histories)
         surveyed = Survey.from_arrays(request.arrays)
-        trained, held = self._tools(surveyed)
+        prepared = self._prepare(surveyed)
+        held = prepared.held
         loop.load_weights(self.network, under(WEIGHTS, request.arrays))
         if request.step == "calibrate":
             scatter = float(request.arrays["scatter"][0])
@@ -148,12 +159,25 @@ class NetworkLearner:
         errors = add_up(ERROR_SHAPES, (self._errors(tool, surveyed) for tool in held))
         if request.step == "score":
             return errors
-        return {**errors, **self._train(trained, request)}
+        return {**errors, **self._train(prepared, request)}
 
-    def _train(self, tools: Sequence[MeasuredTool], request: Request) -> Arrays:
-        training, cuts = self.task.training, [cut for tool in tools for cut in tool.cuts()]
-        rng = np.random.default_rng([self.task.seed, request.round])
-        optimiser = self.optimiser if self.alone else local_optimiser(self.network, self.task)
+    def _train(self, prepared: _Prepared, request: Request) -> Arrays:
+        if self.alone:
+            return self._fit(prepared.cuts, request, self.optimiser)
+        optimiser = local_optimiser(self.network, self.task)
+        if not self.task.strategy.has_control_variates:
+            return self._fit(prepared.cuts, request, optimiser)
+
+        weights = under(WEIGHTS, request.arrays)
+        if correction := prepared.controls.correction(request, weights):
+            correct(optimiser, self.network, correction)
+        control = prepared.controls.at(weights, request.round)
+        loop.load_weights(self.network, weights)  # those passes have moved the layers' statistics
+        weighted = {name: len(prepared.cuts) * values.astype(float) for name, values in control.items()}
+        return {**self._fit(prepared.cuts, request, optimiser), **prefixed(UPDATE + CONTROL, weighted)}
+
+    def _fit(self, cuts: Sequence[tuple[Bag, float]], request: Request, optimiser: torch.optim.Optimizer) -> Arrays:
+        training, rng = self.task.training, np.random.default_rng([self.task.seed, request.round])
         with loop.seeded(int(rng.integers(2**32))):
             for _ in range(training.epochs):
                 loop.fit(self.network, optimiser, loop.epoch(cuts, training, rng), training)
@@ -168,13 +192,14 @@ class NetworkLearner:
     def _curve(self, tool: MeasuredTool, surveyed: Survey, most_parts: int | None = None) -> Curve:
         return loop.curve_of(self.network, tool.bags, surveyed, most_parts=most_parts)
 
-    def _tools(self, surveyed: Survey) -> tuple[list[MeasuredTool], list[MeasuredTool]]:
+    def _prepare(self, surveyed: Survey) -> _Prepared:
         """Prepared once, as the survey stays the same through a run."""
         key = b"".join(array.tobytes() for array in surveyed.to_arrays().values())
-        if self._prepared is None or self._prepared[0] != key:
+        if self._prepared is None or self._prepared.survey != key:
             trained, held = (
                 [MeasuredTool.of(self.architecture, surveyed, history) for history in histories]
                 for histories in (self.trained, self.held)
             )
-            self._prepared = (key, trained, held)
-        return self._prepared[1:]
+            cuts = [cut for tool in trained for cut in tool.cuts()]
+            self._prepared = _Prepared(key, cuts, held, ControlVariates(self.task, self.network, cuts))
+        return self._prepared

@@ -14,9 +14,10 @@ from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import training_histories
 from fedwear_common.models.architecture import Architecture
 from fedwear_common.models.model import Model
+from fedwear_common.models.networks.control_variates import CONTROL, for_next_round
 from fedwear_common.models.networks.loop import changing, curve_of, network_with, seeded, weights_of
 from fedwear_common.models.networks.network_learner import ERROR_SHAPES, WEIGHTS, HeldOutErrors, NetworkLearner
-from fedwear_common.models.optimisers import optimiser_for
+from fedwear_common.models.optimisers import Optimiser, check_privacy, optimiser_for
 from fedwear_common.models.survey import Survey, survey_shapes
 from fedwear_common.models.tracking import calibration
 from fedwear_common.models.tracking.calibration import Calibration, held_out_mae_um, scatter_of
@@ -24,6 +25,7 @@ from fedwear_common.models.trainer import Learner, Predictor, Release, Request, 
 from fedwear_common.progress import Progress, silent
 from fedwear_common.task.task import Task
 
+SURVEY = "survey/"
 BEST = "best/"
 MEMORY = "optimiser/"
 
@@ -31,9 +33,16 @@ MEMORY = "optimiser/"
 class NetworkTrainer:
     """The `Trainer` of any architecture, without noise."""
 
+    follows_strategy = True
+
     def __init__(self, task: Task, architecture: Architecture) -> None:
         self.task, self.architecture = task, architecture
-        self.optimiser = optimiser_for(task)
+        check_privacy(task)
+
+    @cached_property
+    def optimiser(self) -> Optimiser:
+        """Made on first use, so that only the coordinator needs the package of a plug-in."""
+        return optimiser_for(self.task)
 
     @property
     def most_exchanges(self) -> int:
@@ -54,7 +63,10 @@ class NetworkTrainer:
     def update_shapes(self) -> Shapes:
         """The arrays by which a site reports how its training changed the weights."""
         parameters, statistics = self._changing
-        return {"cuts": (1,), **{UPDATE + name: shape for name, shape in (parameters | statistics).items()}}
+        shapes = parameters | statistics
+        if self.task.strategy.has_control_variates:
+            shapes |= {CONTROL + name: shape for name, shape in parameters.items()}
+        return {"cuts": (1,), **{UPDATE + name: shape for name, shape in shapes.items()}}
 
     def initial(self) -> Arrays:
         """The weights of the first round. Sites never ask, as they may lack the pretrained ones."""
@@ -65,12 +77,14 @@ class NetworkTrainer:
         return None
 
     def start(self) -> State:
-        self.architecture.pretrained()  # if they are missing, say so before any site has sent anything
+        # If the optimiser or the pretrained weights are missing, say so before any site has sent anything.
+        optimiser_for(self.task)
+        self.architecture.pretrained()
         return State(Request("survey"))
 
     def start_from(self, model: Model) -> State:
         """A first state with a trained model's scaling and weights, as a round that later ones have to beat."""
-        known = Model.of(model.card, model.arrays, ("survey/", WEIGHTS)).arrays
+        known = Model.of(model.card, model.arrays, (SURVEY, WEIGHTS)).arrays
         return State(Request("train", 1, known), {"convergence": np.empty(0)})
 
     def advance(self, state: State, total: Arrays) -> State:
@@ -91,7 +105,7 @@ class NetworkTrainer:
             held_out_mae_um=held_out_mae_um(state.kept),
             convergence_um=tuple(state.kept["convergence"].round(2).tolist()),
         )
-        return Model.of(card, state.kept, ("survey/", "tracker/", WEIGHTS))
+        return Model.of(card, state.kept, (SURVEY, "tracker/", WEIGHTS))
 
     def learner(self, site: Site, *, alone: bool = False, progress: Progress = silent) -> Learner:
         return NetworkLearner(self.task, self.architecture, training_histories(self.task, site, progress), alone=alone)
@@ -103,9 +117,7 @@ class NetworkTrainer:
 
     def stepped(self, weights: Arrays, kept: Arrays, total: Arrays) -> tuple[Arrays, Arrays]:
         """The next weights, and the optimiser's memory to keep. Each site's change counts by the cuts behind it."""
-        if total["cuts"][0] < 0.5:
-            raise UserError(Problem("training data", "no tool is left to train on", "Add tools with readings."))
-        change = {name: summed / total["cuts"][0] for name, summed in under(UPDATE, total).items()}
+        change = {name: mean for name, mean in _mean_updates(total).items() if not name.startswith(CONTROL)}
         parameters, _ = self._changing  # a layer's statistics just take their mean
         step, memory = self.optimiser(
             {name: change[name] for name in change if name in parameters}, under(MEMORY, kept), self.task.strategy
@@ -123,17 +135,28 @@ class NetworkTrainer:
 
     def _after_round(self, request: Request, kept: Arrays, total: Arrays) -> State:
         training, weights = self.task.training, under(WEIGHTS, request.arrays)
+        surveyed = prefixed(SURVEY, under(SURVEY, request.arrays))
         if request.round > 0:
             kept = _remember(kept, weights, total["errors"])
         if request.step == "train" and _rounds_since_best(kept["convergence"]) < training.patience:
             step = "train" if request.round + 1 < training.rounds else "score"
             stepped, memory = self.stepped(weights, kept, total)
-            known = {**request.arrays, **prefixed(WEIGHTS, stepped)}
+            known = {**surveyed, **prefixed(WEIGHTS, stepped)}
+            if step == "train" and self.task.strategy.has_control_variates:
+                control = under(CONTROL, _mean_updates(total))
+                known |= for_next_round(weights, [name for names in self._changing for name in names], control)
             return State(Request(step, request.round + 1, known), {**kept, **memory})
         best = HeldOutErrors(*kept["best errors"])
-        scatter = scatter_of(Survey.from_arrays(request.arrays), tools=best.tools, squared_error=best.squared_error)
-        known = {**request.arrays, **prefixed(WEIGHTS, under(BEST, kept)), "scatter": np.array([scatter])}
+        scatter = scatter_of(Survey.from_arrays(surveyed), tools=best.tools, squared_error=best.squared_error)
+        known = {**surveyed, **prefixed(WEIGHTS, under(BEST, kept)), "scatter": np.array([scatter])}
         return State(Request("calibrate", arrays=known), {"convergence": kept["convergence"]})
+
+
+def _mean_updates(total: Arrays) -> Arrays:
+    """The mean of the sites' updates, weighted by their cuts."""
+    if total["cuts"][0] < 0.5:
+        raise UserError(Problem("training data", "no tool is left to train on", "Add tools with readings."))
+    return {name: summed / total["cuts"][0] for name, summed in under(UPDATE, total).items()}
 
 
 def _remember(kept: Arrays, weights: Arrays, errors: Array) -> Arrays:

@@ -20,6 +20,7 @@ from fedwear_common.models.model import Model
 from fedwear_common.models.networks.loop import PARTS_WHILE_TRAINING, curve_of, draw, losses, network_with
 from fedwear_common.models.networks.network_learner import WEIGHTS, MeasuredTool, local_optimiser, update
 from fedwear_common.models.networks.network_trainer import NetworkTrainer
+from fedwear_common.models.optimisers import optimiser_for
 from fedwear_common.models.privacy.accounting import calibrated
 from fedwear_common.models.privacy.bounds import public_survey
 from fedwear_common.models.privacy.noise import SCATTER_SHAPES, final_state, scatter_contribution, standard_normal
@@ -123,6 +124,7 @@ class PrivateNetworkTrainer(NetworkTrainer):
         return {"train": Release(run.noise_multiplier, SAMPLE_RATE, steps), "scatter": scatter}[step]
 
     def start(self) -> State:
+        optimiser_for(self.task)  # if it is missing, say so before any site has spent its budget
         return State(Request("train", arrays=prefixed(WEIGHTS, self.initial())))
 
     def advance(self, state: State, total: Arrays) -> State:
