@@ -130,7 +130,7 @@ class WearModels:
     def alone(self, task: Task, site: Site) -> Model:
         """Nothing leaves a site that trains alone, so the task's privacy and strategy do not apply."""
         task = task.for_one_site()
-        if self.fold.owners:
+        if self.fold.are_folders:
             task = fitting(with_inputs(task, site), site)
         task = _essence(task, site)
         key = task.digest(), tuple(tool.name for tool in site.tools)

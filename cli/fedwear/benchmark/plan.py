@@ -1,9 +1,11 @@
 """What a benchmark will run, checked before anything is trained."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Literal
 
 from fedwear.api import Datasets, as_folders, as_sites
+from fedwear.benchmark.attempt import CLOSED_FORM
 from fedwear.benchmark.folds import PartitionedFold, has_fixed_split, make_folds
 from fedwear.benchmark.methods import Method, choose_methods
 from fedwear.benchmark.results import Entrant, Scheme
@@ -30,6 +32,12 @@ class BenchmarkPlan:
     tasks: Sequence[Task]
     entrants: Mapping[Entrant, tuple[Method, Task]]
 
+    def jobs(self, wanted: int | None) -> int | None:
+        """Unless asked, networks train one at a time: each uses the cores itself, and several might fill the memory."""
+        if wanted is None and any(task.model != CLOSED_FORM for task in self.tasks):
+            return 1
+        return wanted
+
 
 def make_plan(
     datasets: Datasets,
@@ -40,6 +48,7 @@ def make_plan(
     readings_every: int | None,
     seeds: int,
     policy: PolicyName = "default",
+    folds: int | None = None,
 ) -> BenchmarkPlan:
     """Check the options and the tasks against the dataset, and split it."""
     for option, value in (("--seeds", seeds), ("--readings-every", readings_every)):
@@ -48,12 +57,10 @@ def make_plan(
     chosen = choose_methods(methods)
     folders = as_folders(datasets)
     are_folders, (dataset, sites) = len(folders) > 1, as_sites(folders, column)
-    folds, tasks = make_folds(dataset, sites, readings_every), list(_named_apart(tasks))
+    made = make_folds(dataset, sites, readings_every, folds=folds, are_folders=are_folders)
+    tasks = list(_named_apart(tasks))
     default = fitting(with_inputs(Task(), dataset), dataset) if are_folders else with_inputs(Task(), dataset)
-    if are_folders:
-        owners = {tool.name: site.name for site in sites for tool in site.tools}
-        folds = [replace(fold, owners=owners) for fold in folds]
-    else:
+    if not are_folders:
         tasks = [task.model_copy(update={"inputs": task.inputs or default.inputs}) for task in tasks]
     for task in tasks:
         trainer_for(with_inputs(task, dataset))  # refuses an unknown model now, not after the other tasks have run
@@ -68,14 +75,21 @@ def make_plan(
     }
     entrants |= {Entrant(method=name, task=None): (each, default) for name, each in chosen.items() if each.baseline}
     evaluation = Scheme(
-        split="fixed" if has_fixed_split(dataset) else "leave-one-tool-out",
+        split=_split(dataset, made),
+        folds=tuple(fold.tested_names for fold in made),
         partition="" if are_folders else spelled_out(dataset, column),
         sites={site.name: tuple(tool.name for tool in site.tools) for site in sites},
         policy=policy,
         readings_every=readings_every,
         seeds=tuple((tasks[0].seed + offset) % 2**32 for offset in range(seeds)),
     )
-    return BenchmarkPlan(dataset, sites, evaluation, folds, tasks, entrants)
+    return BenchmarkPlan(dataset, sites, evaluation, made, tasks, entrants)
+
+
+def _split(dataset: Site, folds: Sequence[PartitionedFold]) -> Literal["leave-one-tool-out", "folds", "fixed"]:
+    if has_fixed_split(dataset):
+        return "fixed"
+    return "folds" if any(len(fold.test.tools) > 1 for fold in folds) else "leave-one-tool-out"
 
 
 def _named_apart(tasks: Sequence[Task]) -> Iterator[Task]:

@@ -162,6 +162,7 @@ def print_summary(results: BenchmarkResults) -> None:
         console.print("Simulated data: these figures show that the software works, not how accurate it is.")
     for notice in results.notices:
         console.print(notice, style="yellow")
+    console.print(results.evaluation.split_in_words)
 
     table = Table(box=box.SIMPLE_HEAD)
     table.add_column("Method", overflow="fold")

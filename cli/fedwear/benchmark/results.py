@@ -32,14 +32,27 @@ class Dataset(Holding):
 
 
 class Scheme(Settings):
-    """How the data was split, and what a tested tool showed of itself. Several folders have no `partition`."""
+    """How the data was split, and what a tested tool showed of itself. Several folders have no `partition`.
 
-    split: Literal["leave-one-tool-out", "fixed"]
+    `folds` names the test tools of each fold. Results from before it was recorded have none.
+    """
+
+    split: Literal["leave-one-tool-out", "folds", "fixed"]
+    folds: tuple[tuple[str, ...], ...] = ()
     partition: str
     sites: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # the tools of each; none in format 1
     readings_every: int | None
     seeds: tuple[int, ...]
     policy: Literal["default", "one-owner"] = "one-owner"
+
+    @property
+    def split_in_words(self) -> str:
+        """Which tools were tested, as a sentence."""
+        return {
+            "fixed": "The tools marked 'test' were kept out of training.",
+            "folds": f"The tools were dealt into {len(self.folds)} folds, and each in turn was kept out of training.",
+            "leave-one-tool-out": "Each tool in turn was kept out of training.",
+        }[self.split]
 
 
 class WearErrors(Settings):

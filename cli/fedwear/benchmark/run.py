@@ -1,32 +1,35 @@
 """Running a benchmark, and saving what it found."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import fmean
+from typing import TypeVar
 
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from fedwear.api import Datasets, Location, choose_task
 from fedwear.benchmark.attempt import Attempt, AttemptJournal, Guess, WearModels
+from fedwear.benchmark.folds import PartitionedFold
+from fedwear.benchmark.methods import Method
 from fedwear.benchmark.plan import BenchmarkPlan, make_plan
 from fedwear.benchmark.report import report_html
-from fedwear.benchmark.results import BenchmarkResults, Dataset, Entrant, Holding, TrainingCost
+from fedwear.benchmark.results import BenchmarkResults, Dataset, Entrant, Holding, Scheme, TrainingCost
 from fedwear.benchmark.scores import compare_all, score, score_classes
 from fedwear.benchmark.studies import choose_studies, run_studies
 from fedwear.benchmark.verdict import notices, verdict
 from fedwear.evaluation.evidence import versions
+from fedwear.parallel import check_jobs, in_parallel
 from fedwear_client.federation.policy import PolicyName
 from fedwear_common.data.digest import digest
 from fedwear_common.data.export import csv_bytes
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.outputs import is_table
-from fedwear_common.progress import Progress, silent
+from fedwear_common.progress import Progress, reporting, silent
 from fedwear_common.task.task import Task
 from fedwear_common.web.page import PREDICTIONS, ReportOutput
 
@@ -35,6 +38,7 @@ MORE_COLUMNS = ["task", "site", "wear_type", "status"]
 OUTPUT = ReportOutput(BenchmarkResults, {PREDICTIONS: is_table(COLUMNS + MORE_COLUMNS)})
 LIBRARIES = ("fedwear", "flwr", "numpy", "scipy", "pywavelets", "scikit-learn", "torch")
 
+Found = TypeVar("Found")
 Attempts = Mapping[Entrant, Sequence[tuple[int, Attempt]]]
 """What each entrant handed in, with the seed, fold after fold."""
 
@@ -74,6 +78,8 @@ def run_benchmark(
     readings_every: int | None = None,
     seeds: int = 1,
     studies: Sequence[str] = (),
+    folds: int | None = None,
+    jobs: int | None = 1,
     progress: Progress = silent,
 ) -> Benchmark:
     """Score each method under each task, on the same folds and seeds; the seeds count up from the first task's.
@@ -81,47 +87,85 @@ def run_benchmark(
     Several datasets are a site each. Without `tasks` it runs the default one, and without `methods` all of them.
     `readings_every=N` reveals a test tool's 1st, (N+1)th, ... reading to its later cuts. The result is also saved in
     the folder `out`, if given, and an interrupted run then goes on from the last model that it scored.
+
+    `folds` is the number of folds; by default a few tools are left out singly, and many in five folds. `jobs` is the
+    most processes to use; None takes the machine's cores where that pays.
     """
+    check_jobs(jobs)
     if out is not None:
         OUTPUT.check(out)
     chosen = [choose_task(task, model) for task in tasks or [Task()]]
     plan = make_plan(
-        dataset, chosen, methods=methods, column=partition, readings_every=readings_every, seeds=seeds, policy=policy
+        dataset,
+        chosen,
+        methods=methods,
+        column=partition,
+        readings_every=readings_every,
+        seeds=seeds,
+        policy=policy,
+        folds=folds,
     )
     asked = choose_studies(studies)
     if asked and not plan.evaluation.partition:
         remedy = "Run it on one dataset. With several folders, the report has each site's error alone and joined."
         raise UserError(Problem("--study", "it needs sites with the same inputs", remedy))
-    journal = AttemptJournal(
-        None if out is None else Path(out), digest(plan.dataset), partition, readings_every, policy
-    )
-    with threadpool_limits(1, "blas"):  # the matrices are small, and on a busy machine more threads only wait
-        attempts = _attempt_all(plan, journal, progress)
-        studied = run_studies(plan, asked, progress)
-    estimates = _tabulate(plan, attempts)
-    results = _results(plan, attempts, estimates.dropna(subset="measured_um"))
-    benchmark = Benchmark(plan.dataset, results.model_copy(update={"studies": studied}), estimates)
+    journal = journal_for(plan, None if out is None else Path(out))
+    benchmark, _ = run_plan(plan, journal, _nothing_more, jobs=jobs, progress=progress)
+    studied = run_studies(plan, asked, plan.jobs(jobs), progress)
+    benchmark = replace(benchmark, results=benchmark.results.model_copy(update={"studies": studied}))
     if out is not None:
         benchmark.save(out)
     journal.discard()
     return benchmark
 
 
-def _attempt_all(plan: BenchmarkPlan, journal: AttemptJournal, progress: Progress) -> Attempts:
-    turns = list(product(plan.entrants.items(), plan.evaluation.seeds))
-    total = len(plan.folds) * len(turns)
+def journal_for(plan: BenchmarkPlan, folder: Path | None) -> AttemptJournal:
+    """The journal in this folder, which serves only runs on the same data, sites and rules."""
+    scheme = plan.evaluation
+    return AttemptJournal(folder, digest(plan.dataset), scheme.partition, scheme.readings_every, scheme.policy)
+
+
+def run_plan(
+    plan: BenchmarkPlan,
+    journal: AttemptJournal,
+    after_fold: Callable[[WearModels], Found],
+    *,
+    jobs: int | None = 1,
+    progress: Progress = silent,
+) -> tuple[Benchmark, list[Found]]:
+    """The benchmark, and what `after_fold` returned for the models of each fold. It may run in another process."""
+    work = partial(_attempt_fold, plan.entrants, plan.evaluation, journal, after_fold)
+    by_fold = in_parallel(work, plan.folds, jobs=plan.jobs(jobs), activity="Folds", progress=progress)
     attempts = defaultdict(list)
-    for number, fold in enumerate(plan.folds):
-        trial = WearModels(fold, progress, plan.evaluation.policy)
-        for done, ((entrant, (method, task)), seed) in enumerate(turns, start=number * len(turns)):
-            progress("Benchmark", done, total)
-            seeded = task.model_copy(update={"seed": seed})
-            key = (number, entrant.method, seeded.digest())
-            for attempt in journal.attempts(key, partial(method.attempts, trial, seeded)):
-                name = f"{entrant.method}:{attempt.site}" if attempt.site else entrant.method
-                attempts[Entrant(method=name, task=entrant.task)].append((seed, attempt))
-    progress("Benchmark", total, total)
-    return attempts
+    for handed_in, _ in by_fold:
+        for entrant, seed, attempt in handed_in:
+            attempts[entrant].append((seed, attempt))
+    estimates = _tabulate(plan, attempts)
+    results = _results(plan, attempts, estimates.dropna(subset="measured_um"))
+    return Benchmark(plan.dataset, results, estimates), [found for _, found in by_fold]
+
+
+def _nothing_more(models: WearModels) -> None:
+    """A plain benchmark has no further use for a fold's models."""
+
+
+def _attempt_fold(
+    entrants: Mapping[Entrant, tuple[Method, Task]],
+    evaluation: Scheme,
+    journal: AttemptJournal,
+    after_fold: Callable[[WearModels], Found],
+    fold: PartitionedFold,
+    progress: Progress,
+) -> tuple[list[tuple[Entrant, int, Attempt]], Found]:
+    trial, handed_in = WearModels(fold, progress, evaluation.policy), []
+    turns = list(product(entrants.items(), evaluation.seeds))
+    for (entrant, (method, task)), seed in reporting(turns, "Methods", progress):
+        seeded = task.model_copy(update={"seed": seed})
+        key = (fold.tested_names, entrant.method, seeded.digest())
+        for attempt in journal.attempts(key, partial(method.attempts, trial, seeded)):
+            name = f"{entrant.method}:{attempt.site}" if attempt.site else entrant.method
+            handed_in.append((Entrant(method=name, task=entrant.task), seed, attempt))
+    return handed_in, after_fold(trial)
 
 
 def _tabulate(plan: BenchmarkPlan, attempts: Attempts) -> pd.DataFrame:

@@ -37,6 +37,10 @@ Folds = Annotated[
         min=2, metavar="N", help="Test the tools in N folds. By default, up to 20 are left out singly, and more in 5."
     ),
 ]
+Jobs = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Use at most N processes. By default, the cores are used where that pays."),
+]
 Seeds = Annotated[int, typer.Option(min=1, max=100, metavar="N", help="How many seeds to repeat the training with.")]
 
 Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")]

@@ -6,7 +6,17 @@ from typing import Annotated, Literal
 import typer
 
 from fedwear import papers
-from fedwear.commands.options import ModelName, ModelOut, Partition, ReadingsEvery, ReportOut, Seeds, TaskFile
+from fedwear.commands.options import (
+    Folds,
+    Jobs,
+    ModelName,
+    ModelOut,
+    Partition,
+    ReadingsEvery,
+    ReportOut,
+    Seeds,
+    TaskFile,
+)
 from fedwear.terminal import console, progress_bars
 
 app = typer.Typer()
@@ -65,6 +75,7 @@ def benchmark(
     partition: Partition = "site",
     policy: SimulatedPolicy = "default",
     readings_every: ReadingsEvery = None,
+    folds: Folds = None,
     seeds: Seeds = 1,
     study: Annotated[
         list[str] | None,
@@ -72,6 +83,7 @@ def benchmark(
             metavar="NAME", help="Also study fewer readings, what sites add, or a new site: readings, sites, new-site."
         ),
     ] = None,
+    jobs: Jobs = None,
 ) -> None:
     """Show whether federation is worth it: against pooling, each site alone, a stock model and trivial rules."""
     from fedwear.benchmark.report import print_summary
@@ -89,6 +101,8 @@ def benchmark(
             readings_every=readings_every,
             seeds=seeds,
             studies=study or (),
+            folds=folds,
+            jobs=jobs,
             progress=progress,
         )
     print_summary(done.results)

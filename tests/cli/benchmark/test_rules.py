@@ -52,7 +52,7 @@ def test_training_gets_every_tool_but_the_test_tools(data, tested):
         others = sorted({each.name for each in data.tools} - set(names))
         assert sorted(each.name for site in fold.sites for each in site.tools) == others
         assert sorted(each.name for each in fold.pooled.tools) == others
-        assert fold.home is None or fold.home in fold.sites
+        assert all(home in fold.sites for home, _ in fold.homes())
 
 
 def test_the_trivial_rules_use_other_tools_and_earlier_readings_only():
@@ -73,6 +73,24 @@ def test_a_site_with_no_other_tool_is_scored_but_gives_federation_no_credit():
     (comparison,) = (each for each in benchmark.results.comparisons if each.rival.method == "local")
     assert comparison.tools == 2
     assert "no other tool" in benchmark.results.notices[0]
+
+
+def test_in_folds_a_sites_model_meets_its_own_tools_alone():
+    wear_um = {"A": [10, 20, 30], "B": [200, 300, 400]}
+    data = dataset(*(tool(f"{site}{number}", site, wear_um[site]) for site in "AB" for number in range(4)))
+
+    benchmark = run_benchmark(data, methods=["local"], folds=2)
+
+    evaluation, local = benchmark.results.evaluation, rows(benchmark, "local")
+    assert evaluation.split == "folds"
+    assert [{name[0] for name in fold} for fold in evaluation.folds] == [{"A", "B"}] * 2
+    assert sorted(local["tool"]) == sorted(each.name for each in data.tools for _ in each.cuts)
+    assert list(local["wear_um"] > 100) == list(local["site"] == "B")
+
+
+def test_a_fixed_split_takes_no_number_of_folds():
+    with pytest.raises(UserError, match="Leave out --folds"):
+        run_benchmark(FIXED, folds=2)
 
 
 def test_under_a_fixed_split_each_sites_model_meets_every_test_tool():

@@ -29,8 +29,8 @@ def plain():
     return run_benchmark(SHOP)
 
 
-def test_one_seed_gives_one_result(plain):
-    assert run_benchmark(SHOP).results == plain.results
+def test_one_seed_gives_one_result_in_any_number_of_processes(plain):
+    assert run_benchmark(SHOP, jobs=2).results == plain.results
 
 
 def test_no_method_sees_the_test_tools_readings(plain):
@@ -93,7 +93,7 @@ def test_the_papers_network_is_reported_with_its_rounds_and_what_it_was_told(tmp
 
 def test_the_command_writes_files_that_agree_with_each_other(fedwear, tmp_path):
     folder, out = write_shop(tmp_path / "shop", replace(TINY, sites=2, faults=1)).dataset, tmp_path / "out"
-    assert "Simulated" in fedwear("benchmark", folder, "--out", out, "--readings-every", 2).stdout
+    assert "Simulated" in fedwear("benchmark", folder, "--out", out, "--readings-every", 2, "--jobs", 1).stdout
     dataset = load_site(folder)
     results = BenchmarkResults.model_validate_json((out / "results.json").read_bytes())
     assert json.loads((out / "results.json").read_bytes())["format"] == 2
