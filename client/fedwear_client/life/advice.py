@@ -4,12 +4,16 @@ The board, `suggest`, the comparison of models and `life evaluate` all go by it.
 belief and the site's costs, in `models/life/costs.py`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Literal
+
+import numpy as np
 
 from fedwear_client.life.projection import Forecast
 from fedwear_common.data.names import counted
 from fedwear_common.data.site import Tool
+from fedwear_common.history.history import History
 
 Action = Literal["change", "measure", "continue"]
 ACTIONS: tuple[Action, ...] = ("change", "measure", "continue")
@@ -45,6 +49,13 @@ def advise(tool: Tool, limit_um: float, forecast: Forecast | str) -> Advice:
     return advice or _without_forecast(tool, forecast)
 
 
+def advise_after(history: History, row: int, forecast: Forecast) -> Advice:
+    """The same after one of a tool's cuts. It looks only at the cuts that have a say, however long the life is."""
+    read_rows = np.flatnonzero(~np.isnan(history.flank_um[: row + 1]))[-2:]
+    tool = replace(history.tool, cuts=tuple(history.tool.cuts[each] for each in read_rows))
+    return advise(tool, history.limit_um, forecast)
+
+
 def alarmed(advice: Advice, action: Action, reason: str) -> Advice:
     """The advice for a tool with an open alarm, which asks for `action`. The more urgent of the two holds."""
     if ACTIONS.index(advice.action) < ACTIONS.index(action):
@@ -54,12 +65,12 @@ def alarmed(advice: Advice, action: Action, reason: str) -> Advice:
 
 def _by_reading(tool: Tool, limit_um: float) -> Advice | None:
     """A lower reading after one at the limit counts only once it is confirmed."""
-    read = [cut for cut in tool.cuts if cut.flank_um is not None]
-    standing = read[-1:] if read and read[-1].is_confirmed else read[-2:]
-    for cut in reversed(standing):
+    read = [*islice((cut for cut in reversed(tool.cuts) if cut.flank_um is not None), 2)]
+    standing = read[:1] if read and read[0].is_confirmed else read
+    for cut in standing:
         if cut.flank_um and cut.flank_um >= AT_LIMIT * limit_um:
             state = "worn out" if cut.flank_um >= limit_um else "as good as at its limit"
-            later = "" if cut is read[-1] else " The lower reading after it is not confirmed."
+            later = "" if cut is read[0] else " The lower reading after it is not confirmed."
             return Advice("change", f"Measured {cut.flank_um:g} µm after cut {cut.number}: {state}.{later}")
     return None
 

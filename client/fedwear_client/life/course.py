@@ -2,16 +2,15 @@
 LSTM's opinion on the pace.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from bisect import bisect_left
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fedwear_client.life.lstm.network import Lstm
-from fedwear_common.arrays import Array
+from fedwear_common.arrays import Array, latest_where
 from fedwear_common.history.history import History, wear_of
-from fedwear_common.models.life.belief import Belief
+from fedwear_common.models.life.belief import Belief, SignalEstimate
 from fedwear_common.models.life.future import FutureCuts, convert
 from fedwear_common.models.life.law import WearLaw
 from fedwear_common.models.life.shape import WearShape
@@ -33,7 +32,8 @@ class Trust:
     horizon: Array
 
 
-class Sight(NamedTuple):
+@dataclass(frozen=True)
+class Sight:
     """What the wear models make of each cut of a tool."""
 
     roots: Array  # of wear
@@ -61,10 +61,10 @@ class Course:
     @classmethod
     def of(cls, law: WearLaw, lstm: Lstm | None, history: History, sight: Sight, future: FutureCuts) -> "Course":
         """`future` is what the tool is expected to do anyway. No plan has a say, so none changes what is believed."""
-        rows = law.job_rows(history)
+        rows, running = law.job_rows(history), history.running
         paces = law.pace(history.conditions, rows)
-        gains = paces * np.diff(history.age, prepend=0)
-        conditions_so_far = np.cumsum(history.conditions, axis=0) / np.arange(1, len(history) + 1)[:, None]
+        gains = paces * running.steps(history.age)
+        conditions_so_far = running.total(history.conditions) / running.total(np.ones((len(history), 1)))
         unseen = np.log(
             np.maximum(law.shape.exposure_at(history.limit_um) / law.shape.exposure_at(sight.highest_um), 1)
         )
@@ -76,7 +76,7 @@ class Course:
             limit_um = float(lstm.framing.wear_um)
             ages_left = lstm.remaining(history, future, wear_of(sight.roots), limit_um)
             future_gains = law.pace(future.conditions, rows[:, None]) * future.durations
-            lives = np.cumsum(gains) + convert(ages_left[:, None], future.durations, future_gains)[:, 0]
+            lives = running.total(gains) + convert(ages_left[:, None], future.durations, future_gains)[:, 0]
             log_factors = np.clip(np.log(law.shape.exposure_at(limit_um) / (lives + 1e-9)), -2, 2)
         return cls(
             shape=law.shape,
@@ -91,25 +91,55 @@ class Course:
             lstm_log_factors=log_factors,
         )
 
-    def beliefs(self, history: History, trust: Trust) -> Iterator[tuple[Belief, Belief]]:
-        """After each cut: without that cut's own reading, and with it."""
-        belief = Belief(
-            self.shape,
+
+class Beliefs:
+    """A tool's belief after any of its cuts. Only its readings are stepped through, as the rest is a running sum.
+
+    `earlier` beliefs of the same tool save that too, for the first `kept` cuts, which they must share with it.
+    """
+
+    def __init__(
+        self, course: Course, history: History, trust: Trust, earlier: "Beliefs | None" = None, kept: int = 0
+    ) -> None:
+        self._course, self._cuts, self._trust = course, history.tool.cuts, trust
+        self._exposures = np.append(0.0, np.cumsum(course.gains))
+        self._estimated_rows = np.append(-1, latest_where(~np.isnan(course.estimates)))
+        self._fresh = Belief(
+            course.shape,
             history.limit_um,
-            scatter=float(self.scatters[0]),
-            unknown_start=0.0 if history.age_is_known else float(self.shape.exposure_at(history.limit_um)),
-            missed=history.missed_age * float(self.paces[-1]),
+            scatter=float(course.scatters[0]),
+            unknown_start=0.0 if history.age_is_known else float(course.shape.exposure_at(history.limit_um)),
+            missed=history.missed_age * float(course.paces[-1]),
         )
-        columns = (
-            self.gains,
-            self.estimates,
-            trust.estimate_sd * self.estimate_scales,
-            self.scatters,
-            trust.lstm_share * self.lstm_log_factors,
-            self.noticed_um,
-        )
-        for cut, row in zip(history.tool.cuts, np.transpose(columns).tolist(), strict=True):
-            gain, estimate, estimate_sd, scatter, log_factor, noticed_um = row
-            before = belief.on_job(scatter, log_factor, noticed_um).after_cut(gain, estimate, estimate_sd)
-            belief = before.after_reading(cut)
-            yield before, belief
+        self._read_rows: list[int] = np.flatnonzero(~np.isnan(history.flank_um)).tolist()
+        self._after_readings: list[Belief] = []
+        if earlier and earlier._fresh.missed == self._fresh.missed:
+            self._after_readings = earlier._after_readings[: bisect_left(self._read_rows, kept)]
+        for row in self._read_rows[len(self._after_readings) :]:
+            self._after_readings.append(self.after(row))
+
+    def before(self, row: int) -> Belief:
+        """After a cut, but without that cut's own reading."""
+        course, trust, readings = self._course, self._trust, bisect_left(self._read_rows, row)
+        latest = self._after_readings[readings - 1] if readings else self._fresh
+        return replace(
+            latest,
+            scatter=float(course.scatters[row]),
+            log_factor=float(trust.lstm_share * course.lstm_log_factors[row]),
+            noticed_um=float(course.noticed_um[row]),
+            exposure=float(self._exposures[row]),
+            estimate=self._estimate(self._estimated_rows[row]),
+        ).after_cut(float(course.gains[row]), float(course.estimates[row]), self._estimate_sd(row))
+
+    def after(self, row: int) -> Belief:
+        """After a cut and its reading."""
+        return self.before(row).after_reading(self._cuts[row])
+
+    def _estimate(self, row: int) -> SignalEstimate | None:
+        if row < 0:
+            return None
+        exposure, root = float(self._exposures[row + 1]), float(self._course.estimates[row])
+        return SignalEstimate(exposure, root, self._estimate_sd(row))
+
+    def _estimate_sd(self, row: int) -> float:
+        return float(self._trust.estimate_sd * self._course.estimate_scales[row])

@@ -22,7 +22,6 @@ from fedwear_common.data.site import Cut
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History, conditions, wear_of
 from fedwear_common.models.estimate import FEWEST_TOOLS, Estimator
-from fedwear_common.models.survey import since_first
 
 Kind = Literal["age", "volume", "rate", "number", "category", "feature", "channel", "spectrum"]
 _ONE_BIN = 0.06  # a survey's range of a constant is no wider than this share of it
@@ -268,10 +267,10 @@ def _signal_words(forecaster: Forecaster, history: History, factor: Factor) -> s
         if factor.kind == "feature" and factor.name in inputs.features:
             values = view.features[:, inputs.features.index(factor.name)]
             if not np.isnan(values[-1]):
-                return f"{factor.name} {_short(values[-1])}, {since_first(values)[-1]:+.3g} {since}"
+                return f"{factor.name} {_short(values[-1])}, {history.running.since_first(values)[-1]:+.3g} {since}"
         for column, channel in enumerate(inputs.channels if factor.kind == "channel" else ()):
             if channel.name == factor.name and not np.isnan(view.signals[-1, column, 0]):
-                growth = np.expm1(since_first(np.log(view.signals[:, column, 0]))[-1])
+                growth = np.expm1(history.running.since_first(np.log(view.signals[:, column, 0]))[-1])
                 is_plain = channel.kind == "other" or channel.kind in channel.name.casefold()
                 title = channel.name if is_plain else f"{channel.kind} ({channel.name})"
                 change = f"swings {abs(growth):.0%} {'less' if growth < 0 else 'more'}"
@@ -281,7 +280,7 @@ def _signal_words(forecaster: Forecaster, history: History, factor: Factor) -> s
 
 def _spectrum_words(forecaster: Forecaster, history: History, name: str) -> str:
     spectra = forecaster.model.card.spectra
-    change_db = 10 / np.log(10) * since_first(history.spectra[:, spectra.channels.index(name)])[-1]
+    change_db = 10 / np.log(10) * history.running.since_first(history.spectra[:, spectra.channels.index(name)])[-1]
     if np.isnan(change_db).all():
         return f"spectrum of {name}: no usable signal in this cut"
     band = int(np.nanargmax(np.abs(change_db)))

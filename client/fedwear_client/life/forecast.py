@@ -1,28 +1,43 @@
 """A tool-life model at work: from a site's tools to forecasts of the life that they have left."""
 
-from collections import deque
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fedwear_client.life.course import Course
+from fedwear_client.life.course import Beliefs, Course, Sight
 from fedwear_client.life.histories import Spectra, life_histories
 from fedwear_client.life.model import Learned, LifeModel
 from fedwear_client.life.plan import Plan, parameters_of, schedule
-from fedwear_client.life.projection import Forecast, Outlook, Projection, read_off, sight_of, speaking_for
+from fedwear_client.life.projection import Forecast, Outlook, Projection, sight_of, speaking_for
+from fedwear_common.arrays import Array
 from fedwear_common.data.site import Cut, Site, Tool
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History
+from fedwear_common.history.running import Resumed
 from fedwear_common.models.estimate import Estimator
 from fedwear_common.models.life.future import FutureCuts
 from fedwear_common.models.linear.tool_types import prefix_of
 from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.progress import Progress, silent
+from fedwear_common.task.known_models import BUILT_IN
 
 LIMITS_UM = (10, 10_000)
 NO_PLAN = Plan()
+ByCut = TypeVar("ByCut", Sight, Course, FutureCuts)
+
+
+class Checkpoint(NamedTuple):
+    """A tool's projection, and the states with which the model can go on from before that tool's last cut."""
+
+    projection: Projection
+    states: list[object]
+
+
+Checkpoints = dict["Forecaster", Checkpoint]
+"""Those of one tool. Each holds for as long as the tool's cuts before the checkpoint's last one stay as they are."""
 
 
 class Forecaster:
@@ -69,14 +84,12 @@ class Forecaster:
 
     def forecasts(self, history: History, plan: Plan = NO_PLAN, *, with_own_reading: bool = False) -> list[Forecast]:
         """One for each cut, from the tool's recordings up to that cut and its readings before it."""
-        return [*read_off(self.projections(history, plan), with_own_reading=with_own_reading)]
+        projections, rows = self.projections(history, plan), range(len(history))
+        return [speaking_for(row, projections).forecast(row, with_own_reading=with_own_reading) for row in rows]
 
-    def now(self, history: History, plan: Plan = NO_PLAN) -> Outlook:
-        """After the last cut, with every reading."""
-        projections = self.projections(history, plan)
-        projection = projections[speaking_for(-1, projections)]
-        *earlier, belief = deque((after for _, after in projection.beliefs()), maxlen=2)
-        return Outlook(projection.forecast(len(history) - 1, belief, next(iter(earlier), None)), projection)
+    def now(self, history: History, plan: Plan = NO_PLAN, checkpoints: Checkpoints | None = None) -> Outlook:
+        """After the last cut, with every reading. It goes on from the tool's `checkpoints`, and moves them on."""
+        return Outlook.of(self.projections(history, plan, checkpoints))
 
     def speaker(self, history: History) -> tuple["Forecaster", History]:
         """The forecaster that speaks for the tool's last cut, and the tool in its terms."""
@@ -88,26 +101,55 @@ class Forecaster:
         estimator, _, _ = self._terms(history)
         return not estimator.survey.unfamiliar(history)[-1]
 
-    def projections(self, history: History, plan: Plan = NO_PLAN) -> list[Projection]:
+    def projections(
+        self, history: History, plan: Plan = NO_PLAN, checkpoints: Checkpoints | None = None
+    ) -> list[Projection]:
         """The site's own first, and the given model's where the own one does not know a cut or the plan."""
         try:
-            own = self._project(history, plan)
+            own = self._project(history, plan, checkpoints)
         except UserError:
             if self._given:
                 with suppress(UserError):  # neither can follow the plan
-                    return [self._given._project(_as_given(history), plan)]
+                    return [self._given._project(_as_given(history), plan, checkpoints)]
             raise
         if own.unfamiliar.any() and self._given:
             with suppress(UserError):  # the plan names what only the site knows
-                return [own, self._given._project(_as_given(history), plan)]
+                return [own, self._given._project(_as_given(history), plan, checkpoints)]
         return [own]
 
-    def _project(self, history: History, plan: Plan) -> Projection:
+    def _project(self, history: History, plan: Plan, checkpoints: Checkpoints | None) -> Projection:
         estimator, learned, view = self._terms(history)
-        planned, usual = schedule(plan, self.inputs, estimator.survey, view), self.future(history)
-        sight = sight_of(self.estimators, history, self.curve(history))
+        planned = schedule(plan, self.inputs, estimator.survey, view)
+        if checkpoints is None or not self._can_resume:
+            sight, course, statuses, usual = self._by_cut(history)
+            beliefs = Beliefs(course, view, learned.trust)
+            return Projection(learned, estimator, view, sight, course, statuses, usual, beliefs, planned)
+
+        earlier, states = checkpoints.get(self, (None, ()))
+        kept, running = len(earlier.history) - 1 if earlier else 0, Resumed(states)
+        latest = history.rows(np.arange(kept, len(history))) if kept else history
+        sight, course, statuses, usual = self._by_cut(latest.scanned_by(running))
+        if earlier:
+            sight, course = _joined(earlier.sight, sight, kept), _joined(earlier.course, course, kept)
+            statuses, usual = np.concatenate([earlier.statuses[:kept], statuses]), _joined(earlier.usual, usual, kept)
+        beliefs = Beliefs(course, view, learned.trust, earlier.beliefs if earlier else None, kept)
+        projection = Projection(learned, estimator, view, sight, course, statuses, usual, beliefs, planned)
+        if len(history) > 1:  # until then its first cut may change, on which the states rest
+            checkpoints[self] = Checkpoint(projection, running.states)
+        return projection
+
+    def _by_cut(self, history: History) -> tuple[Sight, Course, Array, FutureCuts]:
+        """All that rests on neither the tool's readings nor a plan."""
+        estimator, learned, view = self._terms(history)
+        sight, usual = sight_of(self.estimators, history, self.curve(history)), self.future(history)
         course = Course.of(learned.law, learned.lstm if learned.trust.lstm_share else None, view, sight, usual)
-        return Projection(learned, estimator, view, sight, course, planned, planned.over(usual))
+        return sight, course, np.array(estimator.statuses(view)), usual
+
+    @cached_property
+    def _can_resume(self) -> bool:
+        """A plug-in may look back at earlier cuts in any way, and the paper's context does so at earlier readings."""
+        tasks = (each.task for each in self.model.wear_models)
+        return all(task.model in BUILT_IN and task.training.context != "paper" for task in tasks)
 
     def _terms(self, history: History) -> tuple[Estimator, Learned, History]:
         """The wear model that sets the terms for this tool, what was learned in them, and the tool in them."""
@@ -124,6 +166,16 @@ class Forecaster:
             return None
         card = model.card.model_copy(update={"spectra": Spectra()})
         return type(self)(LifeModel(card, model.wear_models[-1:], model.from_given, by_type=model.given_by_type))
+
+
+def _joined(earlier: ByCut, later: ByCut, kept: int) -> ByCut:
+    """The first `kept` rows of each of the earlier arrays, and then the later ones."""
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(earlier, name)[:kept], values])
+        for name, values in vars(later).items()
+        if isinstance(values, np.ndarray)
+    }
+    return replace(later, **joined)
 
 
 def _as_given(history: History) -> History:

@@ -17,7 +17,8 @@ from fedwear_common.settings import Settings
 from fedwear_common.task.task import Detector
 
 Gathered = Mapping[tuple[str, int], Evidence]
-"""By the name of the tool and the number of the cut."""
+"""By the name of the tool and the number of the cut. A cut with nothing to read is left out."""
+_NOTHING = Evidence()
 
 
 class Spectra(Settings):
@@ -35,9 +36,13 @@ class Spectra(Settings):
 
     def evidence(self, site: Site, progress: Progress, detector: Detector = "levels") -> Gathered:
         """From the programs, and from the recordings only if there are spectra to take."""
-        if not self.channels:
-            unrecorded = (replace(t, cuts=tuple(replace(c, recording=None) for c in t.cuts)) for t in site.tools)
-            site = site.with_tools(unrecorded)
+
+        def to_read(tool: Tool) -> Tool:
+            if self.channels:
+                return replace(tool, cuts=tuple(cut for cut in tool.cuts if cut.program or cut.recording))
+            return replace(tool, cuts=tuple(replace(cut, recording=None) for cut in tool.cuts if cut.program))
+
+        site = site.with_tools(map(to_read, site.tools))
         return gather_evidence(site, self.band_edges_hz, detector=detector, progress=progress)
 
 
@@ -55,8 +60,14 @@ def life_histories(
     return [_with_evidence(first, others, evidence, spectra) for first, *others in tools]
 
 
+def _evidence_of(tool: Tool, evidence: Gathered) -> list[Evidence]:
+    return [evidence.get((tool.name, cut.number), _NOTHING) for cut in tool.cuts]
+
+
 def _completed(tool: Tool, numbers: CutNumbers, evidence: Gathered, parameters: Sequence[str]) -> Tool:
-    found = [evidence[tool.name, cut.number] for cut in tool.cuts]
+    found = _evidence_of(tool, evidence)
+    if all(each is _NOTHING for each in found):
+        return tool
     durations_min = [each.programmed.cutting_time_min if each.programmed else each.recorded_min for each in found]
     if not any(durations_min):
         totals_min = [cut.cutting_time_min for cut in tool.cuts]
@@ -73,21 +84,29 @@ def _completed(tool: Tool, numbers: CutNumbers, evidence: Gathered, parameters: 
 
 
 def _with_evidence(history: History, others: Sequence[History], evidence: Gathered, spectra: Spectra) -> History:
-    found = [evidence[history.tool.name, cut.number] for cut in history.tool.cuts]
+    found = _evidence_of(history.tool, evidence)
     densities = np.full((len(found), len(spectra.channels), max(len(spectra.band_edges_hz) - 1, 0)), np.nan)
     for row, each in enumerate(found):
         for column, channel in enumerate(spectra.channels):
             densities[row, column] = (each.spectra or {}).get(channel, np.nan)
-    # Cuts of unknown volume, and those before monitoring began, are taken to have gone at the rate of the others.
-    volumes_cm3 = np.array([each.volume_mm3 for each in found], dtype=float) / 1000
-    durations = np.cumsum(np.where(np.isnan(volumes_cm3), 0, history.durations))
-    removal_rate = np.nancumsum(volumes_cm3) / np.where(durations > 0, durations, np.nan)
     problems = tuple(each.problems for each in found)
-    return replace(
-        history,
-        spectra=np.log(np.where(densities > 0, densities, np.nan)),
-        volume_cm3=np.where(history.age_is_known, removal_rate * history.age, np.nan),
-        removal_rate=removal_rate,
-        program_problems=problems,
-        others=tuple(replace(other, program_problems=problems) for other in others),
+    return with_volumes(
+        replace(
+            history,
+            spectra=np.log(np.where(densities > 0, densities, np.nan)),
+            removed_cm3=np.array([each.volume_mm3 for each in found], dtype=float) / 1000,
+            program_problems=problems,
+            others=tuple(replace(other, program_problems=problems) for other in others),
+        )
     )
+
+
+def with_volumes(history: History) -> History:
+    """With the totals of what each cut removed.
+
+    Cuts of unknown volume, and those before monitoring began, are taken to have gone at the rate of the others.
+    """
+    durations = np.cumsum(np.where(np.isnan(history.removed_cm3), 0, history.durations))
+    removal_rate = np.nancumsum(history.removed_cm3) / np.where(durations > 0, durations, np.nan)
+    volume_cm3 = np.where(history.age_is_known, removal_rate * history.age, np.nan)
+    return replace(history, volume_cm3=volume_cm3, removal_rate=removal_rate)

@@ -1,18 +1,18 @@
 """Reading forecasts off a tool's belief: the life left under a plan, when it is due, and the wear to come."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from fedwear_client.life.course import Course, Sight
+from fedwear_client.life.course import Beliefs, Course, Sight
 from fedwear_client.life.model import Learned
 from fedwear_client.life.plan import Schedule
 from fedwear_common.arrays import Array, thinned
 from fedwear_common.data.names import listing
-from fedwear_common.data.site import CutUnit
+from fedwear_common.data.site import Cut, CutUnit
 from fedwear_common.errors import Problem
 from fedwear_common.history.history import History
 from fedwear_common.intervals import Band, Interval
@@ -71,12 +71,20 @@ class Projection:
     history: History
     sight: Sight
     course: Course
+    statuses: Array  # by the wear model alone
+    usual: FutureCuts
+    beliefs: Beliefs
     planned: Schedule
-    future: FutureCuts
 
-    def beliefs(self) -> Iterator[tuple[Belief, Belief]]:
-        """After each cut: without that cut's own reading, and with it."""
-        return self.course.beliefs(self.history, self.learned.trust)
+    def with_readings(self, cuts: tuple[Cut, ...], first_changed: int) -> "Projection":
+        """The same cuts with other readings from one row on."""
+        history = self.history.with_cuts(cuts)
+        beliefs = Beliefs(self.course, history, self.learned.trust, self.beliefs, first_changed)
+        return replace(self, history=history, beliefs=beliefs)
+
+    def future(self, row: int) -> FutureCuts:
+        """The operations that follow one cut."""
+        return self.planned.over(self.usual.after(row))
 
     @cached_property
     def unfamiliar(self) -> Array:
@@ -90,25 +98,26 @@ class Projection:
 
     def gains(self, row: int) -> Array:
         """(1, operations): the exposure of each operation that follows a cut. The tool stays on that cut's job."""
-        paces = self.learned.law.pace(self.future.conditions[row], self.course.job_rows[row])
-        return (paces * self.future.durations[row])[None]
+        future = self.future(row)
+        return self.learned.law.pace(future.conditions, self.course.job_rows[row]) * future.durations
 
-    def forecast(self, row: int, belief: Belief, earlier: Belief | None) -> Forecast:
-        """That of one cut, from the belief after it. `earlier` is the belief after the cut before."""
+    def forecast(self, row: int, *, with_own_reading: bool) -> Forecast:
+        """That after one cut."""
         history, horizon = self.history, float(self.learned.trust.horizon)
-        gains, durations = self.gains(row), self.future.durations[row][None]
+        gains, durations = self.gains(row), self.future(row).durations
+        belief = self.beliefs.after(row) if with_own_reading else self.beliefs.before(row)
         life_left, wear_um = belief.posterior()
         ages_left = convert(life_left.quantiles()[None], gains, durations)
         is_beyond = bool(ages_left[0, 0] >= horizon)
         ages_left = np.minimum(ages_left, horizon if is_beyond else np.inf)
         left = Interval(*ages_left[0].tolist())
 
-        stop, undecided = self._stop(row, belief, life_left), self.undecided(row)
+        stop, undecided = self._stop(row, belief, life_left, gains), self.undecided(row)
         # A tool of unknown age is always due for a reading, so it is changed only once it may well be worn.
         may_be_changed = history.age_is_known or wear_um.high >= history.limit_um
-        if stop == (0, 0) and may_be_changed and earlier and 0 in self._stop(row - 1, earlier, earlier.life_left()):
+        if stop == (0, 0) and may_be_changed and row > 0 and self._was_stopped(row - 1):
             stop = Stop(0, None)  # it has cut on after a call to stop, so another call for a reading would be in vain
-        status = "unfamiliar" if undecided else self._statuses[row]
+        status = "unfamiliar" if undecided else self._status(row)
         problems = (*self.estimator.problems(history, row), *history.program_problems[row])
         return Forecast(
             tool=history.tool.name,
@@ -127,17 +136,19 @@ class Projection:
             cut_unit=history.cut_unit,
         )
 
-    @cached_property
-    def _statuses(self) -> list[Status]:
-        return self.estimator.statuses(self.history, also_unfamiliar=self.unfamiliar | self.is_limit_unseen)
+    def _status(self, row: int) -> Status:
+        status: Status = self.statuses[row].item()
+        is_unfamiliar = self.unfamiliar[row] or self.is_limit_unseen
+        return "unfamiliar" if is_unfamiliar and status != "too-few-readings" else status
 
-    @cached_property
-    def _lacks_conditions(self) -> Array:
-        return _lacks_conditions(self.history)
+    def _was_stopped(self, row: int) -> bool:
+        """Whether a change or a reading was due right after this cut."""
+        belief = self.beliefs.after(row)
+        return 0 in self._stop(row, belief, belief.life_left(), self.gains(row))
 
-    def _stop(self, row: int, belief: Belief, life_left: LifeLeft) -> Stop:
+    def _stop(self, row: int, belief: Belief, life_left: LifeLeft, gains: Array) -> Stop:
         """In cuts. A tool that the model can hardly judge is due for a first reading at once."""
-        stride, step = self._step(row, float(self.gains(row).mean()))
+        stride, step = self._step(row, float(gains.mean()))
         change_in, measure_in = next_stop(belief, life_left, step, self.history.costs)
         is_blind = self.course.is_job_unknown[row] or bool(self._dead_channels(row))
         if is_blind and belief.reading is None and belief.exposure > 0 and self.history.costs.reading is not None:
@@ -173,14 +184,14 @@ class Projection:
         )
 
     def _caveat(self, row: int, belief: Belief, wear_um: Interval) -> str:
-        history, status, dead = self.history, self._statuses[row], self._dead_channels(row)
+        history, status, dead = self.history, self._status(row), self._dead_channels(row)
         if belief.doubted_um is not None:
             return f"The reading of {belief.doubted_um:g} µm cannot be right, and counts only once it is confirmed."
         if status == "no-signal" and history.age[row] > 0:
             return "Its latest cut has no usable recording."
         if dead:
             return f"No signal from {listing(dead)}: check the sensor and its cable."
-        if self._lacks_conditions[row]:
+        if _lacks_conditions(history.numbers[row], history.categories[row]):
             return "Its cutting conditions are not known: enter them in its setup."
         if not history.age_is_known:
             return "How long it had cut before monitoring began is not known."
@@ -195,10 +206,10 @@ class Projection:
         return ""
 
 
-def _lacks_conditions(history: History) -> Array:
-    """For each cut, whether the model reads conditions and none is given."""
-    given = np.hstack([history.numbers, history.categories])
-    return np.isnan(given).all(axis=1) & (given.shape[1] > 0)
+def _lacks_conditions(numbers: Array, categories: Array) -> Array:
+    """For one cut or for each, whether the model reads conditions and none is given."""
+    given = np.hstack([numbers, categories])
+    return np.isnan(given).all(axis=-1) & (given.shape[-1] > 0)
 
 
 def sight_of(estimators: Sequence[Estimator], history: History, curve: Curve) -> Sight:
@@ -210,7 +221,7 @@ def sight_of(estimators: Sequence[Estimator], history: History, curve: Curve) ->
         roots=curve.full,
         has_signal=np.any([*has_signals, history.volume_cm3 > 0], axis=0),
         is_unfamiliar=survey.unfamiliar(history),
-        is_job_unknown=is_new_job | _lacks_conditions(history),
+        is_job_unknown=is_new_job | _lacks_conditions(history.numbers, history.categories),
         highest_um=max(float(each.speaker(history.tool).survey.wear_um.high) for each in estimators),
     )
 
@@ -230,31 +241,45 @@ class Outlook:
     forecast: Forecast
     projection: Projection
 
+    @classmethod
+    def of(cls, projections: Sequence[Projection]) -> "Outlook":
+        """After the tool's last cut, with every reading."""
+        projection = speaking_for(-1, projections)
+        return cls(projection.forecast(len(projection.history) - 1, with_own_reading=True), projection)
+
     @property
     def plan_length(self) -> float | None:
         """None unless the plan has an end."""
-        return float(self.projection.future.durations[-1].sum()) if self.projection.planned.is_job else None
+        return float(self.projection.future(-1).durations.sum()) if self.projection.planned.is_job else None
+
+    @property
+    def doubts_a_reading(self) -> bool:
+        """Whether the tool's latest reading waits to be confirmed."""
+        return self.projection.beliefs.after(len(self.projection.history) - 1).doubted_um is not None
 
     @cached_property
     def past_um(self) -> Band:
         """For each cut, from the readings before it. In a long life, most are interpolated."""
         rows = np.arange(len(self.projection.history))
-        read = {*rows[thinned(len(rows), MOST_PAST_POINTS)], *rows[-MOST_PAST_POINTS // 4 :]}
-        known = [before.posterior().wear_um for row, (before, _) in enumerate(self.projection.beliefs()) if row in read]
-        columns = np.transpose([(each.value, each.low, each.high) for each in known])
-        return Band(*(np.interp(rows, sorted(read), column) for column in columns))
+        read = np.union1d(rows[thinned(len(rows), MOST_PAST_POINTS)], rows[-MOST_PAST_POINTS // 4 :])
+        columns = np.transpose([(each.value, each.low, each.high) for each in map(self.expected_um, read)])
+        return Band(*(np.interp(rows, read, column) for column in columns))
+
+    def expected_um(self, row: int) -> Interval:
+        """The wear after one cut, from the readings before it."""
+        return self.projection.beliefs.before(row).posterior().wear_um
 
     @property
     def future_age(self) -> Array:
         """From now until the tool is very likely worn."""
-        furthest = max(1.1 * self.forecast.left.high, float(self.projection.future.durations[-1, 0]))
+        furthest = max(1.1 * self.forecast.left.high, float(self.projection.future(-1).durations[0, 0]))
         return self.projection.history.age[-1] + np.linspace(0, furthest, CURVE_POINTS)
 
     @property
     def future_um(self) -> Band:
         """Along the shape from the wear now, at the pace that reaches the limit when the life left is over."""
         now, shape, gains = self.forecast, self.projection.course.shape, self.projection.gains(-1)
-        durations, ages = self.projection.future.durations[-1:], self.future_age - self.projection.history.age[-1]
+        durations, ages = self.projection.future(-1).durations, self.future_age - self.projection.history.age[-1]
         starts_um = np.array([now.wear_um.value, now.wear_um.low, now.wear_um.high])
         lefts = convert(np.array([[now.left.value, now.left.high, now.left.low]]), durations, gains)[0]
         reached = shape.exposure_at(starts_um)
@@ -266,17 +291,6 @@ class Outlook:
         return Band(paths_um[0], paths_um.min(axis=0), paths_um.max(axis=0))
 
 
-def read_off(projections: Sequence[Projection], *, with_own_reading: bool, first: int = 0) -> Iterator[Forecast]:
-    """The forecast after each cut from row `first` on, by the projection that speaks for that cut."""
-    earlier: Sequence[Belief | None] = [None] * len(projections)
-    for row, beliefs in enumerate(zip(*(each.beliefs() for each in projections), strict=True)):
-        if row >= first:
-            place = speaking_for(row, projections)
-            before, after = beliefs[place]
-            yield projections[place].forecast(row, after if with_own_reading else before, earlier[place])
-        earlier = [after for _, after in beliefs]
-
-
-def speaking_for(row: int, projections: Sequence[Projection]) -> int:
-    """The place of the first projection that knows a cut, or else of the site's own."""
-    return next((place for place, each in enumerate(projections) if not each.unfamiliar[row]), 0)
+def speaking_for(row: int, projections: Sequence[Projection]) -> Projection:
+    """The first projection that knows a cut, or else the site's own."""
+    return next((each for each in projections if not each.unfamiliar[row]), projections[0])

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedwear_client.life.advice import Advice, advise
+from fedwear_client.life.advice import advise_after
 from fedwear_client.life.forecast import Forecaster
-from fedwear_client.life.projection import Forecast, read_off
+from fedwear_client.life.projection import speaking_for
 from fedwear_common.arrays import Array
 from fedwear_common.data.folds import as_shown
 from fedwear_common.history.history import History
@@ -72,9 +72,12 @@ class Replay:
     @classmethod
     def of_model(cls, forecaster: Forecaster, whole: History, shown: History) -> "Replay":
         """The forecasts of `life predict` and the advice of the board, for a tool with only some readings `shown`."""
-        forecasts = forecaster.forecasts(shown)
-        on_board = forecaster.forecasts(shown, with_own_reading=True) if shown.measured.any() else forecasts
-        advice = [_advice_after(shown, row, forecast) for row, forecast in enumerate(on_board)]
+        projections, forecasts, advice = forecaster.projections(shown), [], []
+        for row, is_measured in enumerate(shown.measured):
+            projection = speaking_for(row, projections)
+            forecasts.append(projection.forecast(row, with_own_reading=False))
+            on_board = projection.forecast(row, with_own_reading=True) if is_measured else forecasts[-1]
+            advice.append(advise_after(shown, row, on_board))
         return cls(
             age=whole.age,
             life=whole.known_life(),
@@ -139,23 +142,19 @@ def obey(forecaster: Forecaster, whole: History, *, measures: bool = True) -> De
     true_um = np.interp(whole.age, ages, wears_um, right=np.nan) if whole.tool.latest_measured else whole.flank_um
     shown = whole.with_cuts(as_shown(whole.tool, None).cuts)
     projections, row, readings = forecaster.projections(shown), 0, 0
-    forecasts = read_off(projections, with_own_reading=True)
     while row < len(whole):
-        advice, cuts = _advice_after(shown, row, next(forecasts)), shown.tool.cuts
+        projection = speaking_for(row, projections)
+        advice = advise_after(projection.history, row, projection.forecast(row, with_own_reading=True))
+        cuts = projection.history.tool.cuts
         if measures and advice.action == "measure" and cuts[row].wear_um is None and not np.isnan(true_um[row]):
             read = replace(cuts[row], wear_um=round(float(true_um[row]), 1), wear_type="flank")
-            shown, readings = shown.with_cuts((*cuts[:row], read, *cuts[row + 1 :])), readings + 1
-            projections = [replace(each, history=each.history.with_cuts(shown.tool.cuts)) for each in projections]
-            forecasts = read_off(projections, with_own_reading=True, first=row)
+            projections = [each.with_readings((*cuts[:row], read, *cuts[row + 1 :]), row) for each in projections]
+            readings += 1
         elif advice.action == "change":
             return Decision(row, readings)
         else:
             row += 1
     return Decision(len(whole) - 1, readings)
-
-
-def _advice_after(history: History, row: int, forecast: Forecast) -> Advice:
-    return advise(replace(history.tool, cuts=history.tool.cuts[: row + 1]), history.limit_um, forecast)
 
 
 def fixed_counter(lives: Sequence[float]) -> Interval:

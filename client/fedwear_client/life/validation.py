@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from fedwear_client.life.course import Course, Trust
+from fedwear_client.life.course import Beliefs, Course, Trust
 from fedwear_common.arrays import Array, soft_weights, thinned
 from fedwear_common.data.folds import as_shown
 from fedwear_common.history.history import History, root_of
@@ -25,7 +25,7 @@ MOST_CUTS = 6
 
 @dataclass(frozen=True)
 class HeldOutTool:
-    """A tool with its life, and its course under what was fitted without it."""
+    """A tool with its readings hidden, its life, and its course under what was fitted without it."""
 
     history: History
     life: float
@@ -34,17 +34,17 @@ class HeldOutTool:
     @classmethod
     def of(cls, history: History, life: float, course: Course, pace: HeldOutPace) -> "HeldOutTool":
         """`course` is that under the law of all tools, which `pace` corrects."""
+        history = history.with_cuts(as_shown(history.tool, None).cuts)
         paced = replace(course, gains=pace.factor * course.gains, scatters=np.full(len(history), pace.scatter))
         return cls(history, life, replace(paced, lstm_log_factors=course.lstm_log_factors - np.log(pace.factor)))
 
     def misses(self, trust: Trust) -> Array:
-        """(cuts, levels): the true life left less its forecast quantiles, with the tool's readings hidden."""
+        """(cuts, levels): the true life left less its forecast quantiles."""
         history, gains = self.history, self.course.gains
-        hidden = history.with_cuts(as_shown(history.tool, None).cuts)
         rows = np.flatnonzero(history.age < self.life)
         rows = rows[thinned(len(rows), MOST_CUTS)]
-        beliefs = [belief for belief, _ in self.course.beliefs(hidden, trust)]
-        lefts = np.array([beliefs[row].life_left().quantiles() for row in rows]) * history.age[-1] / gains.sum()
+        beliefs = map(Beliefs(self.course, history, trust).before, rows.tolist())
+        lefts = np.array([each.life_left().quantiles() for each in beliefs]) * history.age[-1] / gains.sum()
         return (self.life - history.age[rows])[:, None] - lefts
 
 

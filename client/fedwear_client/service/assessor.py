@@ -2,12 +2,14 @@
 
 import heapq
 import logging
+import threading
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
 
-from fedwear_client.life.advice import ACTIONS, Advice, advise, alarmed
+from fedwear_client.life.advice import ACTIONS, Advice, advise, advise_after, alarmed
+from fedwear_client.life.following import FollowedTool
 from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.plan import Operation, Plan
 from fedwear_client.life.projection import Outlook
@@ -30,8 +32,13 @@ TIME_IS_GUESSED = "How long its cuts take is not known: enter that in its setup.
 class Seen:
     """What a model makes of a tool."""
 
-    history: History
+    followed: FollowedTool
     outlook: Outlook
+
+    @property
+    def history(self) -> History:
+        """The tool in the model's terms."""
+        return self.followed.history
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +68,7 @@ class Assessor:
     def __init__(self, book: Logbook, registry: ModelRegistry, alarms: AlarmRegister) -> None:
         self._book, self._registry, self._alarms = book, registry, alarms
         self._known: dict[str, Assessment] = {}
+        self._locks: dict[str, threading.Lock] = {}
 
     def current(self, tool_log: ToolLog) -> Assessment | None:
         """The assessment of the tool as it is now, under the model in use, if it has been made."""
@@ -75,14 +83,16 @@ class Assessor:
 
     def assess(self, tool_log: ToolLog) -> Assessment:
         """The current assessment, made now if there is none."""
-        found = self.current(tool_log)
-        if found is None:
-            found = _assess(self._book, tool_log, self._registry.in_use)
+        with self._locks.setdefault(tool_log.id, threading.Lock()):  # a request and the background task both ask
+            if found := self.current(tool_log):
+                return found
+            earlier = self._known.get(tool_log.id)
+            found = _assess(self._book, tool_log, self._registry.in_use, earlier.seen if earlier else None)
             if alarm := self._alarms.open_for(tool_log):
                 found = replace(found, advice=alarmed(found.advice, alarm.action, alarm.reason), alarm=alarm)
-            if self._book.tool_logs.get(tool_log.id) is tool_log or tool_log.id not in self._known:
+            if self._book.tool_logs.get(tool_log.id) is tool_log or earlier is None:
                 self._known[tool_log.id] = found
-        return found
+            return found
 
     def waiting(self) -> list[ToolLog]:
         """The tools in use that have no current assessment."""
@@ -98,16 +108,15 @@ class Assessor:
         return bool(waiting)
 
 
-def see(book: Logbook, tool_log: ToolLog, forecaster: Forecaster) -> History:
+def _follow(book: Logbook, tool_log: ToolLog, forecaster: Forecaster, earlier: Seen | None) -> FollowedTool:
     """The tool in the model's terms. One that has not cut yet is seen through its setup."""
     tool = tool_log.tool
     if not tool.cuts:
         setup = Cut(1, tool_log.cut_min, machine=tool_log.machine, parameters=tool_log.parameters)
-        return forecaster.fresh(book.filed, tool, setup)
+        return FollowedTool(forecaster, book.filed, tool, forecaster.fresh(book.filed, tool, setup))
     if tool_log.is_time_guessed:  # its cuts may have taken twice as long as those of the other tools
         tool = replace(tool, missed_min=tool.missed_min + (tool.cuts[-1].cutting_time_min or 0))
-    (history,) = forecaster.histories(book.site([tool]))
-    return history
+    return FollowedTool.of(forecaster, book.filed, tool, earlier.followed if earlier else None)
 
 
 def setup_plan(tool_log: ToolLog, history: History, forecaster: Forecaster) -> Plan:
@@ -120,33 +129,38 @@ def setup_plan(tool_log: ToolLog, history: History, forecaster: Forecaster) -> P
     return replace(plan, operations=(Operation(cut_min),)) if is_planned else plan
 
 
-def _assess(book: Logbook, tool_log: ToolLog, model: InUse | None) -> Assessment:
+def _assess(book: Logbook, tool_log: ToolLog, model: InUse | None, earlier: Seen | None) -> Assessment:
     tool, limit_um = tool_log.tool, book.filed.limit_um(tool_log.tool)
     if model is None:
         return Assessment(tool_log, model, limit_um, advise(tool, limit_um, "There is no model yet."))
     try:
-        history = see(book, tool_log, model.forecaster)
-        outlook = _outlook(tool_log, history, model.forecaster)
+        followed = _follow(book, tool_log, model.forecaster, earlier)
+        outlook, history = _outlook(tool_log, followed), followed.history
     except UserError as error:
         problems = error.problems
     except Exception:  # one tool must not keep the others off the board
         log.exception("Could not assess %r.", tool.name)
         problems = (Problem(tool.name, "its assessment failed", "See the service's log."),)
     else:
-        problems = tuple(dict.fromkeys(chain(outlook.forecast.problems, *history.program_problems)))
-        advice = advise(tool, limit_um, outlook.forecast)
-        return Assessment(tool_log, model, limit_um, advice, Seen(history, outlook), problems)
+        problems = tuple(dict.fromkeys(chain(outlook.forecast.problems, *filter(None, history.program_problems))))
+        advice = advise_after(history, len(history) - 1, outlook.forecast)
+        return Assessment(tool_log, model, limit_um, advice, Seen(followed, outlook), problems)
     advice = advise(tool, limit_um, "The model cannot read this tool's data.")
     return Assessment(tool_log, model, limit_um, advice, problems=problems)
 
 
-def _outlook(tool_log: ToolLog, history: History, forecaster: Forecaster) -> Outlook:
+def _outlook(tool_log: ToolLog, followed: FollowedTool) -> Outlook:
+    """What the setup leaves open is said in place of the model's caveat, but never hides a doubted reading."""
     caveat = TIME_IS_GUESSED if tool_log.is_time_guessed else ""
     try:
-        outlook = forecaster.now(history, setup_plan(tool_log, history, forecaster))
+        outlook = followed.now(setup_plan(tool_log, followed.history, followed.forecaster))
     except UserError as error:
-        outlook, caveat = forecaster.now(history), f"The forecast cannot follow its setup: {error.problems[0].cause}."
-    return replace(outlook, forecast=replace(outlook.forecast, caveat=caveat)) if caveat else outlook
+        outlook, caveat = followed.now(), f"The forecast cannot follow its setup: {error.problems[0].cause}."
+    if not caveat:
+        return outlook
+    if outlook.doubts_a_reading:
+        caveat = f"{outlook.forecast.caveat} {caveat}"
+    return replace(outlook, forecast=replace(outlook.forecast, caveat=caveat))
 
 
 MOST_IN_USE = 90

@@ -189,7 +189,7 @@ def _reach(book: Logbook, assessor: Assessor, assessment: Assessment, use: Progr
     plan = Plan((replace(programmed, parameters=known),)).at(book.filed)
     successor = replace(tool_log.tool, cuts=(), prior_time_min=0.0, missed_min=0.0)
     try:
-        outlook = forecaster.now(seen.history, plan)
+        outlook = seen.followed.now(plan)
         if outlook.projection.planned.is_unfamiliar or outlook.projection.undecided(-1):
             conditions = ", ".join(_in_words(name, value) for name, value in programmed.parameters.items())
             return f"The model does not know its life under these conditions: {conditions or 'those of its setup'}."

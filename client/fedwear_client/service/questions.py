@@ -65,7 +65,7 @@ def ask_job(book: Logbook, assessment: Assessment, job: Job) -> Answer:
     duration_min = tool_log.cut_min if job.cut_min is None else typed.amount(job.cut_min, "time per cut", "min")
     plan = Plan((Operation(duration_min, usual, place="job"),) * job.cuts)
     changes = {name: value for name, value in (given | listed).items() if usual.get(name) != value}
-    return _answer(assessment, model.forecaster.now(seen.history, plan.at(book.filed).changing(changes, "job")))
+    return _answer(assessment, seen.followed.now(plan.at(book.filed).changing(changes, "job")))
 
 
 def ask_program(book: Logbook, assessment: Assessment, path: Path, repeats: int) -> Answer:
@@ -76,7 +76,7 @@ def ask_program(book: Logbook, assessment: Assessment, path: Path, repeats: int)
         raise UserError(Problem(str(path), "it holds running totals, which cannot be repeated", "Give duration_min."))
     if repeats * len(plan.operations) > MOST_OPERATIONS:
         raise UserError(Problem(str(path), f"that makes more than {MOST_OPERATIONS} operations", "Ask for fewer."))
-    return _answer(assessment, model.forecaster.now(seen.history, replace(plan, operations=plan.operations * repeats)))
+    return _answer(assessment, seen.followed.now(replace(plan, operations=plan.operations * repeats)))
 
 
 def _ready(assessment: Assessment) -> tuple[InUse, Seen]:

@@ -9,7 +9,6 @@ from pydantic import Field
 
 from fedwear_client.store import plausibility, typed
 from fedwear_client.store.entries import CutEntry
-from fedwear_client.store.journal import is_about
 from fedwear_client.store.logbook import ClashError, Logbook, NotFoundError
 from fedwear_client.store.plausibility import Asking, EntryQuestion, ask
 from fedwear_client.store.tool_log import ToolLog
@@ -200,7 +199,7 @@ def tell_cut(book: Logbook, tool_log: ToolLog, number: int, given: dict[str, Any
 
 def told_of(tool_log: ToolLog, number: int) -> dict[str, Any]:
     """The latest that entries have said of each field of a cut."""
-    entries = (line.entry for line in tool_log.lines if is_about(line, number))
+    entries = (entry for entry in tool_log.cut_entries(number) if entry.cut == number)
     return {name: getattr(entry, name) for entry in entries for name in entry.model_fields_set}
 
 
@@ -216,9 +215,12 @@ def usual_cut_min(book: Logbook) -> float | None:
 
 
 def _in_order(tool_log: ToolLog, number: int, total_min: float) -> float:
-    for cut in tool_log.tool.cuts:
-        time = cut.cutting_time_min
-        if time is None or cut.number == number or cut.number in tool_log.derived:
+    """The stated totals rise, so a further one need only fit the nearest on each side."""
+    cuts = tool_log.tool.cuts
+    earlier, later = range(tool_log.cuts_before(number))[::-1], range(tool_log.cuts_before(number + 1), len(cuts))
+    for rows in (earlier, later):
+        cut = next((cuts[row] for row in rows if cuts[row].number not in tool_log.derived), None)
+        if cut is None or (time := cut.cutting_time_min) is None:
             continue
         if (total_min - time) * (number - cut.number) <= 0:
             cause = f"{total_min:g} min at cut {number} does not fit {time:g} min at cut {cut.number}"

@@ -18,8 +18,9 @@ from fedwear_client.store.entries import CutEntry, DatedEntry, Entry, Sensors, T
 from fedwear_client.store.files import FiledRecordings
 from fedwear_client.store.folder import CARRIED_FILE, ServiceFolder
 from fedwear_client.store.journal import Journal, Standing
+from fedwear_client.store.overlay import Groundwork, Overlays
 from fedwear_client.store.register import Register
-from fedwear_client.store.tool_log import ToolLog, overlay
+from fedwear_client.store.tool_log import ToolLog
 from fedwear_common.data.folder.loading import read_folder
 from fedwear_common.data.folder.site_file import SITE_FILE, SiteFile, read_site_file
 from fedwear_common.data.names import did_you_mean, natural_key, shown, tidy
@@ -55,6 +56,7 @@ class Logbook:
         self.is_set_up = False
         """False while a new site's folder has no site.toml. The site is then empty, and takes no entries."""
         self._stamp = ""
+        self._overlays = Overlays()
         self._watched: list[Path] = []
         self._handovers: dict[str, ToolEntry | None] = {}
         self._open_entry: int | None = None
@@ -251,8 +253,8 @@ class Logbook:
             key, _ = waiting.popitem(last=False)
             earlier, told = self.tool_logs.get(key), standing.get(key, self.journal.standing.get(key, ()))
             lines = self._carried.get(key, ()) + told
-            tool_log = overlay(self._tools.get(key), lines, self.sensors, self.filed.numbering, handovers.get(key))
-            changed[key] = tool_log
+            groundwork = Groundwork(self._tools.get(key), self.sensors, self.filed.numbering, handovers.get(key))
+            changed[key] = tool_log = self._overlays.tool_log(key, groundwork, lines)
             handed: dict[str, ToolEntry | None] = {}
             if earlier and earlier.successor and handovers.get(id_of(earlier.successor)) == earlier.handover:
                 handed[id_of(earlier.successor)] = None

@@ -46,7 +46,7 @@ def ask(questions: Iterable[EntryQuestion], asking: Asking) -> None:
 
 def about_cut_number(book: Logbook, tool_log: ToolLog | None, number: int) -> Iterator[EntryQuestion]:
     """A cut that skips numbers makes the tool older by all that it skips. `tool_log` is None for a tool to come."""
-    numbers = [cut.number for cut in tool_log.tool.cuts] if tool_log else []
+    numbers = [cut.number for cut in tool_log.tool.cuts[-1:]] if tool_log else []
     is_running = book.filed.numbering == "running"
     if book.filed.cut_unit == "parts" and not is_running:  # such a shop enters a count of parts now and then
         if number > _highest_likely_cut(book):
@@ -66,8 +66,11 @@ def about_cut_number(book: Logbook, tool_log: ToolLog | None, number: int) -> It
             yield EntryQuestion(Problem("cut", cause, "Is the number right?"), number > _highest_likely_cut(book))
         return
     step = number - numbers[-1]
+    if step <= 1:
+        return
+    numbers = [cut.number for cut in tool_log.tool.cuts]
     usual_step = max((b - a for a, b in pairwise(numbers if is_running else [0, *numbers])), default=1)
-    if step > max(usual_step, 1):
+    if step > usual_step:
         cause = f"{tool_log.name} is at cut {numbers[-1]}, so cut {number} would count {step - 1:,} more as made"
         yield EntryQuestion(Problem("cut", cause, "Is the number right?"), step > max(USUAL_STEP, 2 * usual_step))
 

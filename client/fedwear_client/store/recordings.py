@@ -198,8 +198,8 @@ def duplicate_of(book: Logbook, new: Checked) -> Taken | None:
 
 def _earlier(tool_log: ToolLog, number: int | None, new: Checked) -> Taken | None:
     """The tool's cut that already has this recording, or the start of it."""
-    named = [cut for cut in tool_log.tool.cuts if cut.number == number]
-    for cut in (*named, *reversed(tool_log.tool.cuts[-COMPARED_CUTS:])):
+    named = None if number is None else tool_log.cut(number)
+    for cut in (*filter(None, [named]), *reversed(tool_log.tool.cuts[-COMPARED_CUTS:])):
         if cut.recording is None or (new.is_blank and not _is_same_delivery(tool_log, cut, number, new)):
             continue
         if files.is_start_of(new.draft, cut.recording.path):

@@ -27,7 +27,7 @@ class Register:
         """How long a cut takes, for each tool of which that is known, in rising order."""
         self._words: Counter[tuple[str, str]] = Counter()
         self._names: dict[str, ToolLog] = {}
-        self._recordings: dict[str, tuple[ToolLog, int]] = {}
+        self._recordings: dict[str, tuple[str, int]] = {}
 
     def named(self, name: str) -> ToolLog | None:
         """The tool of that name, in whichever letter case."""
@@ -35,7 +35,9 @@ class Register:
 
     def recorded(self, digest: str) -> tuple[ToolLog, int] | None:
         """The tool and cut that were given the recording with this content."""
-        return self._recordings.get(digest)
+        key, cut = self._recordings.get(digest, ("", 0))
+        tool_log = self.tools.get(key)
+        return (tool_log, cut) if tool_log else None
 
     def words(self, fact: str) -> list[str]:
         """The names that tools have for `machine`, `tool_type` or a parameter, in natural order."""
@@ -51,7 +53,7 @@ class Register:
                 counts.update({name: sign * count for name, count in _tallies(tool_log).items()})
                 words.update(dict.fromkeys(_words_of(tool_log), sign))
         self._names.update((each.name.casefold(), each) for each in new)
-        self._recordings.update((digest, (each, cut)) for each in new for digest, cut in _recordings_of(each))
+        self._index_recordings(changed)
         for tool_log in old:
             self._forget(tool_log, changed[tool_log.id])
         self.paces_min = _with_paces(self.paces_min, old, new)
@@ -64,9 +66,16 @@ class Register:
             return
         if self._names.get(old.name.casefold()) is old:
             del self._names[old.name.casefold()]
-        for digest, _ in _recordings_of(old):
-            if self._recordings.get(digest, (None,))[0] is old:
-                del self._recordings[digest]
+
+    def _index_recordings(self, changed: Mapping[str, ToolLog | None]) -> None:
+        """All that are gone are dropped first, since a recording may have moved from one tool to another."""
+        differences = {key: _changed_recordings(self.tools.get(key), new) for key, new in changed.items()}
+        for key, (gone, _) in differences.items():
+            for digest, cut in gone:
+                if self._recordings.get(digest) == (key, cut):
+                    del self._recordings[digest]
+        for key, (_, come) in differences.items():
+            self._recordings.update((digest, (key, cut)) for digest, cut in come)
 
     def _slots_with(self, old: list[ToolLog], new: list[ToolLog]) -> Mapping[str, tuple[ToolLog, ...]]:
         gone = set(old)
@@ -96,7 +105,7 @@ def turn_of(tool_log: ToolLog) -> Turn:
         start = tool_log.lines[0]
     if start is None:
         return Turn(tool_log.is_spare, False, natural_key(tool_log.first_name))
-    turns = (line for line in reversed(tool_log.lines) if "is_spare" in line.entry.model_fields_set)
+    turns = (line for line in reversed(tool_log.tool_lines) if "is_spare" in line.entry.model_fields_set)
     return Turn(tool_log.is_spare, True, next(turns, start).number)
 
 
@@ -144,8 +153,23 @@ def _words_of(tool_log: ToolLog) -> Iterator[tuple[str, str]]:
         yield name, each if isinstance(each, str) else ""
 
 
-def _recordings_of(tool_log: ToolLog) -> list[tuple[str, int]]:
+_Recordings = list[tuple[str, int]]
+"""The digest of each, and the number of its cut."""
+
+
+def _changed_recordings(old: ToolLog | None, new: ToolLog | None) -> tuple[_Recordings, _Recordings]:
+    """Those to drop and those to add. Where lines were only added, the cuts before them are left alone."""
+    if old and new and new.lines[: len(old.lines)] == old.lines:
+        further = (line.entry for line in new.lines[len(old.lines) :])
+        lowest = min((entry.cut if isinstance(entry, CutEntry) else 0 for entry in further), default=0)
+        before, after = _recordings_of(old, lowest), _recordings_of(new, lowest)
+        if set(before) <= set(after):
+            return [], after
+    return _recordings_of(old) if old else [], _recordings_of(new) if new else []
+
+
+def _recordings_of(tool_log: ToolLog, lowest_cut: int = 0) -> _Recordings:
     """A recording that was completed or replaced is no longer its cut's."""
-    entries = (line.entry for line in tool_log.lines if isinstance(line.entry, CutEntry))
+    entries = tool_log.cut_entries(lowest_cut)
     latest = {entry.cut: entry.recording for entry in entries if "recording" in entry.model_fields_set}
     return [(stored.file.partition(".")[0], cut) for cut, stored in latest.items() if stored]

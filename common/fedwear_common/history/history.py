@@ -1,6 +1,6 @@
 """The one array view of a tool, and the scale on which models read its wear."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import accumulate, pairwise
 
@@ -12,6 +12,7 @@ from fedwear_common.data.blur import Blur, blur_of
 from fedwear_common.data.ends import End
 from fedwear_common.data.site import Costs, Cut, CutNumbers, CutUnit, Site, Tool
 from fedwear_common.errors import Problem
+from fedwear_common.history.running import WHOLE_LIFE, Running
 from fedwear_common.progress import Progress, silent
 from fedwear_common.signals.features import feature_names
 from fedwear_common.signals.inspection import own_signals
@@ -50,10 +51,12 @@ class History:
 
     # A tool-life model fills these in, from NC programs and vibration.
     spectra: Array  # (cuts, channels, bands), the logarithm of power density
+    removed_cm3: Array  # by the cut alone
     volume_cm3: Array  # removed since the tool was new
     removal_rate: Array  # that volume over the tool's age
     program_problems: tuple[tuple[Problem, ...], ...]
     others: tuple["History", ...] = ()  # the same tool in the terms of each further wear model of an ensemble
+    running: Running = WHOLE_LIFE  # through which a model looks back, since the rows may be only the latest cuts
 
     def __len__(self) -> int:
         return len(self.age)
@@ -114,16 +117,37 @@ class History:
 
     def rows(self, index: Array) -> "History":
         """Only these cuts, in this order."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        arrays = {name: value[index] for name, value in values.items() if isinstance(value, np.ndarray)}
+        rows = index.tolist()
         return replace(
             self,
-            tool=replace(self.tool, cuts=tuple(self.tool.cuts[row] for row in index)),
-            end=self.end if len(self) - 1 in index else None,
-            program_problems=tuple(self.program_problems[row] for row in index),
+            tool=replace(self.tool, cuts=tuple(self.tool.cuts[row] for row in rows)),
+            end=self.end if len(self) - 1 in rows else None,
+            unreadable={place: self.unreadable[row] for place, row in enumerate(rows) if row in self.unreadable},
+            program_problems=tuple(self.program_problems[row] for row in rows),
             others=tuple(other.rows(index) for other in self.others),
+            **{name: values[index] for name, values in self._arrays()},  # type: ignore[arg-type]
+        )
+
+    def followed_by(self, later: "History", kept: int) -> "History":
+        """The first `kept` cuts, and then the later ones. What holds for the tool as a whole is taken from those."""
+        unreadable = {row: problems for row, problems in self.unreadable.items() if row < kept}
+        arrays = {name: np.concatenate([values[:kept], getattr(later, name)]) for name, values in self._arrays()}
+        return replace(
+            later,
+            tool=replace(later.tool, cuts=self.tool.cuts[:kept] + later.tool.cuts),
+            unreadable=unreadable | {kept + row: problems for row, problems in later.unreadable.items()},
+            program_problems=self.program_problems[:kept] + later.program_problems,
+            others=tuple(own.followed_by(other, kept) for own, other in zip(self.others, later.others, strict=True)),
             **arrays,  # type: ignore[arg-type]
         )
+
+    def scanned_by(self, running: Running) -> "History":
+        """The same cuts, in every view, with another way of looking back."""
+        return replace(self, running=running, others=tuple(other.scanned_by(running) for other in self.others))
+
+    def _arrays(self) -> Iterator[tuple[str, Array]]:
+        values = ((field.name, getattr(self, field.name)) for field in fields(self))
+        return ((name, value) for name, value in values if isinstance(value, np.ndarray))
 
 
 def has_ended_unmeasured(end: End | None, tool: Tool) -> bool:
@@ -169,6 +193,7 @@ def histories(task: Task, site: Site, progress: Progress = silent) -> list[Histo
             unreadable={row - rows.start: summaries.unreadable[row] for row in unreadable},
             conditions=np.empty((len(age), 0)),
             spectra=np.empty((len(age), 0, 0)),
+            removed_cm3=np.full(len(age), np.nan),
             volume_cm3=np.full(len(age), np.nan),
             removal_rate=np.full(len(age), np.nan),
             program_problems=((),) * len(age),
@@ -237,10 +262,24 @@ def _number(value: float | str | None) -> float | None:
     return None if isinstance(value, str) else value
 
 
+def like_cuts(tool: Tool) -> tuple[list[Cut], Array]:
+    """The first cut of each run of cuts that share their parameters, machine and program, and each cut's run."""
+    firsts, runs, latest = [], [], None
+    for cut in tool.cuts:
+        setting = cut.parameters, cut.machine, cut.program
+        if setting != latest:
+            firsts.append(cut)
+            latest = setting
+        runs.append(len(firsts) - 1)
+    return firsts, np.array(runs)
+
+
 def _conditions(tool: Tool, inputs: Inputs) -> tuple[Array, Array, Array]:
-    rows = [spelled_as(inputs, conditions(tool, cut)) for cut in tool.cuts]
+    firsts, runs = like_cuts(tool)
+    rows = [spelled_as(inputs, conditions(tool, cut)) for cut in firsts]
     unlisted = [any(c.name in row and row[c.name] not in c.values for c in inputs.categories) for row in rows]
-    return *encoded(inputs, rows), np.array(unlisted)
+    numbers, categories = encoded(inputs, rows)
+    return numbers[runs], categories[runs], np.array(unlisted)[runs]
 
 
 def _minutes(tool: Tool, numbers: CutNumbers, recorded_min: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedwear_common.arrays import Array
 from fedwear_common.history.history import History
-from fedwear_common.models.survey import Survey, since_first
+from fedwear_common.models.survey import Survey
 from fedwear_common.signals.faults import Fault
 from fedwear_common.signals.features import AMPLITUDES, feature_names
 from fedwear_common.task.task import Inputs
@@ -66,7 +66,7 @@ def widths(inputs: Inputs) -> dict[Group, int]:
 
 def columns(inputs: Inputs, survey: Survey, history: History, *, largest: float = LARGEST) -> Columns:
     """The columns of a screened history. Signals are held within `largest` standard deviations."""
-    age = survey.relative_age(history)[:, None]
+    age, running = survey.relative_age(history)[:, None], history.running
     conditions = _conditions(survey, history)
 
     comparable = np.where((history.faults == Fault.RESCALED)[..., None], np.nan, history.signals)
@@ -83,9 +83,9 @@ def columns(inputs: Inputs, survey: Survey, history: History, *, largest: float 
         "log of age": np.log(age + 0.1),
         "conditions": conditions,
         # What the tool has been through, rather than what it does now: conditions set the pace of wear.
-        "exposure": np.cumsum(conditions * np.diff(np.sqrt(age), axis=0, prepend=0), axis=0),
+        "exposure": running.total(conditions * running.steps(np.sqrt(age))),
         # A heavier cut raises the signals as wear does; this lets a model tell the two apart.
-        "changes": conditions - conditions[0],
+        "changes": running.since_first(conditions),
         "levels": np.hstack([_flat(levels[:, :, :amplitudes]), _limit(features, largest)]),
         "shapes": _flat(levels[:, :, amplitudes:]),
         "overall growth": np.column_stack(overall) if overall else np.empty((len(age), 0)),
@@ -102,14 +102,14 @@ def _conditions(survey: Survey, history: History) -> Array:
 
 def _growth(values: Array, history: History, largest: float) -> Array:
     """The change since the tool was new, smoothed over the cuts so far: wear is slower than the scatter of cuts."""
-    if not history.is_new:
+    if not (history.is_new and values.size):
         return np.full_like(values, np.nan)
-    growth = _limit(since_first(values), largest)
-    smooth = growth[0]
-    for row in growth[1:]:
-        row += SMOOTHING * np.nan_to_num(smooth - row)
-        smooth = np.where(np.isnan(row), smooth, row)
-    return growth
+    growth = _limit(history.running.since_first(values), largest)
+    is_known = ~np.isnan(growth)
+    has_earlier = history.running.total(is_known) > is_known
+    kept = np.where(is_known, SMOOTHING, 1.0) * has_earlier
+    smooth = history.running.decayed(kept, np.where(is_known, (1 - kept) * growth, 0.0))
+    return np.where(is_known, smooth, np.nan)
 
 
 def _limit(values: Array, largest: float = LARGEST) -> Array:

@@ -81,13 +81,13 @@ class Estimator:
             for row, (cut, (wear_um, low_um, high_um), status) in rows
         ]
 
-    def statuses(self, history: History, *, also_unfamiliar: Array | bool = False) -> list[Status]:
+    def statuses(self, history: History) -> list[Status]:
         """For each cut, the first status that applies."""
         own = self.speaker(history.tool)
         task, tools = self.model.task, own.model.card.tools
         reasons = {
             "too-few-readings": np.full(len(history), tools is not None and tools < FEWEST_TOOLS),
-            "unfamiliar": own.survey.unfamiliar(history) | also_unfamiliar,
+            "unfamiliar": own.survey.unfamiliar(history),
             "no-signal": (task.reads_signals or task.reads_photos) & ~self.has_signal(history),
         }
         return np.select(list(reasons.values()), list(reasons), default="ok").tolist()

@@ -132,7 +132,7 @@ def committee_predictor(inputs: Inputs, arrays: Arrays) -> Predictor:
     usual = coefficients_of(basis, arrays)
 
     def curve(history: History) -> Curve:
-        tool = history.tool
+        tool = history.running.first(history.tool)  # its setup is that of its first cut
         own = under(f"{setup_of(inputs, tool)}/", arrays) or under(f"{machine_of(tool)}/", arrays)
         own_basis = replace(basis, pace=Pace.from_arrays(own)) if "pace/shift" in own else basis
         return Designs.of(own_basis, history).curve(coefficients_of(basis, own) if own else usual, arrays["members"])

@@ -162,12 +162,6 @@ def survey(inputs: Inputs, histories: Sequence[History]) -> Arrays:
     return add_up(survey_shapes(inputs), map(_count, histories))
 
 
-def since_first(values: Array) -> Array:
-    """Each column's change since its first known value."""
-    first = np.argmax(~np.isnan(values), axis=0)
-    return values - np.take_along_axis(values, first[None], axis=0)
-
-
 def check_counts(counts: Array) -> None:
     """Raise a UserError if these counts of tools and readings leave nothing to learn from."""
     if counts[0] < 0.5:
@@ -183,7 +177,7 @@ def category_shares(inputs: Inputs, counts: Array) -> Array:
 
 def growth_counts(history: History) -> Array:
     """Histograms of how far a new tool's signals had moved at its readings."""
-    growth = np.abs(since_first(np.log(history.signals)))
+    growth = np.abs(history.running.since_first(np.log(history.signals)))
     plausible = history.is_new & (growth[:, :, :1] < np.log(LEVEL_TOLERANCE))
     return CHANGES.count(np.where(plausible, growth, np.nan)[history.measured])
 

@@ -82,10 +82,10 @@ class Framing:
 
     def past(self, history: History, wear_um: Array) -> tuple[Array, Array]:
         """The `wear` and `past` of `roll_out` for every cut, without the axis of voters."""
-        back = int(self.stride) * np.arange(int(self.window))[::-1, None]
-        rows = np.maximum(np.arange(len(history.age)) - back, 0)
-        age = self.age(history)[rows]
-        return wear_um[rows, None] / self.wear_um, self.step(age[:-1], age[1:], history.conditions[rows[1:]])
+        lags = int(self.stride) * np.arange(int(self.window))[::-1]
+        columns = (wear_um / self.wear_um, self.age(history), history.conditions)
+        wear, age, conditions = (history.running.lagged(each, lags).swapaxes(0, 1) for each in columns)
+        return wear[..., None], self.step(age[:-1], age[1:], conditions[1:])
 
     def age(self, history: History) -> Array:
         """A tool of unknown age is taken to have been half worn when monitoring began."""

@@ -147,10 +147,6 @@ class Belief:
     reading: FlankReading | None = None
     doubted_um: float | None = None  # the latest reading, while it is not believed
 
-    def on_job(self, scatter: float, log_factor: float, noticed_um: float) -> "Belief":
-        """With the prior of the job that the tool is on now."""
-        return replace(self, scatter=scatter, log_factor=log_factor, noticed_um=noticed_um)
-
     def after_cut(self, exposure: float, estimate_root: float = math.nan, estimate_sd: float = math.inf) -> "Belief":
         """So much exposure later, with the estimate from that cut's signals if there is one."""
         now = self.exposure + exposure

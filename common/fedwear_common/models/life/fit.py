@@ -15,7 +15,7 @@ from fedwear_common.arrays import Array
 from fedwear_common.data.readings import is_impossibly_low
 from fedwear_common.data.site import Cut, Site, Tool
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.history.history import History
+from fedwear_common.history.history import History, like_cuts
 from fedwear_common.models.life.law import Jobs, Role, WearLaw, job_of
 from fedwear_common.models.life.shape import Readings, WearShape
 from fedwear_common.models.life.survival import LogLives, SurvivalFit, SurvivalPrior, fit_survival
@@ -214,9 +214,10 @@ def _readings(history: History, life: KnownLife, shape: WearShape) -> Readings:
 
 def usual_cut(tool: Tool) -> Cut:
     """One of those on the job that the tool did most."""
-    jobs = [job_of(tool, cut) for cut in tool.cuts]
-    ((usual, _),) = Counter(jobs).most_common(1)
-    return tool.cuts[jobs.index(usual)]
+    firsts, runs = like_cuts(tool)
+    jobs = [job_of(tool, cut) for cut in firsts]
+    ((usual, _),) = Counter(jobs[run] for run in runs.tolist()).most_common(1)
+    return firsts[jobs.index(usual)]
 
 
 def _main_job(history: History) -> int:

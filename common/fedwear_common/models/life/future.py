@@ -9,12 +9,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fedwear_common.arrays import Array
 from fedwear_common.history.history import History
+from fedwear_common.history.running import WHOLE_LIFE, Running
 
 # The first of each is "as in the latest cut", which therefore wins where conditions never changed.
 _MEMORIES, _PULLS = np.array(list(product((0.0, 0.7, 0.95), (0.0, 1.0, 10.0)))).T
 _SHORTEST_SHARE = 0.1
 """Of the average cut; it stands in for a first one that took no time."""
 RECENT_CUTS = 3
+_STEADY_SHARE = 0.02
+"""Recent cuts that differ by no more than this share count as the same."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class FutureCuts:
         work = _work_of(history)
         windows = sliding_window_view(np.vstack([work[1:], work]), len(history), axis=0).transpose(0, 2, 1)
         return cls(np.maximum(windows[..., 0], 1e-9), windows[..., 1:])
+
+    def after(self, row: int) -> "FutureCuts":
+        """Those that follow one cut."""
+        return FutureCuts(self.durations[[row]], self.conditions[[row]])
 
     def age_after(self, operations: Array) -> Array:
         """How long so many operations take."""
@@ -78,7 +85,7 @@ class UsualWork:
         for work in (work for work in works if len(work) > 1):
             later_sums = np.cumsum(work[:0:-1], axis=0)[::-1]
             later_means = later_sums / np.arange(len(work) - 1, 0, -1)[:, None]
-            errors += np.abs(candidates._expect(work)[:-1] - later_means[:, None]).mean(axis=0)
+            errors += np.abs(candidates._expect(work[:, None], WHOLE_LIFE)[:-1] - later_means[:, None]).mean(axis=0)
         best = np.argmin(errors.round(9), axis=0)
         return cls(average, _MEMORIES[best], _PULLS[best])
 
@@ -88,22 +95,20 @@ class UsualWork:
         Whatever the shop's tools do, one whose latest cuts agree goes on so, and no cut is shorter than all of those.
         An entry that took no time, such as a second look at the edge, counts as long as the cut before it.
         """
-        work = _work_of(history)
-        work[:, 0] = work[np.maximum.accumulate(np.arange(len(work)) * (work[:, 0] > 0)), 0]
-        recent = sliding_window_view(np.pad(work, ((RECENT_CUTS - 1, 0), (0, 0)), mode="edge"), RECENT_CUTS, axis=0)
-        is_steady = np.isclose(recent.min(axis=2), recent.max(axis=2), rtol=0.02, atol=1e-9)
-        is_steady[: RECENT_CUTS - 1] = False
-        expected = np.where(is_steady, work, self._expect(work))[:, None]
-        least = np.maximum(recent[:, :1].min(axis=2), _SHORTEST_SHARE * self.average[0] * (work[:, :1] <= 0) + 1e-9)
+        work, running = _work_of(history), history.running
+        took_no_time = work[:, 0] <= 0
+        work[:, 0] = running.decayed(took_no_time, np.maximum(work[:, 0], 0))
+        recent = running.lagged(work, np.arange(RECENT_CUTS))
+        lowest, highest = recent.min(axis=1), recent.max(axis=1)
+        has_recent_cuts = running.total(np.ones((len(work), 1))) >= RECENT_CUTS
+        is_steady = has_recent_cuts & (highest - lowest <= _STEADY_SHARE * np.abs(highest) + 1e-9)
+        expected = np.where(is_steady, work, self._expect(work, running))[:, None]
+        least = np.maximum(lowest[:, :1], _SHORTEST_SHARE * self.average[0] * (work[:, :1] <= 0) + 1e-9)
         return FutureCuts(np.maximum(expected[..., 0], least), expected[..., 1:])
 
-    def _expect(self, work: Array) -> Array:
-        expected = []
-        total, weight = np.zeros(()), np.zeros(())
-        for row in work:
-            total, weight = self.memory * total + row, self.memory * weight + 1
-            expected.append((total + self.pull * self.average) / (weight + self.pull))
-        return np.array(expected)
+    def _expect(self, work: Array, running: Running) -> Array:
+        total, weight = (running.decayed(self.memory, each) for each in (work, np.ones_like(work)))
+        return (total + self.pull * self.average) / (weight + self.pull)
 
 
 def _work_of(history: History) -> Array:

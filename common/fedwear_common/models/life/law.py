@@ -16,7 +16,7 @@ import numpy as np
 
 from fedwear_common.arrays import Array
 from fedwear_common.data.site import Cut, Tool
-from fedwear_common.history.history import History, conditions
+from fedwear_common.history.history import History, conditions, like_cuts
 from fedwear_common.models.life.shape import WearShape
 
 LARGEST_LOG_PACE = 25.0
@@ -84,7 +84,8 @@ class WearLaw:
 
     def job_rows(self, history: History) -> Array:
         """Each cut's place in `jobs`."""
-        return np.array([self._places.get(job_of(history.tool, cut), -1) for cut in history.tool.cuts])
+        firsts, runs = like_cuts(history.tool)
+        return np.array([self._places.get(job_of(history.tool, cut), -1) for cut in firsts])[runs]
 
     def pace(self, conditions: Array, job_rows: Array | int) -> Array:
         """Exposure per unit of age."""
@@ -101,7 +102,8 @@ class WearLaw:
 
     def exposure(self, history: History) -> Array:
         """After each cut, since the tool was new or else since monitoring began."""
-        return np.cumsum(self.pace(history.conditions, self.job_rows(history)) * np.diff(history.age, prepend=0))
+        paces, running = self.pace(history.conditions, self.job_rows(history)), history.running
+        return running.total(paces * running.steps(history.age))
 
     def expected_um(self, history: History, pace_factor: float = 1.0) -> Array:
         """The wear that age and job alone lead one to expect after each cut."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from fedwear_common.arrays import Array, Arrays
 from fedwear_common.history.history import History
+from fedwear_common.history.running import WHOLE_LIFE, Running
 from fedwear_common.models.columns import Columns, Group, columns, widths
 from fedwear_common.models.linear.committee import MEMBERS, MEMBERS_OF_FORMAT_1, blend
 from fedwear_common.models.linear.pace import Pace
@@ -60,24 +61,6 @@ def damped(age: Array, oldest: float) -> Array:
     return np.minimum(age, oldest) + DAMPING * oldest * np.log(np.maximum(age, oldest) / oldest)
 
 
-def rising(values: Array) -> Array:
-    """Each value as the isotonic regression of those up to it gives it. Wear does not heal, so a dip is noise.
-
-    >>> rising(np.array([1.0, 4.0, 2.0, 5.0])).tolist()
-    [1.0, 4.0, 3.0, 5.0]
-    """
-    blocks: list[tuple[float, int]] = []  # the total and the count of each run that is pooled
-    latest = []
-    for value in values.tolist():
-        total, count = value, 1
-        while blocks and blocks[-1][0] / blocks[-1][1] > total / count:
-            earlier_total, earlier_count = blocks.pop()
-            total, count = total + earlier_total, count + earlier_count
-        blocks.append((total, count))
-        latest.append(total / count)
-    return np.array(latest)
-
-
 @dataclass(frozen=True)
 class Basis:
     """How one model turns a tool into columns. A model of format 1 has no `pace`, and no curves.
@@ -126,20 +109,20 @@ class Basis:
         if self.pace is None:
             return found
         age = self.survey.relative_age(history)
-        paced = damped(self.pace.age(found["conditions"], age), self.oldest_paced)[:, None]
+        paced = damped(self.pace.age(found["conditions"], age, history.running), self.oldest_paced)[:, None]
         return found | {
             "root of paced age": np.sqrt(paced) - 1,
             "paced age": paced - 1,
             "paced ramps": self._ramps(paced),
         }
 
-    def curve(self, fitted: list[Array], weights: Array) -> Curve:
-        """The committee's curve, from each member's fitted values."""
+    def curve(self, fitted: list[Array], weights: Array, running: Running = WHOLE_LIFE) -> Curve:
+        """The committee's curve, from each member's fitted values. Wear does not heal, so a dip is taken for noise."""
         roots = [
             member.roots(each, self.survey.typical_root) for member, each in zip(self.members, fitted, strict=True)
         ]
         curve = blend(self.members, np.array(roots), weights)
-        return Curve(rising(curve.full), rising(curve.without_signals)) if self.pace else curve
+        return Curve(running.rising(curve.full), running.rising(curve.without_signals)) if self.pace else curve
 
     def _ramps(self, age: Array) -> Array:
         """Each rises by 1 over its own stretch of the root of age, and is 0 at the typical age."""
@@ -194,7 +177,7 @@ class Designs:
 
     def curve(self, coefficients: Sequence[Array], weights: Array) -> Curve:
         """The committee's curve for the tool."""
-        return self.basis.curve(self.fitted(coefficients), weights)
+        return self.basis.curve(self.fitted(coefficients), weights, self.history.running)
 
     def _grams(self, weight: float | None = None) -> dict[str, Array]:
         history, survey, measured = self.history, self.basis.survey, self.history.measured

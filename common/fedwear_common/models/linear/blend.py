@@ -88,9 +88,10 @@ def narrowed(history: History, inputs: Inputs, wanted: Inputs) -> History:
 
 def _in_cuts(history: History) -> History:
     """A history in minutes, with its age counted in cuts."""
-    steps = np.diff(history.age, prepend=0.0 if history.is_new else history.age[0] - history.durations[0])
+    steps = history.running.steps(history.age, 0.0 if history.is_new else history.age[0] - history.durations[0])
     made = np.divide(steps, history.durations, out=np.ones(len(history)), where=history.durations > 0)
-    return replace(history, age=np.cumsum(made), age_is_known=history.is_new, durations=np.ones(len(history)))
+    age = history.running.total(made)
+    return replace(history, age=age, age_is_known=history.is_new, durations=np.ones(len(history)))
 
 
 def values_of(inputs: Inputs) -> list[tuple[str, str]]:

@@ -19,7 +19,6 @@ import numpy as np
 from fedwear_common.arrays import Array, latest_where
 from fedwear_common.data.site import Tool
 from fedwear_common.history.history import History
-from fedwear_common.models.survey import since_first
 from fedwear_common.settings import Settings
 from fedwear_common.signals.faults import against_usual, is_sound
 from fedwear_common.task.task import PHOTOS, CategoryInput, Inputs, Task
@@ -168,7 +167,8 @@ def _equipment_of(inputs: Inputs, history: History) -> Equipment:
     """
     is_positive = ~(history.numbers <= 0).any(axis=0) & (history.numbers > 0)
     levels = np.where(is_sound(history.faults), history.signals[:, :, 0], np.nan)
-    channels, features = (np.abs(since_first(each))[history.measured] > 0 for each in (levels, history.features))
+    changes = map(history.running.since_first, (levels, history.features))
+    channels, features = (np.abs(each)[history.measured] > 0 for each in changes)
     held = (channels, is_positive, features)
     return frozenset(compress(equipment_keys(inputs), np.concatenate([each.any(axis=0) for each in held])))
 

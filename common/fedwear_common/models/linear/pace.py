@@ -10,6 +10,7 @@ import numpy as np
 
 from fedwear_common.arrays import Array, Arrays
 from fedwear_common.history.history import History
+from fedwear_common.history.running import Running
 from fedwear_common.models.columns import CONDITION_SPREAD
 from fedwear_common.models.linear.regression import OFFSET_VARIANCE, reading_weight, tool_gram
 from fedwear_common.models.survey import Survey
@@ -79,10 +80,10 @@ class Pace:
         faster = (regression[0] - self.regression[0]) / max(self.regression[1], LEAST_AGE_EXPONENT)
         return Pace(self.exponents, self.shift + float(faster), regression)
 
-    def age(self, conditions: Array, age: Array) -> Array:
+    def age(self, conditions: Array, age: Array, running: Running) -> Array:
         """The age that a typical tool would need to be as worn, after each cut."""
         log_pace = np.clip(conditions @ self.exponents + self.shift, -LARGEST_LOG_PACE, LARGEST_LOG_PACE)
-        return np.cumsum(np.exp(log_pace) * np.diff(age, prepend=0))
+        return running.total(np.exp(log_pace) * running.steps(age))
 
 
 def _scaling(inputs: Inputs, survey: Survey) -> Array:

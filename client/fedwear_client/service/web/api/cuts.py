@@ -71,8 +71,9 @@ def move_cut(
 @Access("editor")
 def enter_reading(floor: Floor, tool: str, cut: CutInPath, reading: cuts.Reading, asking: Asked) -> ToolState:
     """Enter or correct the wear measured after a cut. An odd one that is not confirmed is among the `problems`."""
-    before = cut_states(floor.assessor.assess(floor.book.tool_log(tool)))
-    expected = next((each.estimate_um for each in before if each.cut == cut), None)
+    before = floor.assessor.assess(floor.book.tool_log(tool))
+    row = before.tool_log.row_of(cut)
+    expected = before.seen.outlook.expected_um(row) if before.seen and row is not None else None
     tool_log = cuts.enter_reading(floor.book, tool, cut, reading, asking, expected)
     questions = about_reading(floor.book, tool_log, cuts.existing_cut(tool_log, cut), expected)
     state = assessed(floor, tool_log)
