@@ -33,7 +33,8 @@ class Planner:
         note = ""
         if held_back or not participants:
             note = too_few_new(len(offers.with_new_tools), offers.min_sites)
-        self.run.update(note=note, held_back=held_back)
+        absent = tuple(name for name in self.run.order.roster.contributors if name not in ready)
+        self.run.update(note=note, held_back=held_back, absent=absent)
         if not participants:
             return None
         are_needed = offers.min_sites > 1 or offers.are_checked
@@ -82,18 +83,14 @@ class Planner:
 
     def skip_if_awaited(self, refusal: Problem) -> None:
         """Skip a scheduled run if a site refuses to go on without those that are away or have refused."""
-        plan = self.run.plan()
-        if self.run.order.is_scheduled and plan and refusal.cause == "refused (allow-smaller-group)":
-            missing = [name for name in self.run.order.roster.contributors if name not in plan.group.participants]
-            refusals = " ".join(map(str, (*self.run.status().problems, refusal)))
-            raise SkippedError(f"The sites wait for {', '.join(missing)}. {refusals}")
+        if self.run.order.is_scheduled and refusal.cause == "refused (allow-smaller-group)":
+            raise SkippedError(" ".join(map(str, (*self.run.status().problems, refusal))))
 
     def _by_consent(self, offers: Offers) -> tuple[str, ...]:
-        """The consenting sites, if there are enough and all of the last sum are among them."""
+        """The sites that may repeat the last sum by consent, if there are enough."""
         last = next((group.participants for _, group in self._sums()), ())
-        if len(offers.consenting) >= offers.min_sites and set(last) <= set(offers.consenting):
-            return offers.consenting
-        return ()
+        consenting = offers.by_consent(last)
+        return consenting if len(consenting) >= offers.min_sites else ()
 
     def _sums(self) -> Iterator[tuple[Run, Group]]:
         """The earlier runs that asked for contributions without noise, latest first."""

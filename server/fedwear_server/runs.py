@@ -25,7 +25,8 @@ class Status(Settings):
     """Where a run stands.
 
     `problems` say why a run failed or, in one that did not, which sites refused it or its model. `note` says why
-    the rules allowed no sum of all sites, and `held_back` names those whose new tools therefore wait.
+    the rules allowed no sum of all sites, and `held_back` names those whose new tools therefore wait. The `absent` are
+    the contributors that did not answer the invitation in time, or refused it.
     """
 
     format: Literal[1] = 1
@@ -34,6 +35,7 @@ class Status(Settings):
     exchanges: int = 0
     most_exchanges: int = 0
     participants: tuple[str, ...] = ()
+    absent: tuple[str, ...] = ()
     waiting_for: tuple[str, ...] = ()
     undelivered: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
@@ -48,6 +50,11 @@ class Status(Settings):
         """Whether the run has finished, failed or been skipped."""
         return self.phase in ("finished", "failed", "skipped")
 
+    @property
+    def remarks(self) -> str:
+        """The absent sites and the note, in sentences."""
+        return f"Absent: {', '.join(self.absent)}. {self.note}".rstrip() if self.absent else self.note
+
     def but(self, **changes: object) -> "Status":
         """A copy with some fields changed."""
         return self.model_copy(update=changes)
@@ -55,7 +62,7 @@ class Status(Settings):
     def lines(self) -> list[str]:
         """The status in words, as `fedwear server status` prints it."""
         if self.phase == "skipped":
-            return [f"Skipped. {self.note}"]
+            return [f"Skipped. {self.remarks}"]
         masking, noise = "on" if self.privacy.masked else "off", self.privacy.noise
         noise_text = f"on (epsilon {noise.epsilon:g}, delta {noise.delta:g})" if noise else "off"
         lines = [
@@ -70,7 +77,7 @@ class Status(Settings):
             "Still to get the model": self.undelivered,
         }
         lines += [f"{title}: {', '.join(names)}" for title, names in named.items() if names]
-        return lines + [line for line in (self.note, *map(str, self.problems)) if line]
+        return lines + [line for line in (self.remarks, *map(str, self.problems)) if line]
 
 
 _ORDER, _PLAN, _STATUS, _CHECKPOINT, _CANCELLED = "order.json", "plan.json", "status.json", "checkpoint", "cancelled"

@@ -89,7 +89,6 @@ def test_a_run_pauses_for_a_site_names_it_and_goes_on_when_it_returns(tmp_path):
 
 def test_a_quorum_starts_without_an_absent_site_which_gets_the_model_later(tmp_path):
     lab = Lab(tmp_path, d={}, r=None)
-    lab.set_policy("allow_smaller_group = true")
     run = lab.run(grid=lab.grid(absent="dr"), quorum=3, deadline_s=0.01)
     assert (run.status().participants, run.status().undelivered) == (("a", "b", "c"), ("d", "r"))
     lab.serve()
@@ -98,9 +97,9 @@ def test_a_quorum_starts_without_an_absent_site_which_gets_the_model_later(tmp_p
     assert_undisturbed(lab, run)
 
 
-def test_a_quorum_needs_the_permission_of_the_sites(tmp_path):
-    lab = Lab(tmp_path, d={})
-    status = lab.run(grid=lab.grid(absent="d"), quorum=3, deadline_s=0.01).status()
+def test_a_quorum_below_two_thirds_needs_the_permission_of_the_sites(tmp_path):
+    lab = Lab(tmp_path, d={}, e={})
+    status = lab.run(grid=lab.grid(absent="de"), quorum=3, deadline_s=0.01).status()
     assert status.phase == "failed"
     assert "allow_smaller_group = true" in str(status.problems[0])
 

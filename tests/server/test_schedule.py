@@ -136,19 +136,24 @@ def test_a_few_sites_do_not_train_without_the_many(desk):
     assert not list_runs(desk.folder)
 
 
+def test_two_of_three_sites_wait_for_the_third_and_name_it(desk):
+    status = Days(desk).run(absent="c").status()
+    assert status.lines()[0].startswith("Skipped. Absent: c. The sites have `min_sites = 3`, but 2 would")
+
+
 def test_sites_that_insist_on_all_wait_for_one_that_is_away_and_lose_nothing(desk):
     desk.join("d")
+    desk.set_policy("allow_smaller_group = false", "b")  # as release 0.1 wrote it
     days = Days(desk)
     status = days.run(absent="d").status()
     assert status.phase == "skipped"
-    assert "The sites wait for d." in status.note
-    assert "allow_smaller_group" in status.note
+    assert status.remarks.startswith("Absent: d. site b: refused")
+    assert 'allow_smaller_group = "two-thirds"' in status.note
     assert_same_model(days.run().model(), desk.expected("abcd"))
 
 
 def test_no_second_attempt_discloses_a_site_that_left_in_a_run_and_the_others_go_on(desk):
     desk.join("d")
-    desk.set_policy("allow_smaller_group = true")
     days = Days(desk)
     first = open_run(desk.folder, days.turn().run)
     cut_short(desk, first, "d")
@@ -166,6 +171,7 @@ def test_no_second_attempt_discloses_a_site_that_left_in_a_run_and_the_others_go
     assert_same_model(third.model(), desk.expected("abc"))
     assert third.status().undelivered == ("d",)
     assert sums_at(desk, "a") == {first.id, third.id}
+    assert overview_of(desk.coordinator).schedule.turns[-1].reason == "Absent: d."
 
 
 def test_a_run_that_was_started_by_hand_is_not_ended(desk):

@@ -165,7 +165,7 @@ def schedule(
     model: ModelName = None,
     task: TaskFile = None,
     quorum: Annotated[
-        int | None, Option(min=1, help="After the deadline, start with this many.", show_default="more than half")
+        int | None, Option(min=1, help="After the deadline, start with this many.", show_default="two thirds")
     ] = None,
     deadline: Deadline = 300,
     off: Annotated[bool, Option("--off", help="Start no more runs.")] = False,

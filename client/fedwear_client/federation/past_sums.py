@@ -77,8 +77,7 @@ class PastSums:
             raise RefusalError("offers", reason)
         if name in offers.by_site and last.run not in (own.after, group.terms.run):
             raise RefusalError("new-tools", "It has taken part in another sum since this run began. Start a new run.")
-        nobody_left = last.participants <= set(group.participants)
-        if not (offers.change_together or (offers.consenting == group.participants and nobody_left)):
+        if not (offers.change_together or offers.by_consent(last.participants) == group.participants):
             raise RefusalError("new-tools", too_few_new(len(offers.with_new_tools), offers.min_sites))
 
     def share(self, run: str, site: Site, offers: Offers) -> Share:

@@ -92,9 +92,10 @@ class Policy(Settings):
         description="A channel, parameter or material stays out of the model if it sets fewer sites than this apart "
         "from the others. The highest number among the participants applies; 1 allows every input.",
     )
-    allow_smaller_group: bool = Field(
-        default=False,
-        description="Take part without some of the roster's contributors, among those that the coordinator picks.",
+    allow_smaller_group: Literal["two-thirds", True, False] = Field(
+        default="two-thirds",
+        description='Take part while some contributors are away: "two-thirds" if that many of the roster remain, true '
+        "with any that the coordinator picks, and false never. `min_sites` holds in each case.",
     )
     renew_after_tools: int = Field(
         default=3, ge=0, description="Contribute the same frozen data until this many new tools have readings."
@@ -168,11 +169,14 @@ class Policy(Settings):
             raise RefusalError("exempt-models", reason)
 
     def check_group(self, participants: tuple[str, ...], roster: Roster) -> None:
-        """Refuse fewer participants than the roster has."""
-        if len(participants) < len(roster.contributors) and not self.allow_smaller_group:
+        """Refuse a group that leaves out more of the roster than the policy allows."""
+        contributors = len(roster.contributors)
+        fewest = {"two-thirds": roster.two_thirds, True: 1, False: contributors}[self.allow_smaller_group]
+        if len(participants) < fewest:
+            enough = '"two-thirds"' if len(participants) >= roster.two_thirds else "true"
             reason = (
-                f"Only {len(participants)} of the roster's {len(roster.contributors)} contributors take part, which "
-                "needs `allow_smaller_group = true` in its policy.toml."
+                f"Only {len(participants)} of the roster's {contributors} contributors take part, and it asks for "
+                f"{fewest}. This group needs `allow_smaller_group = {enough}` in its policy.toml."
             )
             raise RefusalError("allow-smaller-group", reason)
 

@@ -2,12 +2,12 @@
 
 Two sums reveal their difference. So every sum holds tools of at least `min_sites` sites that no earlier sum held. In
 any combination of sums, those tools of the latest one then cancel against nothing, and the combination rests on at
-least `min_sites` sites, whoever has joined or left and however the task has changed.
+least `min_sites` sites, whoever has joined, left or returned and however the task has changed.
 
 The one exception is a sum to which every site that it could show has consented.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from fedwear_common.protocol.roster import Roster
@@ -52,13 +52,21 @@ class Offers:
         return tuple(name for name, offer in self.by_site.items() if offer.has_new_tools)
 
     @property
-    def consenting(self) -> tuple[str, ...]:
-        return tuple(name for name, offer in self.by_site.items() if offer.consents)
-
-    @property
     def change_together(self) -> bool:
         """Whether enough sites have new tools for a sum of them all."""
         return self.min_sites == 1 or len(self.with_new_tools) >= self.min_sites
+
+    def by_consent(self, last_sum: Collection[str]) -> tuple[str, ...]:
+        """The sites that may be summed without new tools, after a sum of the sites `last_sum`.
+
+        All of those have to consent, or the difference would be the whole share of one that does not. For the same
+        reason a site that missed the last sum stays out: its owner consented to showing a change, and not the share.
+        """
+        consenting = [name for name, offer in self.by_site.items() if offer.consents]
+        if not set(last_sum) <= set(consenting):
+            return ()
+        returning = {name for name in consenting if last_sum and name not in last_sum and self.by_site[name].after}
+        return tuple(name for name in consenting if name not in returning)
 
 
 def too_few_new(sites: int, min_sites: int) -> str:

@@ -4,6 +4,7 @@ A site has an Ed25519 key to sign its replies and audit log, and an X25519 key t
 """
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -164,6 +165,11 @@ class Roster(Document):
     def contributors(self) -> tuple[str, ...]:
         """The names of the sites that train."""
         return tuple(member.name for member in self.members if member.role == "contributor")
+
+    @property
+    def two_thirds(self) -> int:
+        """The fewest contributors that make up two thirds of them."""
+        return math.ceil(2 * len(self.contributors) / 3)
 
     def member(self, name: str) -> Member | None:
         """The site of that name, if it is listed."""

@@ -62,7 +62,7 @@ class TurnOverview(ScheduledTurn):
             return cls(**dict(turn), phase="skipped")
         if (run := runs.get(turn.run)) is None:
             return cls(**dict(turn), phase=None)
-        reason = run.note if run.phase == "skipped" else " ".join([run.note, *map(str, run.problems)]).strip()
+        reason = run.remarks if run.phase == "skipped" else " ".join([run.remarks, *map(str, run.problems)]).strip()
         return cls(time=turn.time, run=turn.run, reason=reason, phase=run.phase)
 
     def line(self) -> str:

@@ -34,9 +34,8 @@ class RunSchedule(Document):
     deadline_s: Annotated[float, Field(gt=0, lt=1e9)] = DEADLINE_S
 
     def quorum_in(self, roster: Roster) -> int:
-        """The fewest contributors for a run: by default most of them, so that a few cannot replace the model of all."""
-        contributors = len(roster.contributors)
-        return min(self.quorum or contributors // 2 + 1, contributors)
+        """The fewest contributors for a run: by default two thirds, which the sites' default policy asks for."""
+        return min(self.quorum or roster.two_thirds, len(roster.contributors))
 
 
 class ScheduledTurn(Settings):

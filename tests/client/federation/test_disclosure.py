@@ -270,11 +270,63 @@ def test_a_site_refuses_a_sum_that_differs_from_the_last_by_too_few_sites(tmp_pa
 
 def test_the_same_new_tools_cannot_be_offered_for_two_sums(tmp_path):
     lab = lab_with_feeds(tmp_path, "abcd")
-    lab.set_policy("allow_smaller_group = true")
     without_d = lab.first_exchange(lab.group(participants="abc"))
     with_d = lab.first_exchange(lab.group(run=LATER))
     assert lab.ask("a", with_d, NO_ARRAYS).reply.rule is None
     assert_refused(lab, lab.ask("a", without_d, NO_ARRAYS), "new-tools")
+
+
+def run_without(lab, absent):
+    return lab.run(grid=lab.grid(absent=absent), quorum=3, deadline_s=0.01)
+
+
+def assert_no_sum_of(lab, participants, rule="new-tools"):
+    assert_refused(lab, lab.ask("a", wire.Census(group=lab.group(participants=participants))), rule)
+
+
+def test_neither_leaving_nor_returning_shows_a_site(tmp_path, sums):
+    lab = lab_with_feeds(tmp_path, "abcd")
+    lab.run()
+    add_tools(lab, "ab")
+    assert_no_sum_of(lab, "abc")
+    add_tools(lab, "c")
+    assert run_without(lab, "d").status().participants == tuple("abc")
+
+    add_tools(lab, "d")
+    add_tools(lab, "a", tools=9)
+    assert_no_sum_of(lab, "abcd")
+    add_tools(lab, "b", tools=9)
+    assert lab.run().status().participants == tuple("abcd")
+
+    assert len(sums) == 3 * 4
+    first, without_d, with_d = (total["like sites 1/wear"][0] for total in sums[::4])
+    readings_a_tool = 6
+    assert (without_d - first) / readings_a_tool == pytest.approx(3 + 3 + 3 - 3)  # new at a, b and c, less all of d
+    assert (with_d - without_d) / readings_a_tool == pytest.approx(3 + 3 + 6)  # new at a and b, and all of d
+
+
+def test_a_site_that_missed_the_last_sum_does_not_return_by_consent(tmp_path, sums):
+    lab = lab_with_feeds(tmp_path, "abcd")
+    lab.run()
+    lab.renew("d")
+    add_tools(lab, "abc")
+    run_without(lab, "d")
+    lab.renew("abc")
+    assert_no_sum_of(lab, "abcd")  # less the last sum, it would be the whole share of d
+    assert lab.run().status().participants == tuple("abc")
+
+
+@pytest.mark.parametrize(
+    ("rule", "fewest"),
+    [("", 5), ("allow_smaller_group = true", 3), ("allow_smaller_group = false", 7)],
+    ids=["default", "any", "all"],
+)
+def test_the_policy_says_how_many_of_seven_sites_a_group_needs(tmp_path, rule, fewest):
+    lab = Lab(tmp_path, **{name: {} for name in "defg"})
+    lab.set_policy(rule)
+    names = lab.roster.contributors
+    assert_no_sum_of(lab, names[: fewest - 1], "allow-smaller-group" if fewest > 3 else "min-sites")
+    assert lab.ask("a", wire.Census(group=lab.group(participants=names[:fewest]))).reply.rule is None
 
 
 def test_another_task_fails_with_its_reason_until_every_owner_consents(tmp_path):
