@@ -7,7 +7,8 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from fedwear_common.errors import Problem
@@ -83,6 +84,21 @@ def disk_problems(folder: Path) -> list[Problem]:
     except OSError as error:
         is_full = error.errno in FULL
     return [Problem(str(folder), "the disk is full, so nothing can be saved", "Make room on it.")] if is_full else []
+
+
+def is_for_lack_of_room(error: BaseException) -> bool:
+    """Whether a write to a file or to SQLite failed because the disk is full."""
+    return getattr(error, "errno", None) in FULL or getattr(error, "sqlite_errorname", "") == "SQLITE_FULL"
+
+
+@contextmanager
+def despite_a_full_disk() -> Iterator[None]:
+    """For a supervisor's step that comes round again. A full disk ends the step, and `disk_problems` reports it."""
+    try:
+        yield
+    except OSError as error:
+        if not is_for_lack_of_room(error):
+            raise
 
 
 def within(folder: Path, path: Path) -> Path:

@@ -33,6 +33,14 @@ class Polling:
     resend_s: float = 60.0
     longest_s: float = 1800.0
 
+    def pause_s(self, waited_s: float) -> float:
+        """The time until the next poll. It grows with the wait, since a run may wait a week for a site.
+
+        >>> [Polling().pause_s(waited_s) for waited_s in (0, 10, 86400)]
+        [0.05, 0.5, 2.0]
+        """
+        return min(max(self.poll_s, waited_s / 20), 40 * self.poll_s)
+
 
 Patience = Callable[[Collection[str], float], bool]
 """Given the sites that have yet to answer and the seconds waited, says whether to wait on. It may raise."""
@@ -101,9 +109,10 @@ class Transport:
                         yield name, result
                     del message, result  # a reply may take hundreds of megabytes
                 if pending:
-                    if not patience(pending.keys(), time.monotonic() - began):
+                    waited_s = time.monotonic() - began
+                    if not patience(pending.keys(), waited_s):
                         return
-                    time.sleep(self.polling.poll_s)
+                    time.sleep(self.polling.pause_s(waited_s))
             self._usual_s = min(time.monotonic() - began, 2 * max(self._usual_s, self.polling.resend_s))
         finally:
             self._stale += in_flight

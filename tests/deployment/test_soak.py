@@ -1,25 +1,28 @@
 """A federation of real processes retrains on a schedule while new tools arrive, and each run meets one mishap.
 
-FEDWEAR_SOAK_RUNS sets the number of runs. The first eight meet every kind of mishap, and the others are drawn.
+FEDWEAR_SOAK_RUNS sets the number of runs. The first nine meet every kind of mishap, and the others are drawn.
 """
 
 import os
 import random
 import signal
 import subprocess
+import threading
 import time
+from collections import Counter
 from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import islice
 
 import httpx
+import numpy as np
 import psutil
 import pytest
 
-from fedwear_client.federation.policy import policy_named
-from fedwear_client.federation.state import KEPT_DELIVERIES, POLICY, delivered_models, open_state
+from fedwear_client.federation.state import KEPT_DELIVERIES, delivered_models, open_state
 from fedwear_common.errors import UserError
 from fedwear_server.hosting.administration import remove_site, unfinished_runs
 from fedwear_server.hosting.schedule import end_schedule, set_schedule, turns_of
-from fedwear_server.runs import list_runs
+from fedwear_server.runs import RunShelf, list_runs
 from tests.client.service.harness import serve
 from tests.deployment.harness import Federation
 from tests.deployment.line import BITS_64K, Line
@@ -29,6 +32,9 @@ from tests.waiting import eventually
 RUNS = int(os.environ.get("FEDWEAR_SOAK_RUNS", "50"))
 PATIENCE_S = 600
 RUNS_TO_LEVEL_OFF = 30
+MOST_RECORDS_MB_A_RUN = 0.2
+RECORDS = ("*.db", "log.txt", "runs/*/*.json")
+"""The audit log and the logbook, which are kept for good; logs and runs, whose limits lie far beyond 50 runs."""
 
 pytestmark = [
     pytest.mark.slow,
@@ -47,8 +53,37 @@ def own_disk(folder):
         subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+@contextmanager
+def kept_full(disk):
+    """Whatever room the parties make in the meantime is taken too."""
+    stop = threading.Event()
+
+    def fill():
+        with suppress(OSError):
+            while filler.write(bytes(2**20)):
+                pass
+
+    def keep_filling():
+        while not stop.wait(0.05):
+            fill()
+
+    with (disk / "filler").open("wb", buffering=0) as filler:
+        fill()
+        (thread := threading.Thread(target=keep_filling)).start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+    (disk / "filler").unlink()
+
+
+def patiently(condition):
+    return eventually(lambda: condition() or time.sleep(0.1), PATIENCE_S)
+
+
 class Soak:
-    """Site a has a service and a small disk, b dials through the line, d leaves, and e joins."""
+    """Site a has a service and a small disk, b dials through the line, c is away, d leaves, and e joins."""
 
     def __init__(self, folder, stack):
         self.folder, self.random, self.tools = folder, random.Random(0), 0
@@ -58,12 +93,12 @@ class Soak:
         self.line = stack.enter_context(closing(Line(federation.port)))
         self.add_tools()
         for name in "abcde":
-            party = federation.enrol(folder / "data" / name)
-            (party.state / POLICY).write_text(policy_named("default", allow_smaller_group=True).to_toml())
+            federation.enrol(folder / "data" / name)
         self.sites = dict(federation.sites)
         self.sites["b"].environment["HTTPS_PROXY"] = self.line.url
         del federation.sites["e"]
         federation.start()
+        self.runs = RunShelf(federation.coordinator.folder).runs
         self.serving, self.acknowledged, self.entries = stack.enter_context(ExitStack()), {}, 0
         self.serve()
         self.service.call("POST", "/tools", {"name": "entered", "cut_min": 1})
@@ -79,6 +114,21 @@ class Soak:
             (self.folder / "data" / name).mkdir(parents=True, exist_ok=True)
             for path in draft.iterdir():
                 path.replace(self.folder / "data" / name / path.name)
+
+    def next_run(self):
+        """Give every site new tools, and return the run of the next turn."""
+        self.add_tools()
+        earlier = set(self.runs())
+        return patiently(lambda: [run for run in self.runs() if run not in earlier])[0]
+
+    def train_with(self, names):
+        """Add tools until a run of exactly these sites has finished. The first may have a sum to finish instead."""
+        for _ in range(5):
+            run = self.next_run()
+            patiently(lambda run=run: run.status().is_over)
+            if run.status().phase == "finished" and set(run.status().participants) == names:
+                return run
+        raise AssertionError(run.status())
 
     def enter_a_reading(self):
         self.entries += 1
@@ -98,7 +148,7 @@ class Soak:
             self.serve()
 
     def memory_mb(self):
-        total = 0
+        total = psutil.Process(self.service.process.pid).memory_info().rss
         for party in (self.federation.server, *self.federation.sites.values()):
             for process_id, command in party.processes().items():
                 with suppress(psutil.NoSuchProcess):
@@ -106,7 +156,15 @@ class Soak:
         return total / 1e6
 
     def disk_mb(self):
-        return sum(psutil.disk_usage(str(self.folder / name)).used for name in ("coordinator", "a")) / 1e6
+        """What the coordinator and site a hold: their records, and all the rest."""
+        records, rest = 0, 0
+        for path in (path for name in ("coordinator", "a") for path in (self.folder / name).rglob("*")):
+            with suppress(FileNotFoundError):
+                if any(map(path.match, RECORDS)):
+                    records += path.stat().st_size
+                else:
+                    rest += path.stat().st_size
+        return records / 1e6, rest / 1e6
 
     # The mishaps
 
@@ -139,6 +197,12 @@ class Soak:
     def a_sites_disk_is_full(self):
         self._fill(self.folder / "a", self.sites["a"])
 
+    def a_site_is_away(self):
+        self.sites["c"].service.stop()
+        run = self.train_with(set(self.federation.sites) - {"c"})
+        self.sites["c"]("start")
+        patiently(lambda: run.id in [folder.name for folder in delivered_models(self.sites["c"].state)])
+
     def a_site_joins(self):
         self.federation.sites["e"] = self.sites["e"]
 
@@ -147,7 +211,7 @@ class Soak:
                 self.federation.admit("e")
                 return True
 
-        eventually(admitted, PATIENCE_S)
+        patiently(admitted)
 
     def a_site_leaves(self):
         remove_site(self.federation.coordinator, "d")
@@ -155,67 +219,59 @@ class Soak:
         self.federation.approve()
 
     def _fill(self, disk, party):
-        with suppress(OSError), (disk / "filler").open("wb", buffering=0) as filler:
-            while True:
-                filler.write(bytes(2**20))
-        self.enter_a_reading()
-        assert "the disk is full" in party("status", "--check", code=1)
-        time.sleep(10)
-        (disk / "filler").unlink()
+        with kept_full(disk):
+            self.enter_a_reading()
+            assert "the disk is full" in party("status", "--check", code=1)
+            time.sleep(5)
+        assert party.service.running
 
     def mishaps(self):
         repeated = [
             *(self.a_process_is_killed, self.the_coordinators_disk_is_full, self.the_line_is_slow),
             *(self.a_sites_disk_is_full, self.a_site_is_cut_off, self.a_machine_loses_power),
         ]
-        yield from (*repeated[:3], self.a_site_joins, *repeated[3:], self.a_site_leaves)
+        yield from (*repeated[:3], self.a_site_joins, *repeated[3:], self.a_site_leaves, self.a_site_is_away)
         while True:
-            yield self.random.choice([self.a_process_is_killed] * 3 + repeated)
+            yield self.random.choice([self.a_process_is_killed] * 5 + repeated + [self.a_site_is_away])
 
 
 def test_scheduled_runs_outlast_every_mishap(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONFAULTHANDLER", "1")
     with ExitStack() as stack:
-        soak, memory_mb, disk_mb = Soak(tmp_path, stack), [], []
+        soak, figures, phases = Soak(tmp_path, stack), [], []
         coordinator, began_s = soak.federation.coordinator, time.monotonic()
-        set_schedule(coordinator, "*/5 * * * * *", deadline_s=20)
+        set_schedule(coordinator, "*/10 * * * * *", deadline_s=20)
 
         def meet_a_run(mishap):
-            soak.add_tools()
-            run = eventually(lambda: unfinished_runs(coordinator), PATIENCE_S)[-1]
-            exchanges = soak.random.randrange(3)
-            eventually(lambda: run.status().exchanges >= exchanges or run.status().is_over, PATIENCE_S)
+            run, exchanges = soak.next_run(), soak.random.randrange(3)
+            patiently(lambda: run.status().exchanges >= exchanges or run.status().is_over)
             soak.enter_a_reading()
             mishap()
             soak.restart_what_is_down()
-            eventually(lambda: run.status().is_over, PATIENCE_S)
-            memory_mb.append(soak.memory_mb())
-            disk_mb.append(soak.disk_mb())
+            patiently(lambda: run.status().is_over)
+            status = run.status()
+            phases.append(status.phase)
+            figures.append((soak.memory_mb(), *soak.disk_mb()))
             print(
-                f"{time.monotonic() - began_s:5.0f} s, {memory_mb[-1]:.0f} MB in memory, {disk_mb[-1]:.1f} MB on disk:",
-                *(mishap.__name__, run.id, run.status().phase, run.status().note, *run.status().problems),
+                f"{time.monotonic() - began_s:5.0f} s,",
+                "{:.0f} MB in memory, {:.2f} MB of records, {:.2f} MB of other files:".format(*figures[-1]),
+                *(mishap.__name__, run.id, status.phase, status.remarks, *status.problems),
                 flush=True,
             )
 
-        for _, mishap in zip(range(RUNS), soak.mishaps(), strict=False):
+        for mishap in islice(soak.mishaps(), RUNS):
             meet_a_run(mishap)
 
         members = set(soak.federation.sites)
-        eventually(lambda: soak.federation.online() == members, PATIENCE_S)
-        earlier = {run.id for run in list_runs(coordinator.folder)}
-        soak.add_tools()
-
-        def trained_by_all():
-            later = (run for run in list_runs(coordinator.folder) if run.id not in earlier)
-            return any(run.status().phase == "finished" and set(run.status().participants) == members for run in later)
-
-        eventually(lambda: trained_by_all() or soak.add_tools() or time.sleep(20), PATIENCE_S)
+        patiently(lambda: soak.federation.online() == members)
+        soak.train_with(members)
         end_schedule(coordinator)
-        eventually(lambda: not unfinished_runs(coordinator), PATIENCE_S)
+        patiently(lambda: not unfinished_runs(coordinator))
 
         statuses = [run.status() for run in list_runs(coordinator.folder)]
-        print(len(statuses), "runs:", *(status.phase for status in statuses))
+        print("Runs that met a mishap:", Counter(phases), "All:", Counter(status.phase for status in statuses))
         assert all(status.phase == "finished" or status.note or status.problems for status in statuses)
+        assert phases.count("finished") >= RUNS / 2
         assert all(turn.run or turn.reason for turn in turns_of(coordinator))
         kept = {cut["cut"]: cut["reading_um"] for cut in soak.service.cuts("entered")}
         assert len(soak.acknowledged) >= RUNS / 2
@@ -226,6 +282,12 @@ def test_scheduled_runs_outlast_every_mishap(tmp_path, monkeypatch):
             assert log.verify() >= len(sent) == len(set(sent))
             assert len(delivered_models(site.state)) <= KEPT_DELIVERIES
         if RUNS >= RUNS_TO_LEVEL_OFF:
-            third = RUNS // 3
-            for figures in (memory_mb, disk_mb):
-                assert max(figures[-third:]) < 1.3 * max(figures[:-third])
+            assert_levels_off(*np.transpose(figures))
+
+
+def assert_levels_off(memory_mb, records_mb, other_files_mb):
+    """The last third of the runs against the middle one. What grew from nothing in step with them would give 1.67."""
+    for figures in (memory_mb, other_files_mb):
+        _, middle, last = map(np.median, np.array_split(figures, 3))
+        assert last < 1.2 * middle
+    assert np.median(np.diff(records_mb)) < MOST_RECORDS_MB_A_RUN

@@ -92,12 +92,12 @@ def test_a_request_is_accepted_only_as_it_was_shown_and_between_runs(desk, http)
 
 def test_new_times_keep_the_task_and_a_second_click_starts_no_second_run(desk, http):
     task = Task(name="ours", inputs=desk.task.inputs)
-    set_schedule(desk.coordinator, "daily", task=task, quorum=3)
+    set_schedule(desk.coordinator, "daily", task=task, quorum=2)
     assert http.put("/api/schedule", json={"when": "Sat 6:00"}).status_code == 204
     schedule = schedule_of(desk.coordinator)
-    assert (schedule.cron, schedule.task, schedule.quorum) == ("0 6 * * sat", task, 3)
+    assert (schedule.cron, schedule.task, schedule.quorum) == ("0 6 * * sat", task, 2)
     assert [http.post("/api/runs").status_code for _ in range(2)] == [202, 422]
-    assert [run.order.terms.task for run in list_runs(desk.folder)] == [task]
+    assert [(run.order.terms.task, run.order.quorum) for run in list_runs(desk.folder)] == [(task, 2)]
 
 
 def test_metrics_and_health_follow_the_coordinator(desk, http):

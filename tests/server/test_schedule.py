@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from fedwear.commands.server import app
 from fedwear.simulation.federation import InProcessGrid
 from fedwear_client.federation.state import delivered_models
+from fedwear_common import storage
 from fedwear_common.errors import Problem, UserError
 from fedwear_server.hosting import notifying
 from fedwear_server.hosting.administration import cancel_runs, resume_latest
@@ -223,7 +224,7 @@ def test_a_lost_site_and_a_failed_run_are_told_once_across_restarts(desk):
     assert recipients_of(desk.coordinator) == []
 
 
-def test_a_full_disk_neither_silences_a_message_nor_repeats_it(desk, monkeypatch):
+def test_a_full_disk_is_told_and_neither_silences_a_message_nor_repeats_it(desk, monkeypatch):
     def no_room(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -232,10 +233,12 @@ def test_a_full_disk_neither_silences_a_message_nor_repeats_it(desk, monkeypatch
         fail(desk, "no room")
         lookout = Lookout(desk.coordinator, lambda: list_runs(desk.folder), datetime.now(UTC))
         monkeypatch.setattr(notifying, "write_atomically", no_room)
+        monkeypatch.setattr(storage.tempfile, "TemporaryFile", no_room)
         for _ in range(2):
             with pytest.raises(OSError, match="No space"):
                 lookout.tend(datetime.now(UTC))
-    assert len(hook.received) == 2
+    _, failure, full_disk = (body["title"] for _, body in hook.received)
+    assert (failure.split()[-1], full_disk) == ("failed", "lab: the coordinator's disk is full")
 
 
 def test_an_address_that_refuses_the_test_message_is_not_kept(desk):

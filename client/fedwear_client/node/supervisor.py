@@ -14,7 +14,7 @@ from fedwear_client.node.folder import Connection, Node, connection, link
 from fedwear_common.deployment.processes import Worker
 from fedwear_common.deployment.service import flower_environment
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.storage import disk_problems
+from fedwear_common.storage import despite_a_full_disk, disk_problems
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,8 @@ def _run_once(node: Node) -> None:
             time.sleep(0.2)
     cause = f"ended with code {child.exit_code}" if child.exit_code else "lost its connection"
     problem = Problem("the SuperNode", cause, f"See {node.service.log}, or the service's log.")
-    Connection(supervisor_id=os.getpid(), problem=problem).save(node.connection_file)
+    with despite_a_full_disk():
+        Connection(supervisor_id=os.getpid(), problem=problem).save(node.connection_file)
     log.warning("The SuperNode %s; starting it again", cause)
 
 

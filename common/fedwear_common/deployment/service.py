@@ -14,6 +14,7 @@ import psutil
 
 from fedwear_common.deployment.processes import is_locked, locked, wait_until
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.storage import despite_a_full_disk
 
 START_LIMIT_S = 180.0
 STOP_LIMIT_S = 30.0
@@ -100,7 +101,8 @@ class Service:
     def trim_log(self) -> None:
         """Keep the log bounded. It is emptied in place, since every process holds it open."""
         if self.log.exists() and self.log.stat().st_size > LOG_LIMIT_BYTES:
-            shutil.copyfile(self.log, self.log.with_suffix(".old.txt"))
+            with despite_a_full_disk():
+                shutil.copyfile(self.log, self.log.with_suffix(".old.txt"))
             os.truncate(self.log, 0)
 
     def _already_running(self) -> UserError:

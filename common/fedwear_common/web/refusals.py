@@ -14,7 +14,7 @@ from starlette.responses import Response
 
 from fedwear_common.errors import Problem, TooLargeError, UserError
 from fedwear_common.settings import key_and_cause
-from fedwear_common.storage import FULL
+from fedwear_common.storage import is_for_lack_of_room
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ class Refuser:
 
 
 def _storage_failure(cause: BaseException) -> tuple[int, tuple[Problem, ...]]:
-    if getattr(cause, "errno", None) in FULL or getattr(cause, "sqlite_errorname", "") == "SQLITE_FULL":
+    if is_for_lack_of_room(cause):
         return 507, (Problem("storage", "the disk is full, so nothing was saved", "Free some space, and try again."),)
     log.error("Storage failed: %s", cause)
     return 503, (Problem("storage", "it failed, so nothing was saved", "Try again; the service's log has the cause."),)

@@ -1,4 +1,4 @@
-"""Telling the coordinator's people of a failed run or a lost site: once, and until the message is accepted."""
+"""Telling the coordinator's people of a failed run, a lost site or a full disk: once, until the message is taken."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
@@ -10,7 +10,7 @@ from pydantic import AwareDatetime
 from fedwear_common.deployment.messages import MOST_RECIPIENTS, check_address, send_message, service_of
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.settings import Document, Settings
-from fedwear_common.storage import write_atomically
+from fedwear_common.storage import disk_problems, write_atomically
 from fedwear_server.hosting.administration import BY_HAND, presence
 from fedwear_server.hosting.folder import Coordinator
 from fedwear_server.runs import Run
@@ -60,7 +60,7 @@ def add_recipient(coordinator: Coordinator, address: str) -> None:
     if len(addresses) > MOST_RECIPIENTS:
         raise UserError(Problem("address", f"there are already {MOST_RECIPIENTS}", "Remove one with --remove."))
     title = f"{coordinator.invitation().federation}: a test"
-    if not send_message(address, title, "You will be told here of a failed run or a lost site."):
+    if not send_message(address, title, "You will be told here of a failed run, a lost site or a full disk."):
         raise UserError(Problem("address", "it did not accept a test message", "Check it, and the way there."))
     _keep(coordinator.recipients_file, _Addresses(addresses=addresses))
 
@@ -90,7 +90,8 @@ class Lookout:
     def tend(self, now: datetime) -> None:
         """Look once, and send what is due."""
         offline_since = self._offline_since(now)
-        holding = {key: (title, text) for key, title, text in (*_lost(offline_since, now), *self._failed())}
+        troubles = (*_lost(offline_since, now), *self._failed(), *self._full_disk())
+        holding = {key: (title, text) for key, title, text in troubles}
         is_settling = now - self._started < LOST_AFTER  # after a start, the sites are still connecting
         told = {key for key in holding if key in self._watched.told or not (is_settling and key.startswith("lost "))}
         addresses, outbox = _addresses(self._coordinator), list(self._watched.outbox)
@@ -109,6 +110,11 @@ class Lookout:
         online = seen.online if seen else ()
         names = (name for name in self._coordinator.roster().names if name in online or name in known)
         return {name: None if name in online else known[name] or now for name in names}
+
+    def _full_disk(self) -> Iterator[tuple[str, str, str]]:
+        """A run neither fails nor goes on then, so nothing else would be reported."""
+        for problem in disk_problems(self._coordinator.folder):
+            yield "full disk", "the coordinator's disk is full", str(problem)
 
     def _failed(self) -> Iterator[tuple[str, str, str]]:
         """The last run that came to an end, if it failed. Runs that fail one after another for one cause count once."""

@@ -15,6 +15,7 @@ from fedwear_common.deployment.documents import Address
 from fedwear_common.deployment.processes import python
 from fedwear_common.deployment.service import flower_environment
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.storage import despite_a_full_disk
 from fedwear_server.hosting import proxy
 from fedwear_server.hosting.administration import Presence
 from fedwear_server.hosting.child import Child
@@ -45,8 +46,9 @@ def supervise(coordinator: Coordinator, *, own_proxy: bool = True) -> None:
             tend_proxy = _ProxyWatch(coordinator).tend
         stack.enter_context(doing_duties(coordinator))
         while True:
-            _serve(coordinator, tend_proxy)
-            log.warning("Starting the SuperLink again; the sites reconnect by themselves")
+            with despite_a_full_disk():
+                _serve(coordinator, tend_proxy)
+                log.warning("Starting the SuperLink again; the sites reconnect by themselves")
             time.sleep(TICK_S)
 
 
@@ -63,7 +65,8 @@ def _serve(coordinator: Coordinator, tend_proxy: Callable[[], None]) -> None:
         session = stack.enter_context(closing(_Session(coordinator, control, port)))
         try:
             while link.exit_code is None:
-                session.tend()
+                with despite_a_full_disk():
+                    session.tend()
                 tend_proxy()
                 coordinator.service.trim_log()
                 time.sleep(TICK_S)
@@ -130,8 +133,9 @@ class _Session:
         if now != self._presence:
             for name in sorted(online.symmetric_difference(self._online)):
                 log.info("Site %s is %s", name, "online" if name in online else "offline")
+            self._online = online
             now.save(self._coordinator.presence_file)
-            self._presence, self._online = now, online
+            self._presence = now
 
 
 class _ProxyWatch:

@@ -35,13 +35,15 @@ def read_status(office: TheOffice) -> Overview:
 @router.post("/runs", status_code=202)
 @Access("editor")
 def start_run(office: TheOffice) -> RunOverview:
-    """Train now with all contributors, on the schedule's task or else the default one."""
+    """Train now: as the schedule would, or else on the default task and with all contributors."""
     with office.lock:
         if unfinished := unfinished_runs(office.coordinator):
             raise UserError(Problem(f"run {unfinished[0].id}", "it is under way", "Wait for it, or cancel it."))
-        schedule = schedule_of(office.coordinator)
-        task = schedule.task if schedule else Task()
-        return RunOverview.of(submit(office.coordinator, task, quorum=None, deadline_s=DEADLINE_S))
+        task, quorum, deadline_s = Task(), None, DEADLINE_S
+        if schedule := schedule_of(office.coordinator):  # a run that waited for all would hold up its turns
+            task, deadline_s = schedule.task, schedule.deadline_s
+            quorum = schedule.quorum_in(office.coordinator.roster())
+        return RunOverview.of(submit(office.coordinator, task, quorum=quorum, deadline_s=deadline_s))
 
 
 @router.delete("/runs/{run_id}", status_code=204)

@@ -5,18 +5,22 @@ import os
 import random
 import subprocess
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 import httpx
+import psutil
 import pytest
 
 from fedwear_client.node.enrolment import enrol
 from fedwear_client.node.folder import Node
+from fedwear_client.service.models import registry
+from fedwear_client.service.shopfloor import open_shopfloor
 from fedwear_client.store.snapshot import load_snapshot
 from fedwear_server.hosting.administration import add_sites
 from fedwear_server.hosting.folder import create_coordinator
 from tests.client.service.harness import serve
 from tests.lab import write_site
+from tests.waiting import eventually
 
 
 @pytest.fixture
@@ -54,11 +58,16 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+def fill(disk):
+    room = os.statvfs(disk)
+    (filler := disk / "filler").write_bytes(bytes(room.f_bavail * room.f_frsize))
+    return filler
+
+
 def test_a_full_disk_refuses_entries_and_loses_none(site, small_disk):
     with serve(site, small_disk / "state") as service:
         service.enter("site0", 1, 11)
-        room = os.statvfs(small_disk)
-        (filler := small_disk / "filler").write_bytes(bytes(room.f_bavail * room.f_frsize))
+        filler = fill(small_disk)
         assert "disk is full" in service.enter("site0", 1, 22, status=507)["message"]
         assert service.cuts("site0")[0]["reading_um"] == 11
         assert service.http.get("/api/export").is_success
@@ -78,9 +87,29 @@ def test_both_parties_of_a_federation_name_a_full_disk(site, small_disk, fedwear
     enrol(node, created.invitation(), site)
     add_sites(created, [Node(node).request_file])
     (serving := ExitStack()).enter_context(created.service.claimed())
-    room = os.statvfs(small_disk)
-    (small_disk / "filler").write_bytes(bytes(room.f_bavail * room.f_frsize))
+    fill(small_disk)
     for party, state in (("server", coordinator), ("site", node)):
         assert "disk is full" in fedwear(party, "status", "--check", "--state", state, code=1).stderr
     with serving:
         assert "disk is full" in fedwear("server", "run", "--state", coordinator, code=2).stderr
+
+
+@pytest.mark.slow
+def test_a_training_that_meets_a_full_disk_is_tried_again(site, small_disk, monkeypatch):
+    monkeypatch.setattr(registry, "FULL_DISK_PAUSE_S", 0.0)
+    with open_shopfloor(site, small_disk / "state") as floor, closing(floor.queue):
+        number = floor.queue.train(0, with_shared=False).number
+        floor.queue.step()
+        filler = fill(small_disk)
+        eventually(lambda: not has_children())
+        with suppress(OSError):  # the next attempt finds no room for its order
+            floor.queue.step()
+        assert floor.registry.listed(number).stage == "waiting"
+
+        filler.unlink()
+        eventually(lambda: floor.queue.step() or floor.registry.listed(number).stage != "waiting")
+        assert floor.registry.listed(number).stage == "ready"
+
+
+def has_children():
+    return any(child.status() != psutil.STATUS_ZOMBIE for child in psutil.Process().children())

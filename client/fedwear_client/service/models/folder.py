@@ -1,5 +1,8 @@
 """A model's folder, through which the service and the training process talk."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,10 +13,13 @@ from fedwear_client.life.model import CARD, LifeCard
 from fedwear_client.service.models.comparison import ToolScores
 from fedwear_client.store.folder import ServiceFolder
 from fedwear_common.settings import Settings
-from fedwear_common.storage import move_over
+from fedwear_common.storage import is_for_lack_of_room, move_over
 
 FEWEST_TOOLS = 3
 """A site is guided through its first steps until its model has learned from so many."""
+
+NO_ROOM = 75
+"""The exit code of a training or a trial that met a full disk, and is to be tried again."""
 
 Origin = Literal["own", "federated", "given"]
 """From the site's data alone, from a model that its federation delivered, or from one named with --from."""
@@ -109,6 +115,17 @@ class ModelFolder:
             return Step.model_validate_json((self.folder / "step.json").read_bytes())
         except (OSError, ValidationError):  # none yet, or on Windows just being replaced
             return Step()
+
+
+@contextmanager
+def exiting_on_a_full_disk() -> Iterator[None]:
+    """End the process with `NO_ROOM`, since it may be unable to write why it ended."""
+    try:
+        yield
+    except Exception as error:
+        if is_for_lack_of_room(error):
+            sys.exit(NO_ROOM)
+        raise
 
 
 def trial_file(folder: ServiceFolder) -> Path:

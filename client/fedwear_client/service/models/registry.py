@@ -7,6 +7,7 @@ any that is still kept.
 import hashlib
 import shutil
 import threading
+import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -25,6 +26,7 @@ from fedwear_client.service.models.adoption import adopt_if_better
 from fedwear_client.service.models.comparison import ModelVerdict, Trial, as_trained, compare
 from fedwear_client.service.models.folder import (
     FEWEST_TOOLS,
+    NO_ROOM,
     ModelFolder,
     Origin,
     TrainingOrder,
@@ -46,6 +48,7 @@ MOST_COMPARED = 4
 """A trial has so many of the latest models, and the one in use."""
 KEPT_MODELS, KEPT_ADOPTED = 10, 5
 """The files of so many of the latest models are kept, and of so many that were last in use."""
+FULL_DISK_PAUSE_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -229,6 +232,7 @@ class TrainingQueue:
         self.training: int | None = None
         self._is_trial_wanted = False
         self._last_tried: tuple[int, ...] = ()
+        self._paused_until_s = 0.0
 
     @property
     def shared(self) -> Listed | None:
@@ -282,7 +286,12 @@ class TrainingQueue:
         """Take up a new delivery, settle the training or trial that has ended, and begin the next."""
         with self._registry.lock:
             self._notice_delivery()
-            if self._child and (code := self._child.exit_code) is not None:
+            code = self._child.exit_code if self._child else None
+            if code == NO_ROOM:
+                self._postpone()
+            if time.monotonic() < self._paused_until_s:
+                return
+            if code is not None and code != NO_ROOM:
                 self._registry.read_trial()
                 if self.training:
                     self._finish(self.training, code)
@@ -302,6 +311,13 @@ class TrainingQueue:
             if self._child:
                 self._child.close()
             self._child = self.training = None
+
+    def _postpone(self) -> None:
+        """Leave the order that met a full disk in the queue, and try it again after a pause."""
+        if self.training is None:
+            self._is_trial_wanted = True
+        self._paused_until_s = time.monotonic() + FULL_DISK_PAUSE_S
+        self.close()
 
     def _is_wear(self, listed: Listed) -> bool:
         return not (self._registry.folder_of(listed.number).start / life.CARD).exists()

@@ -18,7 +18,13 @@ from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.model import load_life_model
 from fedwear_client.life.scores import Errors, Replay
 from fedwear_client.service.models.comparison import ToolScore, ToolScores, Trial, Unit
-from fedwear_client.service.models.folder import ModelFolder, TrainingRecord, TrialOrder, trial_file
+from fedwear_client.service.models.folder import (
+    ModelFolder,
+    TrainingRecord,
+    TrialOrder,
+    exiting_on_a_full_disk,
+    trial_file,
+)
 from fedwear_client.store.database import now
 from fedwear_client.store.folder import ServiceFolder
 from fedwear_client.store.snapshot import load_snapshot
@@ -125,7 +131,7 @@ def main(state: str, order: str) -> None:
     """Run one trial. Where the site folder cannot be read, the page says so already."""
     lower_priority()
     folder, ordered = ServiceFolder(Path(state)), TrialOrder.model_validate_json(Path(order).read_bytes())
-    with suppress(UserError):
+    with suppress(UserError), exiting_on_a_full_disk():
         run_trial(folder, load_snapshot(ordered.site_folder, folder.state), ordered, {})
 
 

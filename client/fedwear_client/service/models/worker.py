@@ -11,7 +11,14 @@ from fedwear_client.federation.state import open_state
 from fedwear_client.learning.personalisation import personalise
 from fedwear_client.life.model import LifeModel, load_any_model
 from fedwear_client.life.training import train_life
-from fedwear_client.service.models.folder import FEWEST_TOOLS, ModelFolder, Step, TrainingOrder, TrainingRecord
+from fedwear_client.service.models.folder import (
+    FEWEST_TOOLS,
+    ModelFolder,
+    Step,
+    TrainingOrder,
+    TrainingRecord,
+    exiting_on_a_full_disk,
+)
 from fedwear_client.service.models.trial import run_trial
 from fedwear_client.store.folder import ServiceFolder
 from fedwear_client.store.snapshot import load_snapshot
@@ -122,7 +129,8 @@ def main(state: str, number: str, order: str) -> None:
     lower_priority()
     folder = ServiceFolder(Path(state))
     try:
-        TrainingRun(folder, int(number), TrainingOrder.model_validate_json(Path(order).read_bytes())).run()
+        with exiting_on_a_full_disk():
+            TrainingRun(folder, int(number), TrainingOrder.model_validate_json(Path(order).read_bytes())).run()
     except (UserError, OSError) as error:
         ModelFolder(folder.model(int(number))).report(Step(failure=str(error)))
 
