@@ -15,6 +15,7 @@ from itertools import islice
 
 import httpx
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 
@@ -31,9 +32,10 @@ from tests.waiting import eventually
 
 RUNS = int(os.environ.get("FEDWEAR_SOAK_RUNS", "50"))
 PATIENCE_S = 600
+TOOLS_A_SITE = 6
 RUNS_TO_LEVEL_OFF = 30
-MOST_RECORDS_MB_A_RUN = 0.2
-RECORDS = ("*.db", "log.txt", "runs/*/*.json")
+MOST_RECORDS_MB_A_RUN = 0.15
+RECORDS = ("*.db*", "log.txt", "runs/*/*.json")
 """The audit log and the logbook, which are kept for good; logs and runs, whose limits lie far beyond 50 runs."""
 
 pytestmark = [
@@ -108,9 +110,12 @@ class Soak:
         self.service = self.serving.enter_context(serve(self.sites["a"].data, self.sites["a"].state))
 
     def add_tools(self):
+        """Three arrive and three are archived. The work of a run then stays the same, so any growth is a leak."""
         self.tools += 3
         for name in "abcde":
             write_site(draft := self.folder / "drafts" / name, tools=self.tools)
+            cuts = pd.read_csv(draft / "cuts.csv")
+            cuts[cuts.tool.isin(cuts.tool.unique()[-TOOLS_A_SITE:])].to_csv(draft / "cuts.csv", index=False)
             (self.folder / "data" / name).mkdir(parents=True, exist_ok=True)
             for path in draft.iterdir():
                 path.replace(self.folder / "data" / name / path.name)
@@ -227,12 +232,12 @@ class Soak:
 
     def mishaps(self):
         repeated = [
-            *(self.a_process_is_killed, self.the_coordinators_disk_is_full, self.the_line_is_slow),
-            *(self.a_sites_disk_is_full, self.a_site_is_cut_off, self.a_machine_loses_power),
+            *(self.a_site_is_away, self.a_machine_loses_power, self.the_coordinators_disk_is_full),
+            *(self.a_sites_disk_is_full, self.a_site_is_cut_off, self.the_line_is_slow),
         ]
-        yield from (*repeated[:3], self.a_site_joins, *repeated[3:], self.a_site_leaves, self.a_site_is_away)
+        yield from (*repeated[:2], self.a_site_joins, self.a_site_leaves, *repeated[2:], self.a_process_is_killed)
         while True:
-            yield self.random.choice([self.a_process_is_killed] * 5 + repeated + [self.a_site_is_away])
+            yield self.random.choice([self.a_process_is_killed] * 8 + repeated)
 
 
 def test_scheduled_runs_outlast_every_mishap(tmp_path, monkeypatch):
@@ -240,7 +245,7 @@ def test_scheduled_runs_outlast_every_mishap(tmp_path, monkeypatch):
     with ExitStack() as stack:
         soak, figures, phases = Soak(tmp_path, stack), [], []
         coordinator, began_s = soak.federation.coordinator, time.monotonic()
-        set_schedule(coordinator, "*/10 * * * * *", deadline_s=20)
+        set_schedule(coordinator, "*/5 * * * * *", deadline_s=20)
 
         def meet_a_run(mishap):
             run, exchanges = soak.next_run(), soak.random.randrange(3)
