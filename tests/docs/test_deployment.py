@@ -1,6 +1,7 @@
 """docs/deployment.md, step by step, with the coordinator and three sites in folders of their own."""
 
 import shutil
+import zipfile
 from contextlib import ExitStack
 
 import pandas as pd
@@ -10,12 +11,14 @@ from fedwear import load_site
 from fedwear.partition import partition
 from fedwear_common.data.folder.writing import write_site
 from fedwear_common.deployment.service import Service
+from fedwear_server.hosting.folder import Coordinator
+from fedwear_server.hosting.schedule import schedule_of
 from fedwear_server.hosting.superlink import free_port
 from tests.docs.manual import REPOSITORY, blocks_of, run
 
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="needs nginx")
-def test_the_steps_lead_from_nothing_to_estimates_at_every_site(data, tmp_path):
+def test_the_steps_lead_from_nothing_to_estimates_at_every_site_and_a_schedule(data, tmp_path):
     steps = iter(block for block in blocks_of(REPOSITORY / "docs/deployment.md") if block.language == "sh")
     (server := tmp_path / "coordinator").mkdir()
     sites = {tmp_path / site.name: site for site in partition(load_site(data / "nuaa"))}
@@ -45,6 +48,9 @@ def test_the_steps_lead_from_nothing_to_estimates_at_every_site(data, tmp_path):
         follow(*sites)
         follow(server)
         follow(*sites)
+        follow(server)
 
+    assert schedule_of(Coordinator(server / "fedwear-server")).cron == "0 2 * * sun"
+    assert zipfile.is_zipfile(server / "coordinator.zip")
     for folder, site in sites.items():
         assert len(pd.read_csv(folder / "wear.csv")) == len(list(site.cuts()))
