@@ -8,7 +8,6 @@ import threading
 from contextlib import ExitStack, closing, suppress
 
 import httpx
-import psutil
 import pytest
 
 from fedwear_client.node.enrolment import enrol
@@ -101,15 +100,10 @@ def test_a_training_that_meets_a_full_disk_is_tried_again(site, small_disk, monk
         number = floor.queue.train(0, with_shared=False).number
         floor.queue.step()
         filler = fill(small_disk)
-        eventually(lambda: not has_children())
-        with suppress(OSError):  # the next attempt finds no room for its order
-            floor.queue.step()
+        with pytest.raises(OSError, match="No space"):  # the second attempt finds no room even for its order
+            eventually(floor.queue.step)
         assert floor.registry.listed(number).stage == "waiting"
 
         filler.unlink()
         eventually(lambda: floor.queue.step() or floor.registry.listed(number).stage != "waiting")
         assert floor.registry.listed(number).stage == "ready"
-
-
-def has_children():
-    return any(child.status() != psutil.STATUS_ZOMBIE for child in psutil.Process().children())
