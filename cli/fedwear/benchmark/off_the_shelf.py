@@ -9,12 +9,13 @@ from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
+from sklearn import config_context
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.feature_selection import r_regression
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 
-from fedwear_common.arrays import Array
+from fedwear_common.arrays import Array, latest_where
 from fedwear_common.data.folds import as_shown, dealt
 from fedwear_common.history.history import History, root_of, row_slices, wear_of
 
@@ -108,15 +109,15 @@ class OffTheShelf:
     def tuned(cls, training: Sequence[History], readings_every: int | None) -> "OffTheShelf":
         """The candidate with the least absolute error on held-out tools, whose readings are revealed as in the test."""
         rows, roots = Rows.measured(training), root_of(np.concatenate([h.wear_um[h.measured] for h in training]))
-        tools = np.repeat(np.arange(len(training)), [history.tool.readings for history in training])
+        readings = [history.tool.readings for history in training]
         if len(training) == 1:
             candidates, held_out = [UNTUNED], _predict([UNTUNED], rows, roots, rows, TREES)
         else:
-            folds = np.array(dealt(len(training), INNER_FOLDS))[tools]
+            folds = np.repeat(dealt(len(training), INNER_FOLDS), readings)
             candidates, held_out = list(CANDIDATES), _out_of_fold(rows, roots, folds)
-        for tool, history in enumerate(training):
+        for history, own in zip(training, row_slices(readings), strict=True):
             shown_um = np.array([cut.wear_um for cut in as_shown(history.tool, readings_every).cuts], dtype=float)
-            held_out[tools == tool] = shifted(held_out[tools == tool], root_of(shown_um[history.measured]))
+            held_out[own] = shifted(held_out[own], root_of(shown_um[history.measured]))
         best = np.abs(wear_of(held_out) - wear_of(roots)[:, None]).mean(axis=0).argmin()
         below, above = np.quantile(roots - held_out[:, best], QUANTILES)
         return cls(candidates[best], rows, roots, min(below, 0), max(above, 0))
@@ -138,10 +139,9 @@ def shifted(predicted: Array, revealed: Array) -> Array:
     >>> shifted(np.array([[1.0], [2.0], [3.0], [4.0]]), np.array([np.nan, 2.5, np.nan, 9.0])).ravel()
     array([1. , 2. , 3.5, 4.5])
     """
-    moved = predicted.copy()
-    for cut in np.flatnonzero(~np.isnan(revealed)):
-        moved[cut + 1 :] = predicted[cut + 1 :] + revealed[cut] - predicted[cut]
-    return moved
+    latest = np.append(-1, latest_where(~np.isnan(revealed))[:-1])
+    residuals = revealed[latest, None] - predicted[latest]
+    return predicted + np.where(latest[:, None] >= 0, residuals, 0)
 
 
 def _out_of_fold(rows: Rows, roots: Array, folds: Array) -> Array:
@@ -149,7 +149,8 @@ def _out_of_fold(rows: Rows, roots: Array, folds: Array) -> Array:
     predicted, count = np.empty((len(roots), len(CANDIDATES))), folds.max() + 1
     for fold in range(count):
         held = folds == fold
-        predicted[held] = _predict(CANDIDATES, rows.where(~held), roots[~held], rows.where(held), TREES // count)
+        with config_context(assume_finite=True, skip_parameter_validation=True):  # for hundreds of tiny fits
+            predicted[held] = _predict(CANDIDATES, rows.where(~held), roots[~held], rows.where(held), TREES // count)
     return predicted
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from fedwear.api import Datasets, as_folders, as_sites
@@ -11,6 +12,7 @@ from fedwear.benchmark.methods import Method, choose_methods
 from fedwear.benchmark.results import Entrant, Scheme
 from fedwear.partition import spelled_out
 from fedwear_client.federation.policy import PolicyName
+from fedwear_common.data.digest import digest
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.catalogue import trainer_for
@@ -31,6 +33,11 @@ class BenchmarkPlan:
     folds: Sequence[PartitionedFold]
     tasks: Sequence[Task]
     entrants: Mapping[Entrant, tuple[Method, Task]]
+
+    @cached_property
+    def data_digest(self) -> str:
+        """That of the dataset."""
+        return digest(self.dataset)
 
     def jobs(self, wanted: int | None) -> int | None:
         """Unless asked, networks train one at a time: each uses the cores itself, and several might fill the memory."""

@@ -24,7 +24,6 @@ from fedwear.benchmark.verdict import notices, verdict
 from fedwear.evaluation.evidence import versions
 from fedwear.parallel import check_jobs, in_parallel
 from fedwear_client.federation.policy import PolicyName
-from fedwear_common.data.digest import digest
 from fedwear_common.data.export import csv_bytes
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
@@ -122,7 +121,7 @@ def run_benchmark(
 def journal_for(plan: BenchmarkPlan, folder: Path | None) -> AttemptJournal:
     """The journal in this folder, which serves only runs on the same data, sites and rules."""
     scheme = plan.evaluation
-    return AttemptJournal(folder, digest(plan.dataset), scheme.partition, scheme.readings_every, scheme.policy)
+    return AttemptJournal(folder, plan.data_digest, scheme.partition, scheme.readings_every, scheme.policy)
 
 
 def run_plan(
@@ -189,7 +188,7 @@ def _results(plan: BenchmarkPlan, attempts: Attempts, predictions: pd.DataFrame)
     results = BenchmarkResults(
         dataset=Dataset(
             **_holding(dataset).model_dump(),
-            digest=digest(dataset),
+            digest=plan.data_digest,
             simulated=dataset.simulated,
             has_sensors=any(cut.recording or cut.features for _, cut in dataset.cuts()),
             wear_limit_um=dataset.wear_limit_um,

@@ -10,6 +10,7 @@ away what they share, such as a fixed counter or the level of a signal.
 import hashlib
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from statistics import NormalDist
@@ -24,7 +25,7 @@ MEASUREMENT_SPREAD = 0.03
 _GEOMETRY = ("diameter_mm", "corner_radius_mm", "teeth")
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**14)
 def _factor(secret: bytes, spread: float, *subject: str | int) -> float:
     drawn = hashlib.blake2b(json.dumps(subject).encode(), key=secret, digest_size=6).digest()
     uniform = (int.from_bytes(drawn) + 0.5) / 2**48
@@ -95,15 +96,16 @@ def _blurred_limit(blur: Blur, limit_um: float) -> float:
 
 def _blurred_tool(blur: Blur, tool: Tool, limit_um: float) -> Tool:
     geometry: dict[str, Any] = {name: blur.setting(name, size) for name in _GEOMETRY if (size := getattr(tool, name))}
-    cuts = tuple(_blurred_cut(blur, tool, cut) for cut in tool.cuts)
+    gains = {name: blur.signal(tool, name) for name in set().union(*(cut.features for cut in tool.cuts))}
+    cuts = tuple(_blurred_cut(blur, tool, cut, gains) for cut in tool.cuts)
     return replace(tool, cuts=cuts, wear_limit_um=_blurred_limit(blur, limit_um), **geometry)
 
 
-def _blurred_cut(blur: Blur, tool: Tool, cut: Cut) -> Cut:
+def _blurred_cut(blur: Blur, tool: Tool, cut: Cut, gains: Mapping[str, float]) -> Cut:
     settings = {name: blur.setting(name, value) for name, value in cut.parameters.items() if not isinstance(value, str)}
     return replace(
         cut,
         wear_um=cut.wear_um and cut.wear_um * blur.reading(tool, cut),
         parameters={**cut.parameters, **settings},
-        features={name: value * blur.signal(tool, name) for name, value in cut.features.items()},
+        features={name: value * gains[name] for name, value in cut.features.items()},
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -75,12 +76,12 @@ class Survey:
             counts=stored["counts"],
         )
 
-    @property
+    @cached_property
     def typical_root(self) -> float:
         """The root of the median reading."""
         return float(root_of(self.wear_um.median))
 
-    @property
+    @cached_property
     def typical_age(self) -> float:
         """The median age of the cuts with a reading."""
         return max(float(np.nan_to_num(self.age.median, nan=1.0)), 1e-3)

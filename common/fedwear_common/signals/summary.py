@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 
@@ -22,7 +22,7 @@ from fedwear_common.signals import paper_detector
 from fedwear_common.signals.air_cut import active_cut, cutting_in
 from fedwear_common.signals.faults import FEWEST_SAMPLES, Fault, bridge_gaps, find_fault, is_sound
 from fedwear_common.signals.features import feature_names, features
-from fedwear_common.task.task import Detector, Inputs
+from fedwear_common.task.task import ChannelInput, Detector, Inputs
 
 
 @dataclass(frozen=True)
@@ -138,6 +138,12 @@ class Reader:
         )
         return cls(signals, air_cut_removal, detector)
 
+    def without_channels(self) -> "Reader":
+        """What one channel's features depend on. The paper's detector looks at the other channels too."""
+        if self.detector != "levels":
+            return self
+        return replace(self, inputs=self.inputs.model_copy(update={"channels": ()}))
+
     def summarise(self, sources: Sequence[Source | None], progress: Progress = silent) -> Summaries:
         """The summaries of these recordings, from the cache where it has them. A missing source is all NaN."""
         shape = (len(sources), len(self.inputs.channels), len(feature_names(self.inputs.band_edges_hz)))
@@ -182,4 +188,19 @@ class Reader:
 @lru_cache(maxsize=4096)
 def _summary(file_key: str, source: Source, reader: Reader) -> Array:
     """`file_key` makes a changed file miss this memory of the cache, which spares a benchmark's folds the disk."""
-    return cached(cache_key(source.path, "summary", VERSION, source, reader), lambda: reader._tabulate(source))
+    known = _rows_by_channel(file_key, source, reader.without_channels())
+
+    def tabulate() -> Array:
+        if all(channel in known for channel in reader.inputs.channels):
+            return np.array([known[channel] for channel in reader.inputs.channels])
+        return reader._tabulate(source)
+
+    table = cached(cache_key(source.path, "summary", VERSION, source, reader), tabulate)
+    known.update(zip(reader.inputs.channels, table, strict=True))
+    return table
+
+
+@lru_cache(maxsize=4096)
+def _rows_by_channel(file_key: str, source: Source, terms: Reader) -> dict[ChannelInput, Array]:
+    """The rows of a recording's summaries so far. A run reads all channels first, and then the few that it shares."""
+    return {}

@@ -53,6 +53,19 @@ def test_a_file_is_read_again_only_when_it_or_a_setting_changes(tmp_path, monkey
     assert READER.summarise([write(source.path, amplitude=200)]).levels == pytest.approx(2 * first)
 
 
+def test_fewer_channels_of_a_file_need_no_second_reading(tmp_path, monkeypatch):
+    reads, read = [], summary.read_recording
+    monkeypatch.setattr(summary, "read_recording", lambda source: reads.append(source) or read(source))
+    source, twin = write(tmp_path / "a.parquet", rate_hz=2500), write(tmp_path / "b.parquet", rate_hz=2500)
+    more = INPUTS.model_copy(update={"channels": (ChannelInput(name="G", kind="force"), *INPUTS.channels)})
+
+    Reader.of(more, air_cut_removal=True).summarise([source])
+    found = READER.summarise([source, twin])
+
+    assert reads == [source, twin]
+    np.testing.assert_array_equal(found.features[0], found.features[1])
+
+
 def test_a_damaged_or_unwritable_cache_changes_no_result(tmp_path, monkeypatch):
     source = write(tmp_path / "a.parquet")
     monkeypatch.setenv("FEDWEAR_CACHE", str(tmp_path / "cache"))
