@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     from fedwear.api.life import train_life as train_life
     from fedwear.api.life import write_forecasts as write_forecasts
     from fedwear.benchmark.run import run_benchmark as run_benchmark
+    from fedwear.comparison.run import compare_results as compare_results
+    from fedwear.comparison.tables import load_results as load_results
     from fedwear.evaluation.run import evaluate_life as evaluate_life
+    from fedwear.leaderboard.run import run_leaderboard as run_leaderboard
     from fedwear.papers import reproduce as reproduce
     from fedwear_client.learning.strategy import LocalStrategy as LocalStrategy
     from fedwear_client.life.model import load_life_model as load_life_model

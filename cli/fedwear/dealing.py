@@ -108,7 +108,7 @@ class Deal(Settings):
             return _merged(conditions, self.sites)
         columns = sorted({name for own in usual for name in own})
         varying = [name for name in columns if len({own.get(name) for own in usual}) > 1]
-        cause = f"the tools of {dataset.name} do not differ in {shown(self.by) if self.by else 'their conditions'}"
+        cause = f"the training tools of {dataset.name} do not differ in {shown(self.by) if self.by else 'conditions'}"
         remedy = f"Add by=NAME with one of {listing(varying)}, or use" if varying else "Use"
         raise _refusal(str(self), cause, f"{remedy} even:{self.sites} or sizes:{self.sites}.")
 

@@ -16,7 +16,7 @@ COMMANDS = {
     "First steps": ("demo", "onboarding"),
     "At a site": ("serve", "machines", "wear", "life", "machining", "saliency"),
     "In a federation": ("site", "server", "task", "compose"),
-    "Research": ("research", "datasets"),
+    "Research": ("research", "leaderboard", "datasets"),
 }
 """The modules of `fedwear.commands`, as the help groups them."""
 

@@ -21,7 +21,7 @@ from fedwear_client.federation.policy import PolicyName
 from fedwear_client.learning.personalisation import personalise
 from fedwear_client.learning.strategy import PLAIN, LocalStrategy
 from fedwear_common.data.site import Site, Tool
-from fedwear_common.errors import Problem
+from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import histories, training_histories
 from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import estimate
@@ -115,6 +115,7 @@ class WearModels:
         self._progress, self._policy = progress, policy
         self._outcomes: dict[tuple[str, LocalStrategy], Outcome] = {}
         self._models: dict[tuple[str, tuple[str, ...]], Model] = {}
+        self._site_models: dict[tuple[str, str], Model] = {}
         self._rivals: dict[str, Attempt] = {}
 
     def federated(self, task: Task, strategy: LocalStrategy = PLAIN) -> Outcome:
@@ -139,10 +140,16 @@ class WearModels:
         return self._models[key]
 
     def personalised(self, task: Task, site: Site) -> Model:
-        """The model that the site would use after taking part."""
-        outcome, own = self.federated(task), partial(self.alone, task)
-        kept = outcome.kept.get(site.name)
-        return personalise(outcome.model, site, kept=kept, train_own=own, progress=self._progress).model
+        """The model that the site would use after taking part. One that cannot be adapted is used as it came."""
+        outcome, key = self.federated(task), (task.digest(), site.name)
+        if key not in self._site_models:
+            kept, own = outcome.kept.get(site.name), partial(self.alone, task)
+            try:
+                model = personalise(outcome.model, site, kept=kept, train_own=own, progress=self._progress).model
+            except UserError:
+                model = outcome.model
+            self._site_models[key] = model
+        return self._site_models[key]
 
     def off_the_shelf(self, task: Task) -> Attempt:
         """The estimates of the scikit-learn rival, which has a seed of its own."""

@@ -58,14 +58,12 @@ def make_plan(
     folds: int | None = None,
 ) -> BenchmarkPlan:
     """Check the options and the tasks against the dataset, and split it."""
-    for option, value in (("--seeds", seeds), ("--readings-every", readings_every)):
-        if value is not None and value < 1:
-            raise UserError(Problem(option, f"{value} is too small", "Give a whole number from 1 up."))
+    check_options(seeds, readings_every)
     chosen = choose_methods(methods)
     folders = as_folders(datasets)
     are_folders, (dataset, sites) = len(folders) > 1, as_sites(folders, column)
     made = make_folds(dataset, sites, readings_every, folds=folds, are_folders=are_folders)
-    tasks = list(_named_apart(tasks))
+    tasks = list(named_apart(tasks))
     default = fitting(with_inputs(Task(), dataset), dataset) if are_folders else with_inputs(Task(), dataset)
     if not are_folders:
         tasks = [task.model_copy(update={"inputs": task.inputs or default.inputs}) for task in tasks]
@@ -93,13 +91,21 @@ def make_plan(
     return BenchmarkPlan(dataset, sites, evaluation, made, tasks, entrants)
 
 
+def check_options(seeds: int, readings_every: int | None) -> None:
+    """Refuse numbers that cannot be."""
+    for option, value in (("--seeds", seeds), ("--readings-every", readings_every)):
+        if value is not None and value < 1:
+            raise UserError(Problem(option, f"{value} is too small", "Give a whole number from 1 up."))
+
+
 def _split(dataset: Site, folds: Sequence[PartitionedFold]) -> Literal["leave-one-tool-out", "folds", "fixed"]:
     if has_fixed_split(dataset):
         return "fixed"
     return "folds" if any(len(fold.test.tools) > 1 for fold in folds) else "leave-one-tool-out"
 
 
-def _named_apart(tasks: Sequence[Task]) -> Iterator[Task]:
+def named_apart(tasks: Sequence[Task]) -> Iterator[Task]:
+    """The tasks, with a number after each name that an earlier one has."""
     taken = set()
     for task in tasks:
         name, number = task.name, 1

@@ -1,13 +1,14 @@
 """The figures in plain words. A difference is called real only where its range over resampled tools excludes zero."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fedwear.benchmark.attempt import CLOSED_FORM, NO_MODEL
 from fedwear.benchmark.methods import METHODS, family
 from fedwear.benchmark.results import BenchmarkResults, Comparison, WearScore
 from fedwear.evaluation.evidence import Finding
+from fedwear_common.task.task import Task
 
 SAME_UM = 0.1
 """Far below what a microscope resolves."""
@@ -93,15 +94,20 @@ def verdict(results: BenchmarkResults) -> Iterator[Finding]:
             yield _judge(results, each, wording)
 
 
-def notices(results: BenchmarkResults) -> Iterator[str]:
-    """What a reader must know before trusting any figure."""
-    for task in results.tasks:
+def task_notices(tasks: Iterable[Task]) -> Iterator[str]:
+    """What a reader must know about these tasks before trusting their figures."""
+    for task in tasks:
         if task.training.context == "paper" and task.model != CLOSED_FORM:
             yield (
                 f"Task {task.name} follows the paper: its model was told the true wear type of the very cut that it "
                 "estimates, and the latest revealed reading. A shop knows the wear type only by measuring, so these "
                 "errors flatter the model. Judge them against last-reading."
             )
+
+
+def notices(results: BenchmarkResults) -> Iterator[str]:
+    """What a reader must know before trusting any figure."""
+    yield from task_notices(results.tasks)
     for score in results.scores:
         if cuts := score.statuses.get(NO_MODEL):
             yield (

@@ -16,7 +16,9 @@ app = typer.Typer()
 def import_dataset(
     kind: Annotated[
         str,
-        typer.Argument(metavar="KIND", help="mtconnect; or matwi, nasa, nuaa, phm2010, piecuch, turning or vicomtech."),
+        typer.Argument(
+            metavar="KIND", help="mtconnect; or matwi, nasa, nuaa, phm2010, piecuch, turning, vicomtech or your own."
+        ),
     ],
     source: Annotated[
         Path, typer.Argument(metavar="SOURCE", help="A folder of logs, or a download: a zip file, folder or table.")

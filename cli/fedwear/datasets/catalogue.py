@@ -5,8 +5,10 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
+from importlib.metadata import entry_points
 from itertools import cycle
 from pathlib import Path
+from types import ModuleType
 
 from fedwear.datasets.download import Download, opened
 from fedwear_common.data.folder.loading import load_site
@@ -17,6 +19,8 @@ from fedwear_common.progress import Progress, silent
 
 KINDS = ("matwi", "nasa", "nuaa", "phm2010", "piecuch", "turning", "vicomtech")
 """Each is a module here, with `read(download) -> Site` and the `CREDIT` that its users owe."""
+GROUP = "fedwear.datasets"
+"""An installed package adds a dataset with an entry point in this group, which names such a module of its own."""
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,10 @@ class Imported:
 
 def import_dataset(kind: str, source: Path | str, folder: Path | str, *, progress: Progress = silent) -> Imported:
     """Make the new site folder `folder`. It appears whole or not at all, and `source` is only read."""
-    if kind not in KINDS:
-        raise UserError(Problem("KIND", f"there is no dataset named {kind}", f"Choose from {', '.join(KINDS)}."))
+    importer = _importer(kind)
     source, folder = Path(source), Path(folder)
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise UserError(Problem(str(folder), "exists, and is not an empty folder", "Name a new folder."))
-    importer = import_module(f"{__package__}.{kind}")
     read: Callable[[Download], Site] = importer.read
 
     target = folder.resolve()
@@ -51,6 +53,21 @@ def import_dataset(kind: str, source: Path | str, folder: Path | str, *, progres
     finally:
         shutil.rmtree(draft)
     return Imported(load_site(folder), importer.CREDIT, tuple(download.notes))
+
+
+def _importer(kind: str) -> ModuleType:
+    """A built-in dataset keeps its name, whatever is installed."""
+    if kind in KINDS:
+        return import_module(f"{__package__}.{kind}")
+    installed = entry_points(group=GROUP)
+    if kind not in installed.names:
+        remedy = f"Choose from {', '.join([*KINDS, *sorted(installed.names)])}, or install the package that has it."
+        raise UserError(Problem("KIND", f"there is no dataset named {kind}", remedy))
+    importer = installed[kind].load()
+    if not (hasattr(importer, "read") and hasattr(importer, "CREDIT")):
+        cause = f"its entry point names {installed[kind].value}, which lacks `read` or `CREDIT`"
+        raise UserError(Problem(f"dataset {kind}", cause, "Name a module that has both, as docs/extending.md shows."))
+    return importer
 
 
 def _with_owners(site: Site) -> Site:

@@ -21,7 +21,7 @@ from fedwear_client.life.model import Importance, LifeCard
 from fedwear_client.life.scores import Replay
 from fedwear_common.data.digest import digest
 from fedwear_common.data.export import csv_bytes
-from fedwear_common.data.folds import Fold, folds_by_tool
+from fedwear_common.data.folds import Fold, evaluation_folds
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import has_ended_unmeasured
@@ -38,7 +38,6 @@ _IN_MIN, _IN_CUTS = ([f"{name}_{unit}" for name in _AGES.values()] for unit in (
 _HEADERS = (["method", "tool", "cut", *ages, "seed"] for ages in (_IN_MIN, _IN_MIN + _IN_CUTS))
 DECISIONS, _DECISION_COLUMNS = "decisions.csv", ["policy", "tool", "changed_after_cut", "readings"]
 OUTPUT = ReportOutput(LifeResults, {PREDICTIONS: is_table(*_HEADERS), DECISIONS: is_table(_DECISION_COLUMNS)})
-MOST_LEFT_OUT_SINGLY, FOLDS = 40, 10
 
 
 @dataclass(frozen=True)
@@ -86,10 +85,10 @@ def evaluate_life(
     return evaluation
 
 
-def folds_of(site: Site) -> list[Fold]:
+def folds_of(site: Site, folds: int | None = None) -> list[Fold]:
     """One for the tools of the `test` split, if there are any; otherwise one for each tool whose life is known.
 
-    Many such tools are dealt into a few folds.
+    Many such tools are dealt into a few folds, or into as many as `folds` says.
     """
     fixed = [tool for tool in site.tools if tool.split == "test"]
     ended = [tool for tool in fixed or site.tools if tool.cuts and _has_ended(site, tool)]
@@ -100,7 +99,7 @@ def folds_of(site: Site) -> list[Fold]:
     others = (tool for tool in site.tools if tool.split != "test" and (fixed or tool is not ended[0]))
     if not any(tells_wear(site, tool) for tool in others):
         raise UserError(Problem(site.name, "no other tool has a reading or a life to learn from", "Add tools."))
-    return folds_by_tool(site, ended, 1 if fixed else FOLDS if len(ended) > MOST_LEFT_OUT_SINGLY else None)
+    return [Fold.of(site, ended)] if fixed else evaluation_folds(site, ended, folds)
 
 
 def _has_ended(site: Site, tool: Tool) -> bool:
@@ -146,6 +145,7 @@ def evaluations(
             versions=versions(LIBRARIES),
             unit=_unit(site, cards),
             split=_split(site, folds),
+            folds=tuple(tuple(tool.name for tool in fold.tested) for fold in folds),
             readings_every=every,
             budget_s=budget_s,
             longest_training_s=max(times_s),

@@ -155,6 +155,7 @@ class LifeResults(Settings):
     versions: dict[str, str]
     unit: Literal["min", "cuts"]
     split: Literal["leave-one-tool-out", "folds", "fixed"]
+    folds: tuple[tuple[str, ...], ...] = ()  # the tested tools of each; none in format 1
     readings_every: int | None
     budget_s: float
     longest_training_s: float

@@ -1,0 +1,1 @@
+"""Many entrants on many datasets and partitions, in one table each."""
