@@ -152,6 +152,12 @@ def test_each_kind_of_mistake_is_undone_and_stays_so_after_a_restart(site, page,
         (service.inbox / "T4_6.csv").write_text(recording())
         expect(cuts).to_have_count(1)
         page.goto(address)
+        press(page, "A mistake?")
+        save(page, "It left for another reason")
+        page.locator("dialog[open]").get_by_text("Broken").click()
+        save(page, "Save reason")
+        expect(page.locator(".why")).to_have_text("Broken. Replaced by T4 #2.")
+        undo_last("Reason saved")
         press(page, "Put back in use")
         expect(cuts).to_have_count(6)
         expect(history.first).to_contain_text("cut 1 of T4 #2 became cut 6 of T4")
@@ -181,7 +187,7 @@ def test_each_kind_of_mistake_is_undone_and_stays_so_after_a_restart(site, page,
         eventually(lambda: service.get("/inbox")["troubles"])
         assert board_of(service) == before
         page.goto(f"{service.url}history")
-        expect(page.locator(".undone")).to_have_count(6)
+        expect(page.locator(".undone")).to_have_count(7)
 
 
 def test_every_refused_file_can_be_reached(floor, page):
