@@ -1,17 +1,14 @@
 """Every example of the manual runs as it is written."""
 
-import shlex
-import subprocess
-import sys
 import tomllib
-from contextlib import ExitStack
 
 import pandas as pd
 import pytest
 
+import fedwear
+from fedwear.shop import Design, write_shop
 from fedwear.shop.matwi import write_matwi
-from fedwear_server.hosting.superlink import free_port
-from tests.docs.manual import PAGES, blocks_of, environment, run
+from tests.docs.manual import PAGES, Terminal, blocks_of
 
 ELSEWHERE = {
     "README.md": "tests/wheel_check.sh",
@@ -20,10 +17,12 @@ ELSEWHERE = {
     "deployment.md": "test_deployment.py",
     "schedule.md": "tests/server/test_schedule.py",
     "coordinator-page.md": "tests/server/test_page.py",
+    "walkthrough-log.md": "test_engineers.py",
+    "walkthrough-controller.md": "test_engineers.py",
     "docker.md": "tests/deployment/test_compose.py",
 }
 STAND_INS = {
-    "fedwear demo": lambda folder: None,  # the fixture has run it
+    "fedwear demo": lambda folder: None,  # tests/cli/test_demo.py runs it
     "fedwear download matwi": lambda folder: write_matwi(folder / "download", sets=[1, 2]),
 }
 EXAMPLES = [
@@ -35,8 +34,10 @@ EXAMPLES = [
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    run("fedwear demo", folder := tmp_path_factory.mktemp("manual"))
-    return folder / "fedwear-demo"
+    """The demo's shop and model. Its benchmark takes most of its time, and no example reads that."""
+    folder = tmp_path_factory.mktemp("manual") / "fedwear-demo"
+    fedwear.simulate(write_shop(folder / "shop", Design()).dataset).save(folder / "model")
+    return folder
 
 
 @pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.name)
@@ -45,27 +46,18 @@ def test_the_examples_of_a_page_run(page, demo, tmp_path, monkeypatch):
     (tmp_path / "my-shop").mkdir()
     log = pd.read_csv(demo / "shop/plant-1/cuts.csv", usecols=["tool", "cut", "cutting_time_min", "wear_um"])
     log.to_csv(tmp_path / "my-shop/wear log.csv", index=False)
-    port = str(free_port())
-    with ExitStack() as services:
+    with Terminal(tmp_path) as terminal:
         for block in blocks_of(page):
-            if block.file:
-                (tmp_path / block.file).write_text(block.text, encoding="utf-8")
+            if block.language != "sh":
+                terminal.follow(block)
             if block.file == "my_wear.py":
                 install_entry_points(tmp_path)
                 monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-            elif block.language == "python":
-                run(f"{shlex.quote(sys.executable)} -", tmp_path, block.text)
             for command in block.commands() if block.language == "sh" else ():
                 if stand_in := next((STAND_INS[start] for start in STAND_INS if command.startswith(start)), None):
                     stand_in(tmp_path)
-                elif command.startswith("fedwear serve "):
-                    arguments = [*shlex.split(command), "--port", port]
-                    process = subprocess.Popen(arguments, cwd=tmp_path, env=environment(), stdout=subprocess.PIPE)
-                    services.enter_context(process)
-                    services.callback(process.terminate)
-                    assert process.stdout.readline().startswith(b"Serving")
                 else:
-                    run(command.replace(":8000", f":{port}"), tmp_path)
+                    terminal.type(command)
 
 
 def install_entry_points(folder):
