@@ -154,7 +154,7 @@ def test_each_kind_of_mistake_is_undone_and_stays_so_after_a_restart(site, page,
         page.goto(address)
         press(page, "A mistake?")
         save(page, "It left for another reason")
-        page.locator("dialog[open]").get_by_text("Broken").click()
+        page.get_by_role("radio", name="Broken").check()
         save(page, "Save reason")
         expect(page.locator(".why")).to_have_text("Broken. Replaced by T4 #2.")
         undo_last("Reason saved")
