@@ -52,7 +52,8 @@ class PlainNetwork(nn.Module):
 
 def copied_windows(task: Task, site: Site) -> tuple[TensorDataset, TensorDataset]:
     """Of the tools that fedwear trains on, and of those that it holds out."""
-    reader, settings = Reader.of(task.given_inputs, air_cut_removal=True), task.signals
+    settings = task.signals
+    reader = Reader.of(task.given_inputs, air_cut_removal=settings.air_cut_removal, detector=settings.detector)
     datasets = []
     for histories in hold_out(task, training_histories(task, site)):
         cuts = [cut for each in histories for cut in each.tool.cuts if cut.recording and cut.wear_um is not None]
@@ -107,19 +108,21 @@ def main(folder: str, rounds: str = "3") -> None:
     dataset = load_site(folder)
     sites, paper = partition(dataset), with_inputs(load_task("paper-sensor"), dataset)
 
-    def lasting(rounds: int, epochs: int) -> Task:
-        changes = {"rounds": rounds, "patience": rounds, "epochs": epochs}
+    def lasting(rounds: int) -> Task:
+        changes = {"rounds": rounds, "patience": rounds}
         return paper.model_copy(update={"training": paper.training.model_copy(update=changes)})
 
-    task, brief = lasting(int(rounds), paper.training.epochs), lasting(1, 1)
+    task, one_round = lasting(int(rounds)), lasting(1)
     runs = {"plain PyTorch": plain_run, "fedwear": federate}
     for run in runs.values():
-        run(brief, sites)  # fills the caches
+        run(one_round, sites)  # fills the caches
     times = [{name: timed(lambda run=run: run(task, sites)) for name, run in runs.items()} for _ in range(REPEATS)]
     print("| | Steps | Time, s | Peak memory, MB |\n|---|---|---|---|")
     for name, run in runs.items():
         seconds, steps = min(each[name] for each in times)
-        print(f"| {name} | {steps} | {seconds:.2f} | {peak_mb(lambda run=run: run(brief, sites)):.1f} |")
+        print(f"| {name} | {steps} | {seconds:.2f} | {peak_mb(lambda run=run: run(one_round, sites)):.1f} |")
+    plain_s, own_s = (min(each[name][0] for each in times) for name in runs)
+    print(f"\nfedwear is {plain_s / own_s:.2f} times as fast.")
 
 
 if __name__ == "__main__":

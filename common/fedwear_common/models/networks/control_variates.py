@@ -38,8 +38,10 @@ def for_next_round(weights: Arrays, changing: Collection[str], control: Arrays) 
 class ControlVariates:
     """Those of one site, for its `cuts`. Working one out overwrites the network's weights."""
 
-    def __init__(self, task: Task, network: nn.Module, cuts: Sequence[tuple[Bag, float]]) -> None:
-        self._task, self._network, self._cuts = task, network, cuts
+    def __init__(
+        self, task: Task, network: nn.Module, backpropagate: loop.Backpropagation, cuts: Sequence[tuple[Bag, float]]
+    ) -> None:
+        self._task, self._network, self._backpropagate, self._cuts = task, network, backpropagate, cuts
         self._latest: tuple[int, Arrays, Arrays] | None = None
 
     def correction(self, request: Request, weights: Arrays) -> Arrays:
@@ -63,13 +65,16 @@ class ControlVariates:
         network, training = self._network, self._task.training
         loop.load_weights(network, weights)
         network.train()
-        network.zero_grad()
+        parameters = dict(loop.trained(network))
+        sums = {name: torch.zeros_like(each) for name, each in parameters.items()}
         rng, examples = np.random.default_rng([self._task.seed, round_number, _STREAM]), 0
         with loop.seeded(int(rng.integers(2**32))):
             for batch in loop.epoch(self._cuts, training, rng):
-                loop.losses(network, batch, training).sum().backward()
+                self._backpropagate(batch)
+                for name, parameter in parameters.items():
+                    sums[name].add_(_gradient_of(parameter), alpha=len(batch))
                 examples += len(batch)
-        return {name: (_gradient_of(each) / max(examples, 1)).cpu().numpy() for name, each in loop.trained(network)}
+        return {name: (summed / max(examples, 1)).cpu().numpy() for name, summed in sums.items()}
 
 
 def correct(optimiser: torch.optim.Optimizer, network: nn.Module, correction: Arrays) -> None:

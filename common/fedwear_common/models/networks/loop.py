@@ -1,10 +1,10 @@
 """The one training loop of every network, whether centralized, local or federated."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from itertools import groupby
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -21,8 +21,7 @@ PARTS_WHILE_TRAINING = 8
 """Enough windows of a held-out cut to tell a better round from a worse."""
 
 
-@dataclass(frozen=True)
-class Example:
+class Example(NamedTuple):
     """Parts of one cut, whose mean output should be `target`."""
 
     bag: Bag
@@ -39,8 +38,11 @@ def device() -> torch.device:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Repeatable randomness and kernels, leaving the caller's generator as it was."""
-    with torch.random.fork_rng(), torch.backends.cudnn.flags(enabled=True, deterministic=True):
-        torch.manual_seed(seed)
+    has_gpu = device().type == "cuda"
+    with torch.random.fork_rng(None if has_gpu else []), torch.backends.cudnn.flags(enabled=True, deterministic=True):
+        torch.default_generator.manual_seed(seed)  # `torch.manual_seed` takes milliseconds over absent devices
+        if has_gpu:
+            torch.cuda.manual_seed_all(seed)
         yield
 
 
@@ -87,17 +89,10 @@ def adam(network: nn.Module, training: Training) -> torch.optim.Optimizer:
     return torch.optim.Adam([each for _, each in trained(network)], lr=training.learning_rate, fused=True)
 
 
-def optimiser_of(network: nn.Module, training: Training) -> torch.optim.Optimizer:
-    """The optimiser that a site trains with: Adam, or plain SGD."""
-    if training.optimiser == "sgd":
-        return torch.optim.SGD([each for _, each in trained(network)], lr=training.learning_rate)
-    return adam(network, training)
-
-
 def draw(bag: Bag, target: float, training: Training, rng: np.random.Generator) -> list[Example]:
     """A cut's examples for one epoch: a few random parts together, or, as in the paper, each part by itself."""
     if training.windows_per_cut == "all":
-        return [Example(bag, np.array([part]), target) for part in range(len(bag))]
+        return [Example(bag, part, target) for part in np.arange(len(bag))[:, None]]
     return [Example(bag, rng.integers(len(bag), size=training.windows_per_cut), target)]
 
 
@@ -108,7 +103,7 @@ def epoch(cuts: Sequence[tuple[Bag, float]], training: Training, rng: np.random.
     """
     drawing, ordering = rng.spawn(2)
     examples = [example for bag, target in cuts for example in draw(bag, target, training, drawing)]
-    order = ordering.permutation(len(examples))
+    order = ordering.permutation(len(examples)).tolist()
     for start in range(0, len(order), training.batch):
         yield [examples[index] for index in order[start : start + training.batch]]
 
@@ -125,15 +120,38 @@ def losses(network: nn.Module, batch: Sequence[Example], training: Training) -> 
     return nn.functional.huber_loss(means, each, reduction="none", delta=training.huber_delta).mean(dim=1)
 
 
-def fit(
-    network: nn.Module, optimiser: torch.optim.Optimizer, batches: Iterable[Sequence[Example]], training: Training
-) -> None:
-    """Take one step of the optimiser for each batch."""
-    network.train()
-    for batch in batches:
-        optimiser.zero_grad()
-        losses(network, batch, training).mean().backward()
-        optimiser.step()
+class Backpropagation(Protocol):
+    """Works out the gradients of one network."""
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        """A new optimiser that follows these gradients: Adam or plain SGD, as the task says."""
+
+    def round_over(self, bags: Sequence[Bag]) -> AbstractContextManager[None]:
+        """Within the block, all batches are drawn from these bags, which may be read ahead."""
+
+    def __call__(self, batch: Sequence[Example]) -> None:
+        """Set the `grad` of the network's parameters to the gradient of the batch's mean loss."""
+
+
+class Autograd:
+    """The `Backpropagation` of any network, on any device."""
+
+    def __init__(self, network: nn.Module, training: Training) -> None:
+        self._parameters = [parameter for _, parameter in trained(network)]
+        self._network, self._training = network, training
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        if self._training.optimiser == "sgd":
+            return torch.optim.SGD(self._parameters, lr=self._training.learning_rate)
+        return adam(self._network, self._training)
+
+    def round_over(self, bags: Sequence[Bag]) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def __call__(self, batch: Sequence[Example]) -> None:
+        for parameter in self._parameters:
+            parameter.grad = None
+        losses(self._network, batch, self._training).mean().backward()
 
 
 def curve_of(network: nn.Module, bags: Sequence[Bag], survey: Survey, *, most_parts: int | None = None) -> Curve:

@@ -15,11 +15,13 @@ from fedwear_common.models.architecture import Architecture, Bag, to_target
 from fedwear_common.models.classes import Classifier
 from fedwear_common.models.networks import loop
 from fedwear_common.models.networks.control_variates import CONTROL, ControlVariates, correct
+from fedwear_common.models.networks.sensor_cnn import SensorNetwork
+from fedwear_common.models.networks.sensor_gradient import SensorGradient
 from fedwear_common.models.survey import Survey, survey
 from fedwear_common.models.tracking import calibration
 from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.models.trainer import Request
-from fedwear_common.task.task import Task
+from fedwear_common.task.task import Task, Training
 
 WEIGHTS = "weights/"
 HELD_OUT_SHARE = 0.2
@@ -89,11 +91,19 @@ def freeze_all_but(network: nn.Module, last_layers: int) -> None:
             parameter.requires_grad = False
 
 
-def local_optimiser(network: nn.Module, task: Task) -> torch.optim.Optimizer:
+def backpropagation_of(network: nn.Module, training: Training) -> loop.Backpropagation:
+    """The quickest that suits the network. Make one for each network, once it is on its device and frozen as needed."""
+    is_whole = all(parameter.requires_grad for parameter in network.parameters())
+    if type(network) is SensorNetwork and is_whole and loop.device().type == "cpu":
+        return SensorGradient(network, training)
+    return loop.Autograd(network, training)
+
+
+def local_optimiser(backpropagation: loop.Backpropagation, task: Task) -> torch.optim.Optimizer:
     """That of one round. FedProx adds the gradient of µ/2 times the squared distance from the present weights."""
-    optimiser, strength = loop.optimiser_of(network, task.training), task.strategy.proximal
+    optimiser, strength = backpropagation.optimiser(), task.strategy.proximal
     if strength:
-        anchors = [(each, each.detach().clone()) for _, each in loop.trained(network)]
+        anchors = [(each, each.detach().clone()) for each in optimiser.param_groups[0]["params"]]
 
         def pull_back(*_: object) -> None:
             for parameter, anchor in anchors:
@@ -141,7 +151,8 @@ class NetworkLearner:
         self.network = architecture.build().to(loop.device())
         if last_layers:
             freeze_all_but(self.network, last_layers)
-        self.optimiser = loop.optimiser_of(self.network, self.task.training)
+        self.backpropagate = backpropagation_of(self.network, task.training)
+        self.optimiser = self.backpropagate.optimiser()
         self._prepared: _Prepared | None = None
 
     def contribute(self, request: Request) -> Arrays:
@@ -159,12 +170,13 @@ class NetworkLearner:
         errors = add_up(ERROR_SHAPES, (self._errors(tool, surveyed) for tool in held))
         if request.step == "score":
             return errors
-        return {**errors, **self._train(prepared, request)}
+        with self.backpropagate.round_over([bag for bag, _ in prepared.cuts]):
+            return {**errors, **self._train(prepared, request)}
 
     def _train(self, prepared: _Prepared, request: Request) -> Arrays:
         if self.alone:
             return self._fit(prepared.cuts, request, self.optimiser)
-        optimiser = local_optimiser(self.network, self.task)
+        optimiser = local_optimiser(self.backpropagate, self.task)
         if not self.task.strategy.has_control_variates:
             return self._fit(prepared.cuts, request, optimiser)
 
@@ -178,9 +190,12 @@ class NetworkLearner:
 
     def _fit(self, cuts: Sequence[tuple[Bag, float]], request: Request, optimiser: torch.optim.Optimizer) -> Arrays:
         training, rng = self.task.training, np.random.default_rng([self.task.seed, request.round])
+        self.network.train()
         with loop.seeded(int(rng.integers(2**32))):
             for _ in range(training.epochs):
-                loop.fit(self.network, optimiser, loop.epoch(cuts, training, rng), training)
+                for batch in loop.epoch(cuts, training, rng):
+                    self.backpropagate(batch)
+                    optimiser.step()
         return update(under(WEIGHTS, request.arrays), self.network, cuts=len(cuts))
 
     def _errors(self, tool: MeasuredTool, surveyed: Survey) -> Arrays:
@@ -201,5 +216,6 @@ class NetworkLearner:
                 for histories in (self.trained, self.held)
             )
             cuts = [cut for tool in trained for cut in tool.cuts()]
-            self._prepared = _Prepared(key, cuts, held, ControlVariates(self.task, self.network, cuts))
+            controls = ControlVariates(self.task, self.network, self.backpropagate, cuts)
+            self._prepared = _Prepared(key, cuts, held, controls)
         return self._prepared

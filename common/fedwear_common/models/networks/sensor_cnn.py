@@ -4,9 +4,9 @@ The paper does not give the layers. These are few and narrow, since a federation
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from io import FileIO
 
 import numpy as np
 import torch
@@ -23,6 +23,8 @@ from fedwear_common.task.task import Task
 
 FOLD = 8
 """The first stride. So many samples are read as one with more channels, since processors are slow on few."""
+LEAST_DEVIATION = 0.05
+"""Added to a window's deviation, as a share of the usual one, before its logarithm is taken."""
 
 
 def windows(samples: Array, *, size: int, stride: int) -> Array:
@@ -48,28 +50,30 @@ class StoredWindows:
         samples = signals()
         if not isinstance(samples, np.memmap):  # it has only now been stored
             samples = signals()
-        self._count, self._channels = len(windows(samples, size=size, stride=stride)), len(samples)
+        self._count = max(samples.shape[1] - size, 0) // stride + 1
         self._file = None
         if isinstance(samples, np.memmap) and samples.shape[1] >= size:
-            self._file = (str(samples.filename), samples.offset)
+            self._file = (str(samples.filename), samples.offset, stride * len(samples) * samples.itemsize)
 
     def __len__(self) -> int:
         return self._count
 
-    def read(self, parts: Array) -> Array:
-        """A new array of (parts, size, channels)."""
-        if self._file:
-            with suppress(FileNotFoundError):  # the cache may be deleted at any time
-                return self._read_file(*self._file, parts)
-        return windows(self._signals(), size=self._size, stride=self._stride)[parts].swapaxes(1, 2).copy()
+    def read_into(self, taken: Array, parts: Array) -> None:
+        """Fill a contiguous float32 array of (parts, size, channels)."""
+        if self._file is None:
+            self._copy_into(taken, parts)
+            return
+        name, offset, stride_bytes = self._file
+        try:
+            with FileIO(name) as file:
+                for row, part in enumerate(parts.tolist()):
+                    file.seek(offset + part * stride_bytes)
+                    file.readinto(taken[row])
+        except FileNotFoundError:  # the cache may be deleted at any time
+            self._copy_into(taken, parts)
 
-    def _read_file(self, name: str, offset: int, parts: Array) -> Array:
-        taken = np.empty((len(parts), self._size, self._channels), np.float32)
-        with open(name, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much as the reading)
-            for row, part in enumerate(parts.tolist()):
-                file.seek(offset + part * self._stride * taken.strides[1])
-                file.readinto(taken[row])
-        return taken
+    def _copy_into(self, taken: Array, parts: Array) -> None:
+        taken[:] = windows(self._signals(), size=self._size, stride=self._stride)[parts].swapaxes(1, 2)
 
 
 class SignalEncoder(nn.Module):
@@ -97,8 +101,10 @@ class SignalEncoder(nn.Module):
         folded.sub_(mean.repeat(1, FOLD)[:, None, None]).mul_(per_deviation.repeat(1, FOLD)[:, None, None])
         deviation = (total(folded.square()) / (samples - 1)).sqrt()
         # GroupNorm removes the amplitude, which says most about wear, so it is passed on directly.
-        levels = [torch.log(deviation + 0.05) * sound, torch.asinh(mean * per_rms)]
-        return torch.cat([self.convolutions(folded.permute(0, 3, 1, 2)).mean(dim=(2, 3)), *levels], dim=1)
+        levels = [torch.log(deviation + LEAST_DEVIATION) * sound, torch.asinh(mean * per_rms)]
+        maps = self.convolutions(folded.permute(0, 3, 1, 2))
+        shape = nn.functional.avg_pool2d(maps, maps.shape[2:])  # unlike `mean`, its gradient keeps the channels last
+        return torch.cat([shape.flatten(1), *levels], dim=1)
 
 
 class SensorNetwork(nn.Module):
@@ -130,7 +136,7 @@ def _block(convolution: nn.Conv1d) -> list[nn.Module]:
 
 @dataclass(frozen=True)
 class Windows:
-    """A cut's windows, read from the cache for each use, so that no site's data fills memory."""
+    """A cut's windows, read from the cache when they are wanted, so that no site's data fills memory."""
 
     signals: StoredWindows | None
     size: int
@@ -141,14 +147,23 @@ class Windows:
     def __len__(self) -> int:
         return len(self.signals) if self.signals else 1
 
-    def take(self, parts: Array) -> Sequence[Array]:
-        """The windows, their scaling and their context. A faulty channel is all zeros."""
+    @property
+    def channels(self) -> int:
+        return self.scaling.shape[2]
+
+    def read_into(self, taken: Array, parts: Array) -> None:
+        """Fill a contiguous float32 array of (parts, size, channels). A faulty channel is all zeros."""
         if self.signals is None:
-            taken = np.zeros((len(parts), self.size, self.scaling.shape[2]), np.float32)
-        else:
-            taken = self.signals.read(parts)
-            for channel in self.faulty:
-                taken[:, :, channel] = 0
+            taken[:] = 0
+            return
+        self.signals.read_into(taken, parts)
+        for channel in self.faulty:
+            taken[:, :, channel] = 0
+
+    def take(self, parts: Array) -> Sequence[Array]:
+        """The windows, their scaling and their context."""
+        taken = np.empty((len(parts), self.size, self.channels), np.float32)
+        self.read_into(taken, parts)
         if len(parts) == 1:
             return taken, self.scaling, self.context
         return taken, self.scaling.repeat(len(parts), axis=0), self.context.repeat(len(parts), axis=0)

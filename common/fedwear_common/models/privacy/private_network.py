@@ -17,7 +17,7 @@ from fedwear_common.data.site import Site
 from fedwear_common.history.history import History, training_histories
 from fedwear_common.models.architecture import Architecture, Bag
 from fedwear_common.models.model import Model
-from fedwear_common.models.networks.loop import PARTS_WHILE_TRAINING, curve_of, draw, losses, network_with
+from fedwear_common.models.networks.loop import PARTS_WHILE_TRAINING, Autograd, curve_of, draw, losses, network_with
 from fedwear_common.models.networks.network_learner import WEIGHTS, MeasuredTool, local_optimiser, update
 from fedwear_common.models.networks.network_trainer import NetworkTrainer
 from fedwear_common.models.optimisers import optimiser_for
@@ -159,7 +159,8 @@ class PrivateNetworkLearner:
         trainer, weights = self.trainer, under(WEIGHTS, request.arrays)
         network, release = network_with(trainer.architecture, weights), trainer.release(request.step)
         if request.step == "train":
-            optimiser = private_optimiser(local_optimiser(network, trainer.task), release)
+            inner = local_optimiser(Autograd(network, trainer.task.training), trainer.task)
+            optimiser = private_optimiser(inner, release)
             fit_privately(network, optimiser, self.units, trainer.task.training, release)
             return update(weights, network, cuts=1)
         curves = (curve_of(network, tool.bags, trainer.survey, most_parts=PARTS_WHILE_TRAINING) for tool in self.tools)
