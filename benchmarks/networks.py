@@ -8,7 +8,7 @@ known. `local` is the mean error of the sites' own models, each on all test tool
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle
 
@@ -33,11 +33,16 @@ def folds(dataset: Site, count: int) -> Iterator[Site]:
         yield dataset.with_tools(replace(t, split="test" if dealt[t.name] == fold else None) for t in dataset.tools)
 
 
-def errors_um(dataset: Site, count: int, task: Task) -> "pd.Series[float]":
+def scored_cuts(dataset: Site, count: int, task: Task, methods: Sequence[str]) -> pd.DataFrame:
     rows = pd.concat(
-        run_benchmark(fold, [task], methods=METHODS, seeds=SEEDS).predictions for fold in folds(dataset, count)
+        run_benchmark(fold, [task], methods=methods, seeds=SEEDS).predictions for fold in folds(dataset, count)
     )
-    return (rows["wear_um"] - rows["measured_um"]).abs().groupby(rows["method"].map(family)).mean()
+    return rows.assign(error_um=(rows["wear_um"] - rows["measured_um"]).abs())
+
+
+def errors_um(dataset: Site, count: int, task: Task) -> "pd.Series[float]":
+    rows = scored_cuts(dataset, count, task, METHODS)
+    return rows["error_um"].groupby(rows["method"].map(family)).mean()
 
 
 def task_named(name: str) -> Task:
