@@ -4,7 +4,8 @@
 federation. The sites are the simulated shop's smallest, so that the time is the runtime's and not the training's.
 A round is the time from one checkpoint to the next; each figure is the median over a run's rounds but the first.
 
-`deploy` times everything from three enrolled sites of a dataset, with no process running, to the default model at each.
+`deploy` times `fedwear server run` with three enrolled sites of a dataset, under their default policies, until the
+default model is at each. It adds the time in which the sites then personalise it, and that of starting every process.
 Flower's own processes, already connected, are timed over 30 rounds of empty messages.
 """
 
@@ -26,6 +27,8 @@ from benchmarks.table import header, row
 from fedwear import api
 from fedwear.partition import partition
 from fedwear.shop import TINY, write_shop
+from fedwear_client.federation.site_model import REASON
+from fedwear_client.federation.state import PERSONAL
 from fedwear_client.node.folder import Node
 from fedwear_common.deployment.service import flower_environment
 from fedwear_common.models.inputs import with_inputs
@@ -166,6 +169,8 @@ def to_a_deployed_model(dataset: str) -> None:
         federation.train()
         assert all(list(site.state.glob("models/*/card.json")) for site in federation.sites.values())
         whole_s, run_s = time.monotonic() - began_s, time.monotonic() - started_s
+        eventually(lambda: all(any(site.state.glob(f"{PERSONAL}/*/{REASON}")) for site in federation.sites.values()))
+        personalised_s = time.monotonic() - started_s
         federation.stop()
         with stock_flower(federation, EMPTY) as start_run:
             began_s = time.monotonic()
@@ -174,8 +179,9 @@ def to_a_deployed_model(dataset: str) -> None:
             stock_s = time.monotonic() - began_s
     header("Work", "Time", "Times faster")
     row("Stock Flower, 30 empty rounds", f"{stock_s:.0f} s", "")
-    row("fedwear, masked, from a cold cache", f"{run_s:.1f} s", stock_s / run_s)
-    row("The same, and starting every process", f"{whole_s:.1f} s", stock_s / whole_s)
+    row("fedwear, default policies, from a cold cache", f"{run_s:.1f} s", stock_s / run_s)
+    row("The same, until each site has personalised the model", f"{personalised_s:.1f} s", stock_s / personalised_s)
+    row("The run, and starting every process", f"{whole_s:.1f} s", stock_s / whole_s)
 
 
 if __name__ == "__main__":

@@ -15,19 +15,21 @@ from fedwear_server.runs import Run, RunShelf
 from fedwear_server.transport import Polling, Transport
 
 _IDLE_POLLS = 10
-"""Without a run, it looks for one this many times less often than it polls in one."""
+"""Without a run, it reads the list of runs this many times less often than it polls in one, or when that changes."""
 _IDLE_LOOKS = 6
 """And it asks who is online at one look in so many, since that costs the SuperLink more than the look costs here."""
 
 
 def server_app(folder: Path, *, forever: bool = True) -> ServerApp:
     """The app that drives the runs in the coordinator's folder, and unless `forever` ends when none is left."""
-    return app_driving(RunShelf(folder).runs, forever=forever)
+    shelf = RunShelf(folder)
+    return app_driving(shelf.runs, stamp=shelf.stamp, forever=forever)
 
 
 def app_driving(
     runs: Callable[[], Sequence[Run]],
     *,
+    stamp: Callable[[], int] = int,
     forever: bool = False,
     stop: threading.Event | None = None,
     polling: Polling | None = None,
@@ -46,9 +48,14 @@ def app_driving(
         def driver(run: Run) -> Driver:
             return Driver(run, transport, stopping, progress, runs)
 
+        def rest(seen: int) -> None:
+            for _ in range(_IDLE_POLLS):
+                if stopping.wait(transport.polling.poll_s) or stamp() != seen:
+                    return
+
         with suppress(StoppedError):
             while not stopping.is_set():
-                known = runs()
+                seen, known = stamp(), runs()
                 if unfinished := _first_unfinished(known, settled):
                     _drive(driver(unfinished))
                     served, looks = set(), 0
@@ -59,7 +66,7 @@ def app_driving(
                 served, looks = online, looks + 1
                 if not forever:
                     return
-                stopping.wait(_IDLE_POLLS * transport.polling.poll_s)
+                rest(seen)
 
     return app
 

@@ -284,6 +284,8 @@ def create_run(
     files: Files = _Folder(path) if folder else dict[str, bytes]()
     files[_STATUS] = status.model_dump_json(indent=2).encode()
     files[_ORDER] = order.model_dump_json(indent=2).encode()
+    if folder:
+        os.utime(path.parent)  # for `RunShelf.stamp`
     return Run(files, path)
 
 
@@ -293,6 +295,10 @@ class RunShelf:
     def __init__(self, folder: Path) -> None:
         self._folder = folder / "runs"
         self._runs: dict[str, Run] = {}
+
+    def stamp(self) -> int:
+        """It changes when a run is queued, and costs next to nothing however many there are."""
+        return self._folder.stat().st_mtime_ns if self._folder.is_dir() else 0
 
     def runs(self) -> list[Run]:
         """All that are there now, oldest first."""

@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from flwr.app import Array, Error, Message
+from flwr.app import ConfigRecord, Error, Message
 
 from fedwear.simulation.federation import InProcessGrid
 from fedwear_client.federation.state import delivered_models
@@ -12,6 +12,7 @@ from fedwear_common.models.features import FeaturesLearner, FeaturesTrainer
 from fedwear_common.protocol import wire
 from fedwear_common.task.task import Task
 from fedwear_server.runs import open_run
+from fedwear_server.transport import frame_in
 from tests.lab import Lab, assert_same_model
 
 
@@ -109,12 +110,11 @@ def resigned(lab, *, layout=None, change=bytes, signer="a"):
 
     def alter(number, reply):
         if number == 10:
-            record = reply.content["fedwear"]
-            header, payload = wire.unpack(record["frame"].data[:-64])
+            header, payload = wire.unpack(frame_in(reply)[:-64])
             header = wire.Reply.model_validate_json(header)
             header = header.model_copy(update={"layout": layout or header.layout})
             frame = wire.sign(header, lab.states[signer].keys, change(payload))
-            record["frame"] = Array("uint8", (len(frame),), "bytes", frame)
+            reply.content["fedwear"] = ConfigRecord({"frame": frame})
         return reply
 
     return lab.grid(meddling(alter))

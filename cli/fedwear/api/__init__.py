@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedwear.partition import partition, side_by_side
+from fedwear.task_choice import choose_task
 from fedwear_client.learning.personalisation import Choice, Kind
 from fedwear_client.learning.strategy import PLAIN, TRANSFER, LocalStrategy
 from fedwear_client.learning.training import train_locally
@@ -17,11 +18,10 @@ from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.estimate import Estimate, estimate
 from fedwear_common.models.model import Model, load_model
-from fedwear_common.models.optimisers import check_strategy
 from fedwear_common.outputs import FileOutput, is_table
 from fedwear_common.progress import Progress, silent
-from fedwear_common.task.known_models import model_names, require_packages
-from fedwear_common.task.task import Task, load_task
+from fedwear_common.task.known_models import require_packages
+from fedwear_common.task.task import Task
 
 if TYPE_CHECKING:
     from fedwear.simulation import Outcome
@@ -104,31 +104,6 @@ def write_estimates(estimates: Iterable[Estimate], path: Location) -> None:
     """Write the CSV file of `fedwear predict`. It replaces earlier estimates, but no other file."""
     rows = ((e.tool, e.cut, *(round(um, 2) for um in (e.wear_um, e.low_um, e.high_um)), e.status) for e in estimates)
     ESTIMATES_OUTPUT.write(path, csv_bytes(_COLUMNS, rows))
-
-
-def choose_task(task: Task | Location | None, model: str | None = None) -> Task:
-    """The task that `--task` and `--model` name together, provided that it can be trained on this machine."""
-    chosen = named_task(task, model)
-    require_packages(chosen.model)
-    return chosen
-
-
-def named_task(task: Task | Location | None, model: str | None = None) -> Task:
-    """The task that `--task` and `--model` name together."""
-    chosen = Task() if task is None else task if isinstance(task, Task) else load_task(task)
-    if model is not None:
-        chosen = _with_model(chosen, model)
-    check_strategy(chosen)
-    return chosen
-
-
-def _with_model(chosen: Task, model: str) -> Task:
-    if model not in model_names():
-        remedy = f"Choose from {', '.join(model_names())}."
-        raise UserError(Problem("--model", f"there is no model named {model}", remedy))
-    if "model" in chosen.model_fields_set and chosen.model != model:
-        raise UserError(Problem("--model", f"the task {chosen.name} trains {chosen.model}", "Leave --model out."))
-    return chosen.model_copy(update={"model": model})
 
 
 def as_site(site: Site | Location) -> Site:

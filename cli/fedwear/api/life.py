@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, replace
 
-from fedwear.api import Location, as_model, as_site, choose_task
+from fedwear.api import Location, as_model, as_site
+from fedwear.task_choice import choose_task
 from fedwear_client.life import suggestions, training
 from fedwear_client.life.budget import DEFAULT_S, Budget
 from fedwear_client.life.counters import JobCounter, counters

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from fedwear.api import Datasets, Location, choose_task
+from fedwear.api import Datasets, Location
 from fedwear.benchmark.attempt import Attempt, AttemptJournal, Guess, WearModels
 from fedwear.benchmark.folds import PartitionedFold
 from fedwear.benchmark.methods import Method
@@ -23,6 +23,7 @@ from fedwear.benchmark.studies import choose_studies, run_studies
 from fedwear.benchmark.verdict import notices, verdict
 from fedwear.evaluation.evidence import versions
 from fedwear.parallel import check_jobs, in_parallel
+from fedwear.task_choice import choose_task
 from fedwear_client.federation.policy import PolicyName
 from fedwear_common.data.export import csv_bytes
 from fedwear_common.data.site import Site

@@ -25,8 +25,8 @@ def compose(
     source: Annotated[Path, Option(help="The fedwear checkout to build the image from.")] = Path(),
 ) -> None:
     """Write a Docker Compose file that federates a dataset's sites, one container each."""
-    from fedwear.api import named_task
     from fedwear.containers.compose import write_compose
+    from fedwear.task_choice import named_task
     from fedwear_common.task.known_models import NETWORKS
 
     checkout = None

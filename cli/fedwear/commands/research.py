@@ -47,10 +47,11 @@ def simulate(
     """Federate a dataset's sites on this machine."""
     from fedwear import api
     from fedwear.commands import summaries
+    from fedwear.task_choice import choose_task
     from fedwear_common.models.model import MODEL_OUTPUT
 
     MODEL_OUTPUT.check(out)
-    chosen = api.choose_task(task, model)
+    chosen = choose_task(task, model)
     with progress_bars("Simulating a federation") as progress:
         data, sites = api.as_sites(datasets, partition)
         outcome = api.simulation(chosen, data, sites, policy, progress)

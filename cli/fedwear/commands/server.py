@@ -122,7 +122,7 @@ def run(
     state: State = FOLDER,
 ) -> None:
     """Train with the sites, on the inputs that they offered unless the task names some. Ctrl-C ends no run."""
-    from fedwear.api import choose_task
+    from fedwear.task_choice import choose_task
     from fedwear_server.hosting.administration import submit
 
     _check_room(out)
@@ -172,7 +172,7 @@ def schedule(
     state: State = FOLDER,
 ) -> None:
     """Retrain at set times, when the sites' rules allow it. Without WHEN, show the schedule and its latest turns."""
-    from fedwear.api import choose_task
+    from fedwear.task_choice import choose_task
     from fedwear_server.hosting.overview import overview_of
     from fedwear_server.hosting.schedule import end_schedule, set_schedule
 

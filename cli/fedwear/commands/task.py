@@ -22,7 +22,8 @@ def draft_task(
     ] = None,
 ) -> None:
     """Write a task with every setting, and a site's inputs, for you to edit."""
-    from fedwear.api import as_site, named_task
+    from fedwear.api import as_site
+    from fedwear.task_choice import named_task
     from fedwear_common.models.inputs import with_inputs
     from fedwear_common.models.optimisers import check_privacy, with_every_setting
     from fedwear_common.outputs import NEW_FILE

@@ -10,12 +10,13 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from fedwear.api import Location, as_model, as_site, choose_task
+from fedwear.api import Location, as_model, as_site
 from fedwear.evaluation.evidence import versions
 from fedwear.evaluation.fold_models import FoldModels
 from fedwear.evaluation.policies import POLICIES, cut_by_cut, outcome, replayable
 from fedwear.evaluation.report import report_html
 from fedwear.evaluation.scores import LifeResults, PolicyScore, Repeat, ToolOutcome, life_score
+from fedwear.task_choice import choose_task
 from fedwear_client.life.budget import DEFAULT_S, Budget
 from fedwear_client.life.model import Importance, LifeCard
 from fedwear_client.life.scores import Replay

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedwear.api import Datasets, Location, as_site, choose_task
+from fedwear.api import Datasets, Location, as_site
 from fedwear.benchmark.plan import check_options, named_apart
 from fedwear.dealing import Deal
 from fedwear.leaderboard import cells
@@ -22,6 +22,7 @@ from fedwear.leaderboard.results import Contest, ContestRules, LeaderboardResult
 from fedwear.leaderboard.scoring import SplitDataset, score_entrant, score_rivals
 from fedwear.parallel import check_jobs
 from fedwear.partition import partition, spelled_out
+from fedwear.task_choice import choose_task
 from fedwear_client.federation.policy import PolicyName
 from fedwear_common.data.digest import digest
 from fedwear_common.data.export import csv_bytes

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from flwr.app import Array, ArrayRecord, Context, Error, Message, RecordDict
+from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.common.constant import ErrorCode
 
@@ -10,6 +10,7 @@ from fedwear_client.federation.door import Door
 from fedwear_client.federation.frozen_snapshot import Snapshots
 from fedwear_client.federation.site_model import Personaliser
 from fedwear_client.federation.state import open_state
+from fedwear_common.deployment.service import PART_BYTES
 
 
 def client_app(state_folder: Path, site_folder: Path | None) -> ClientApp:
@@ -24,13 +25,21 @@ def app_behind(door: Door) -> ClientApp:
 
     @app.train()
     def answer(message: Message, context: Context) -> Message:
-        record = message.content.array_records.get("fedwear", ArrayRecord())
         try:
-            frame = door.answer(record["frame"].data if "frame" in record else b"")
+            frame = door.answer(_question_in(message))
         except Exception as error:
             door.on_failure(error)
             return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, "see the site's log"), reply_to=message)
-        content = RecordDict({"fedwear": ArrayRecord({"frame": Array("uint8", (len(frame),), "bytes", frame)})})
-        return Message(content, reply_to=message)
+        if len(frame) <= PART_BYTES:  # it then crosses in three parts, not five
+            return Message(RecordDict({"fedwear": ConfigRecord({"frame": frame})}), reply_to=message)
+        in_parts = ArrayRecord({"frame": Array("uint8", (len(frame),), "bytes", frame)})
+        return Message(RecordDict({"fedwear": in_parts}), reply_to=message)
 
     return app
+
+
+def _question_in(message: Message) -> bytes:
+    match message.content.get("fedwear"):
+        case {"frame": bytes(frame) | Array(data=frame)}:
+            return frame
+    return b""

@@ -40,7 +40,9 @@ log = logging.getLogger(__name__)
 App = Callable[[Message, Context], Message]
 _Response = TypeVar("_Response")
 
-FASTEST_POLL_S = 0.1
+FIRST_PAUSE_S = 0.01
+HELD_POLL_S = 1.0
+"""A poll that takes longer was held by the coordinator."""
 RECONNECT_AFTER_S = 15.0
 """Then the process ends, and the next one's preflight says what is wrong."""
 SILENCE_S = 30.0
@@ -194,14 +196,18 @@ def _execute(app: App, message_id: str, state: NodeState, store: ObjectStore) ->
 class _Pace:
     """Stands in for the SuperNode's `time`, whose 3 s between polls would be most of a round.
 
-    The next message tends to follow the last reply closely, so the wait is a tenth of the time spent idle.
+    The coordinator holds a poll until it has sent a message, so the next poll can follow at once. Only where polls come
+    back quickly and empty, as when the messages are for others, does the pause double each time.
     """
 
     def __init__(self) -> None:
         self.note_work()
 
     def note_work(self) -> None:
-        self._idle_since_s = time.monotonic()
+        self._pause_s, self._polled_s = 0.0, time.monotonic()
 
     def sleep(self, longest_s: float) -> None:
-        time.sleep(min(longest_s, max(FASTEST_POLL_S, (time.monotonic() - self._idle_since_s) / 10)))
+        if time.monotonic() - self._polled_s > HELD_POLL_S:
+            self._pause_s = 0.0
+        time.sleep(self._pause_s)
+        self._pause_s, self._polled_s = min(max(2 * self._pause_s, FIRST_PAUSE_S), longest_s), time.monotonic()

@@ -1,5 +1,6 @@
 """The SuperNode's process: waits for a good connection, and answers the coordinator until that is lost."""
 
+import importlib
 import logging
 import sys
 import time
@@ -16,10 +17,14 @@ from fedwear_common.errors import UserError
 log = logging.getLogger("fedwear_client.node")
 
 LONGEST_WAIT_S = 10.0
+LOADED_EARLY = ("pyarrow.parquet", "scipy.ndimage", "scipy.special")
+"""They are otherwise loaded on first use, when all other sites would wait for them."""
 
 
 def work(node: Node) -> None:
     """Wait until the coordinator can be reached, and then answer it until the connection is lost."""
+    for library in LOADED_EARLY:
+        importlib.import_module(library)
     _await_connection(node)
     enrolment = node.enrolment()
     app = client_app(node.folder, enrolment.site_folder)

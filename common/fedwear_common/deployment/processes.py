@@ -20,13 +20,13 @@ _PARENT_VARIABLE = "FEDWEAR_PARENT_ID"
 _LOW_PRIORITY = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10)  # a class on Windows, and elsewhere a niceness
 
 
-def wait_until(condition: Callable[[], object], limit_s: float) -> bool:
+def wait_until(condition: Callable[[], object], limit_s: float, *, every_s: float = 0.05) -> bool:
     """Whether `condition` came true in time."""
     deadline = time.monotonic() + limit_s
     while not condition():
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.05)
+        time.sleep(every_s)
     return True
 
 

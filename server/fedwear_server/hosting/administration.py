@@ -201,7 +201,7 @@ def follow(coordinator: Coordinator, run: Run) -> Iterator[str]:
         if status.is_over:
             return
         shown = lines
-        time.sleep(0.2)
+        time.sleep(0.05)
 
 
 def _check_running(coordinator: Coordinator) -> None:

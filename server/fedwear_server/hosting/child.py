@@ -15,9 +15,16 @@ LIFELINE = 'exec 3<&0; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" </
 
 
 class Child:
-    """A running program, in a process group of its own."""
+    """A running program, in a process group of its own. When it is closed, it has `grace_s` to end by itself."""
 
-    def __init__(self, command: Sequence[str | Path | int], environment: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        command: Sequence[str | Path | int],
+        environment: Mapping[str, str] | None = None,
+        *,
+        grace_s: float = GRACE_S,
+    ) -> None:
+        self._grace_s = grace_s
         self._process = subprocess.Popen(
             ["/bin/sh", "-c", LIFELINE, "sh", *map(str, command)],
             stdin=subprocess.PIPE,
@@ -41,7 +48,7 @@ class Child:
             return
         self._process.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(GRACE_S)
+            self._process.wait(self._grace_s)
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)  # the watcher keeps the group's id from being reused
         self._process.stdin.close()

@@ -13,7 +13,7 @@ import re
 import shutil
 import time
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -21,6 +21,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import httpx
 import uvicorn
+from fastapi.dependencies import utils as dependencies
 from flwr.app import Array, Context, Error, Message
 from flwr.app.message.arraychunk import ArrayChunk
 from flwr.common.constant import ErrorCode, Status
@@ -47,8 +48,10 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from fedwear_common.deployment.processes import wait_until
 from fedwear_common.deployment.service import PART_BYTES, SLOWEST_BYTES_PER_S
 from fedwear_server.hosting.folder import Coordinator
+from fedwear_server.hosting.long_polling import LongPolling
 
 MANIFEST = """
 [project]
@@ -64,6 +67,8 @@ RESTART_CHECK_S = 1.0
 SPOOLED_BYTES = PART_BYTES
 UPLOAD_PATIENCE_S = 2 * PART_BYTES / SLOWEST_BYTES_PER_S
 """A reply of which no further part arrives for this long is given up, and asked for again."""
+PROMPT_S = 1.5
+"""For so long after a request, a poll for its replies waits for them. Looking here costs far less than a poll."""
 TOKEN_HEADER = "Fedwear-Link-Token"
 
 _Client = TypeVar("_Client", bound=ProtobufClient)
@@ -74,7 +79,7 @@ def run_superlink(coordinator: Coordinator) -> None:
     serve, token = uvicorn.run, coordinator.link_token_file.read_text(encoding="ascii")
 
     def serve_guarded(app: ASGIApp, **options: Any) -> None:
-        serve(_guarded(app, token), **options)
+        serve(_guarded(LongPolling(app), token), **options)
 
     def new_store() -> SpoolingStore:
         # Only by now has Flower imported all that it needs, which the store's collections then need not search.
@@ -84,8 +89,14 @@ def run_superlink(coordinator: Coordinator) -> None:
     vars(object_store_factory).update(InMemoryObjectStore=new_store)
     vars(linkstate_factory).update(InMemoryLinkState=_WholeReplyState)
     vars(in_memory_corestate).update(OBJECT_PUSH_SESSION_TTL_SECONDS=UPLOAD_PATIENCE_S)
+    vars(dependencies).update(run_in_threadpool=_run_at_once)
     vars(uvicorn).update(run=serve_guarded)
     entry_points(group="console_scripts")["flower-superlink"].load()()
+
+
+async def _run_at_once(dependency: Callable[..., object], **arguments: object) -> object:
+    """The routes' dependencies only look values up. Handing each to a thread took a quarter of a request's time."""
+    return dependency(**arguments)
 
 
 def _guarded(app: ASGIApp, token: str) -> ASGIApp:
@@ -111,8 +122,16 @@ class _WholeReplyState(InMemoryLinkState):
     """
 
     def get_message_res(self, message_ids: set[str], run_id: int) -> list[Message]:
+        wait_until(lambda: not any(self._is_imminent(each, run_id) for each in message_ids), PROMPT_S, every_s=0.005)
         arriving = {message_id for message_id in message_ids if self._is_arriving(message_id, run_id)}
         return super().get_message_res(message_ids - arriving, run_id)
+
+    def _is_imminent(self, message_id: str, run_id: int) -> bool:
+        """Whether the request is recent, and its reply is not yet whole."""
+        request = self.message_ins_store.get(message_id)
+        if request is None or time.time() > request.metadata.created_at + PROMPT_S:
+            return False
+        return message_id not in self.message_ins_id_to_message_res_id or self._is_arriving(message_id, run_id)
 
     def _is_arriving(self, message_id: str, run_id: int) -> bool:
         with self._lock_object_push_sessions:

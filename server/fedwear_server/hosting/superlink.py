@@ -41,6 +41,7 @@ def start_superlink(coordinator: Coordinator, port: int) -> Child:
             "--disable-runtime-dependency-installation",
         ),
         flower_environment(coordinator.folder) | THRIFTY,
+        grace_s=0,  # it has nothing to save, and would wait for the polls that it holds
     )
 
 

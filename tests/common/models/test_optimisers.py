@@ -10,8 +10,8 @@ from flwr.app import Array, ArrayRecord, Message, Metadata, MetricRecord, Record
 from flwr.serverapp import strategy as flower
 from torch import nn
 
-from fedwear.api import named_task
 from fedwear.simulation.federation import InProcessGrid
+from fedwear.task_choice import named_task
 from fedwear_common.arrays import UPDATE, under
 from fedwear_common.errors import UserError
 from fedwear_common.history.history import training_histories

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtri
+import scipy  # it loads `special` on first use, so a command that only queues a run starts sooner
 
 from fedwear_common.arrays import Array, Arrays, Shapes
 from fedwear_common.history.history import History, conditions
@@ -98,7 +98,7 @@ def everyone_sums(histories: Sequence[History]) -> dict[str, Array]:
     differences = list(_differences_of_log_life(histories))
     lives_weight = len(differences) / (len(differences) + 3)
     # From the median, since one tool that broke in its first cut would decide a standard deviation.
-    deviation = np.median(np.abs(differences)) / (ndtri(0.75) * np.sqrt(2)) if differences else 0.0
+    deviation = np.median(np.abs(differences)) / (scipy.special.ndtri(0.75) * np.sqrt(2)) if differences else 0.0
     return {SHAPE: shape_weight * np.append(1, mean_shape), LIVES: lives_weight * np.array([1, deviation**2])}
 
 

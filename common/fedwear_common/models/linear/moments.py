@@ -8,7 +8,7 @@ deviations, and no site's extreme.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import gammainc, ndtri
+import scipy  # it loads `special` on first use, so a command that only queues a run starts sooner
 
 from fedwear_common.arrays import Array, Arrays, Shapes
 from fedwear_common.history.history import History
@@ -48,7 +48,9 @@ def moments(values: Array, weight: float, *, outlying: float = 0.0) -> Array:
 def scale_of(total: Array, reach: float, *, by_root: bool = False) -> Scale:
     """From the sum of `moments`. NaN for a quantity that nobody had."""
     is_positive, root, root_squared, log, log_squared = total[1:] / np.where(total[0] > 1e-6, total[0], np.nan)
-    deviations = np.reshape([-reach, ndtri(1 / 6), 0, ndtri(5 / 6), reach], (5, *(1,) * root.ndim))
+    deviations = np.reshape(
+        [-reach, scipy.special.ndtri(1 / 6), 0, scipy.special.ndtri(5 / 6), reach], (5, *(1,) * root.ndim)
+    )
     roots = root + deviations * np.sqrt(np.maximum(root_squared - root**2, 0))
     from_roots = np.sign(roots) * roots**2
     if by_root:
@@ -69,7 +71,7 @@ def miss_counts(total: Array) -> Array:
     weight, misses, squares = np.moveaxis(total, -1, 0)[..., None]
     mean, mean_square = (np.maximum(each, 1e-9) / np.maximum(weight, 1e-9) for each in (misses, squares))
     variance = np.maximum(mean_square - mean**2, 1e-3 * mean**2)
-    return weight * np.diff(gammainc(mean**2 / variance, MISSES.edges * mean / variance))
+    return weight * np.diff(scipy.special.gammainc(mean**2 / variance, MISSES.edges * mean / variance))
 
 
 def moment_shapes(inputs: Inputs) -> Shapes:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy.special import boxcox
+import scipy  # it loads `special` on first use, so a command that only queues a run starts sooner
 
 from fedwear_common.arrays import Array
 from fedwear_common.history.history import root_of
@@ -71,7 +71,7 @@ class Regression:
     def targets(self, wear_um: Array, typical_root: float) -> Array:
         """Wear as the member fits it: about zero where it is typical."""
         ratio = root_of(wear_um) / typical_root
-        return boxcox(ratio, self.power)
+        return scipy.special.boxcox(ratio, self.power)
 
     def roots(self, fitted: Array, typical_root: float) -> Array:
         """Fitted values as roots of wear."""
