@@ -12,6 +12,7 @@ from fedwear.benchmark.run import run_benchmark
 from fedwear.shop import Design, Shop, write_shop
 from fedwear.simulation import Outcome, federate
 from fedwear_common.data.folder.loading import load_site
+from fedwear_common.data.folds import USUAL_FOLDS
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
@@ -58,7 +59,7 @@ def run_demo(folder: Path, *, progress: Progress = silent) -> Demo:
     for site in sites:
         write_estimates(estimate(outcome.model, site, progress=progress), folder / "estimates" / f"{site.name}.csv")
 
-    results = run_benchmark(dataset, out=folder / "benchmark", progress=progress).results
+    results = run_benchmark(dataset, out=folder / "benchmark", folds=USUAL_FOLDS, progress=progress).results
     return Demo(shop, outcome, results, folder / "model", folder / "estimates", folder / "benchmark" / "report.html")
 
 

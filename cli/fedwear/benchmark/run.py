@@ -122,7 +122,9 @@ def run_benchmark(
 def journal_for(plan: BenchmarkPlan, folder: Path | None) -> AttemptJournal:
     """The journal in this folder, which serves only runs on the same data, sites and rules."""
     scheme = plan.evaluation
-    return AttemptJournal(folder, plan.data_digest, scheme.partition, scheme.readings_every, scheme.policy)
+    return AttemptJournal(
+        folder, plan.data_digest, scheme.partition, scheme.sites, scheme.readings_every, scheme.policy
+    )
 
 
 def run_plan(
