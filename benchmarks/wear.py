@@ -14,7 +14,7 @@ DATASETS = (*BY_CONDITION, "hannover", "vicomtech")
 
 def measure(folder: Path, partition: str, every: int | None) -> None:
     began_s = time.perf_counter()
-    results = run_benchmark(folder, partition=partition, readings_every=every, policy="one-owner").results
+    results = run_benchmark(folder, partition=partition, readings_every=every, policy="one-owner", jobs=None).results
     errors_um = {score.method: score.mae_um for score in results.scores}
     own = results.score("personalised" if "personalised" in errors_um else "federated")
     row(

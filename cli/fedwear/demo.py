@@ -42,7 +42,7 @@ class Demo:
             ("predict", self.model, site, "--out", folder / "my-estimates.csv"),
             ("suggest", self.model, site),
             ("life", "train", site, "--from", self.model, "--budget", "5", "--out", folder / "my-life-model"),
-            ("benchmark", self.shop.dataset, "--readings-every", "2", "--out", folder / "my-benchmark"),
+            ("benchmark", self.shop.dataset, "--readings-every", "2", "--folds", "3", "--out", folder / "my-benchmark"),
         ]
         join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
         return [join(["fedwear", *map(str, command)]) for command in commands]

@@ -88,6 +88,17 @@ def test_in_folds_a_sites_model_meets_its_own_tools_alone():
     assert list(local["wear_um"] > 100) == list(local["site"] == "B")
 
 
+def test_studies_in_folds_score_each_site_on_its_own_tools():
+    wear_um = {"A": [10, 20, 30], "B": [200, 300, 400]}
+    data = dataset(*(tool(f"{site}{number}", site, wear_um[site]) for site in "AB" for number in range(4)))
+
+    results = run_benchmark(data, methods=["personalised"], policy="one-owner", folds=2, studies=["sites"]).results
+
+    by_site = results.score("personalised").by_site
+    on_the_other_um = {"A": by_site["B"].mae_um, "B": by_site["A"].mae_um}
+    assert {each.site: each.with_um for each in results.studies.sites} == pytest.approx(on_the_other_um, abs=1e-3)
+
+
 def test_a_fixed_split_takes_no_number_of_folds():
     with pytest.raises(UserError, match="Leave out --folds"):
         run_benchmark(FIXED, folds=2)
