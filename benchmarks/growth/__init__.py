@@ -1,0 +1,1 @@
+"""How the work of each command, route and Python call grows with its input."""
