@@ -130,3 +130,26 @@ def test_times_without_a_unit_may_be_milliseconds_but_not_another_rate(read):
     assert len(read(text, rate_hz=250)) == 50
     with pytest.raises(ConflictError):
         read(text, rate_hz=500)
+
+
+@pytest.mark.parametrize("time", ["#####", "#VALUE!", "--:--", "0.0O", "2024-03-01 1O:00:00"])
+@pytest.mark.parametrize("row", [0, 20])
+def test_a_row_whose_time_is_damaged_is_a_gap_and_keeps_the_others_at_their_times(read, time, row):
+    rows = [f"{time if n == row else n / 10},{n},2\n" for n in range(40)]
+    expected = [[NAN, NAN] if n == row else [n, 2] for n in range(40)]
+    np.testing.assert_array_equal(read("time,x,y\n" + "".join(rows)), expected)
+
+
+@pytest.mark.parametrize(
+    ("top", "notes"),
+    [
+        ("time,x\nERR,1\n", ["line 2 is not read as a sample, as 'ERR' is not a number. If it is one, correct it"]),
+        ("time,x\n0.0,over\n", ["line 2 is not read as a sample, as 'over' is not a number. If it is one, correct it"]),
+        ("time,x\nRange:,10\n", []),
+        ("Gain,10\ntime,x\n", []),
+        ("Sampling rate [Hz],10\n", []),
+    ],
+)
+def test_a_row_above_the_data_that_may_be_a_sample_is_named(tmp_path, top, notes):
+    (path := tmp_path / "a.csv").write_text(top + "".join(f"{n / 10},1\n" for n in range(1, 40)))
+    assert [each.cause for each in describe(path)[0].notes] == notes

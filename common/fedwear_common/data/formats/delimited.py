@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
@@ -11,8 +11,16 @@ from statistics import mode
 
 from fedwear_common.data import limits
 from fedwear_common.data.formats.reader import Contents, Signal, UnreadableError, signal_named, stated_rate_hz
-from fedwear_common.data.formats.text_body import HEAD_BYTES, Body, clock_s, is_sample, read_head
-from fedwear_common.data.names import stated_unit
+from fedwear_common.data.formats.text_body import (
+    HEAD_BYTES,
+    Body,
+    clock_s,
+    is_comment,
+    is_error_value,
+    is_sample,
+    read_head,
+)
+from fedwear_common.data.names import shown, stated_unit
 from fedwear_common.data.tables.numbers import Mark, is_missing, is_number, proven_marks
 from fedwear_common.data.tables.sheets import separator_of, split_rows
 from fedwear_common.data.tables.table import cell_at
@@ -20,7 +28,7 @@ from fedwear_common.data.units import quantity_of
 
 _SEPARATORS = ("\t", ";", "|", " ", ",")
 _TYPICAL_ROWS = 12
-_MISTYPED_NUMBER = re.compile(r"[+-]?[0-9]\S*")  # unlike the word that begins a row of properties
+_MISTYPED_NUMBER = re.compile(r"[+-]?[0-9].*")  # unlike the word that begins a row of properties
 _DOUBLE_COMMA = (
     "the comma is both separator and decimal mark, so any row that can be read in two ways counts as a gap. "
     "Export with a semicolon or tab to keep them all"
@@ -66,7 +74,23 @@ def open_file(path: Path) -> Iterator[Contents]:
     if names:
         signals = [signal_named(cell_at(names, index), cell_at(units, index), rate_hz) for index in columns]
     signals = [replace(each, is_clock=index in clocks) for index, each in zip(columns, signals, strict=True)]
-    yield Contents(tuple(signals), body.blocks, (_DOUBLE_COMMA,) if double_comma else ())
+    notes = [_DOUBLE_COMMA] if double_comma else []
+    notes += _passed_over(lines[:start], split, typical)
+    yield Contents(tuple(signals), body.blocks, tuple(notes))
+
+
+def _passed_over(preamble: Sequence[str], split: Callable[[str], Row], typical: Sequence[Row]) -> Iterator[str]:
+    """A note on each row just above the data that has its shape, and so may be a damaged sample and no property."""
+    for number, line in reversed(list(enumerate(preamble, start=1))):
+        row = split(line)
+        if not any(row):
+            continue
+        is_property = row[0].endswith(":") or is_comment(row) or stated_rate_hz(dict([_property(line)]))
+        if is_property or len(row) != len(typical[-1]) or not any(map(is_sample, row)):
+            return
+        texts = sorted(_text_positions(row) - _text_positions(typical[-1]))
+        cause = f"{shown(row[texts[0]])} is not a number" if texts else "most of its cells are empty"
+        yield f"line {number} is not read as a sample, as {cause}. If it is one, correct it"
 
 
 def _trimmed(row: Row) -> Row:
@@ -90,8 +114,9 @@ def _is_like(row: Row, typical: Sequence[Row]) -> bool:
     numbers, text = sum(map(is_sample, row)), _text_positions(row) - _text_positions(typical[-1])
     fewest = min(sum(map(is_sample, each)) for each in typical[len(typical) // 2 :])
     if text:
-        is_labelled = 0 in text and not _MISTYPED_NUMBER.fullmatch(row[0])
-        return numbers > len(text) and not is_labelled and len(row) == len(typical[-1])
+        is_labelled = 0 in text and not (_MISTYPED_NUMBER.fullmatch(row[0]) or is_error_value(row[0]))
+        is_mostly_numbers = numbers > len(text) or (numbers > 0 and text == {0} and is_error_value(row[0]))
+        return is_mostly_numbers and not is_labelled and len(row) == len(typical[-1])
     return numbers > 0 and (2 * numbers > fewest or (len(row) == len(typical[-1]) > 1 and not is_sample(row[0])))
 
 

@@ -153,6 +153,7 @@ def _next_numbers(pieces: Sequence[str], *, in_pairs: bool) -> list[tuple[int, s
     return numbers
 
 
+_ERROR_VALUE = re.compile(r"#[A-ZÜ/0]+[!?]|#N/A|#NV|[#*?:.-]{3,}")
 _ARROW_BLOCK_BYTES = 2**18  # fits the processor's cache, and gives each thread some
 _CLOCK = re.compile(
     r"(?:[0-9]{1,4}[-./][0-9]{1,2}[-./][0-9]{1,4}[T ]+)?([0-9]{1,2}):([0-9]{2}):([0-9]{2}(?:[.,][0-9]+)?)"
@@ -239,7 +240,7 @@ class Body:
         rows_so_far = chunk.lines_before + len(rows) - self.header_lines
         tolerated = math.ceil(rows_so_far / _ROWS_PER_DAMAGED) if rows_so_far >= _FEWEST_ROWS_WITH_DAMAGE else 0
         for line, row in enumerate(rows, chunk.lines_before + 1):
-            if not any(row) or row[0].startswith("#") or tuple(row) in self.header or line in self.skipped:
+            if not any(row) or is_comment(row) or tuple(row) in self.header or line in self.skipped:
                 continue
             if self.remarks and row[0] and not is_number(row[0]):
                 continue
@@ -292,6 +293,20 @@ class Body:
         if self.separator == ",":
             return "Correct the line, or export the file again with a semicolon or tab between the values."
         return "Correct the line, or export the file again."
+
+
+def is_comment(row: Sequence[str]) -> bool:
+    """Whether a row is a comment. Samples that begin with a spreadsheet's error value are none.
+
+    >>> is_comment(["# paused", "1"]), is_comment(["#####", "1"]), is_comment(["#VALUE!", "1"]), is_comment(["#####"])
+    (True, False, False, True)
+    """
+    return row[0].startswith("#") and not (is_error_value(row[0]) and any(map(is_sample, row[1:])))
+
+
+def is_error_value(cell: str) -> bool:
+    """Whether a spreadsheet or an instrument wrote this in place of a value, as in `#VALUE!` or `--:--`."""
+    return bool(_ERROR_VALUE.fullmatch(cell))
 
 
 def _is_heading(row: Sequence[str]) -> bool:
