@@ -12,7 +12,7 @@ from fedwear_common.data.folder.fields import PIECE_UNITS
 from fedwear_common.data.names import name_key, split_suffix
 from fedwear_common.data.site import ChannelKind
 from fedwear_common.data.tables.table import Heading
-from fedwear_common.data.units import quantity_of
+from fedwear_common.data.units import factor, quantity_of
 
 WEAR_WORDS = "(flank|tool|freiflächen|freiflaechen|werkzeug)?(wear|verschleiss)(land|width|marken?)?(breite)?"
 _TOOL = "tool|cutter|insert|case|werkzeug|wkz|wzg?|fräser|wsp|wendeplatte"
@@ -185,6 +185,11 @@ def is_count(heading: Heading) -> bool:
 def is_life(heading: Heading) -> bool:
     """Whether a heading says that its value is a whole life."""
     return _fits(f".*(standmenge|standzahl|pertool|peredge|change).*|{_LIFE}.*", heading)
+
+
+def may_be_time_of_day(heading: Heading) -> bool:
+    """Whether a heading says only `Time`, and gives no unit of minutes that would make it a duration."""
+    return _fits("time|zeit", heading) and factor(heading.unit, "min") != 1
 
 
 def time_unit_in_name(heading: Heading) -> str | None:

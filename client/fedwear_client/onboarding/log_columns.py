@@ -5,10 +5,17 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
 
-from fedwear_client.onboarding.headings import KNOWN_NAMES, counts_parts, is_sensor_value, is_wear, rank
+from fedwear_client.onboarding.headings import (
+    KNOWN_NAMES,
+    counts_parts,
+    is_sensor_value,
+    is_wear,
+    may_be_time_of_day,
+    rank,
+)
 from fedwear_common.data.ends import end_meant_by
 from fedwear_common.data.folder.entries import DITTO_MARKS
-from fedwear_common.data.folder.fields import STANDARD_NAMES, bare_number, is_quantity, split_quantity
+from fedwear_common.data.folder.fields import STANDARD_NAMES, bare_number, is_quantity, is_two_part_time, split_quantity
 from fedwear_common.data.names import name_key, split_suffix
 from fedwear_common.data.tables.dates import parse_date
 from fedwear_common.data.tables.numbers import is_missing, number_meanings
@@ -76,10 +83,11 @@ def numbers(cells: Sequence[Cell]) -> list[float]:
     return [min(meanings) for meanings in map(number_meanings, texts) if meanings]
 
 
-def is_numeric(cells: Sequence[Cell]) -> bool:
-    """Whether most of a column's first cells are numbers."""
+def is_numeric(cells: Sequence[Cell], *, as_durations: bool = False) -> bool:
+    """Whether most of a column's first cells are numbers. Among durations, `1:30` is one."""
     sample = cells[:_SAMPLE_ROWS]
-    return 2 * sum(is_quantity(bare_number(cell)) for cell in sample) > len(sample)
+    count = sum(is_quantity(bare_number(cell)) or (as_durations and is_two_part_time(cell)) for cell in sample)
+    return 2 * count > len(sample)
 
 
 def _suits(table: Table, heading: Heading, name: str, found: Found) -> bool:
@@ -87,12 +95,12 @@ def _suits(table: Table, heading: Heading, name: str, found: Found) -> bool:
     cells = filled(table, heading)
     if name in TEXTS:
         return name == "tool" or (bool(cells) and _suits_as_text(heading, name, [as_text(cell) for cell in cells]))
-    if not is_numeric(cells):
+    if not is_numeric(cells, as_durations=name == "cutting_time_min"):
         return False
     if name == "cut" and counts_parts(heading):
         return _numbers_the_rows(table, cells, found)
-    if name == "cutting_time_min" and rank(heading, name) == 3 and any(":" in str(cell) for cell in cells):
-        return False  # the time of day
+    if name == "cutting_time_min" and may_be_time_of_day(heading) and any(":" in str(cell) for cell in cells):
+        return False
     unit, wanted = heading.unit or heading.suffix_unit, _UNITS.get(name) or split_suffix(name)[1]
     unit = unit or split_quantity(as_text(cells[0]))[1]
     if name in COUNTS:

@@ -25,7 +25,14 @@ from fedwear_client.onboarding.log_columns import (
 from fedwear_client.onboarding.log_rows import LogRows
 from fedwear_client.onboarding.questions import FEATURE, PARAMETER, UNUSED, Answers, Interview, one_of
 from fedwear_common.data.folder.entries import DITTO_MARKS
-from fedwear_common.data.folder.fields import STANDARD_NAMES, BadCellError, is_quantity, notation_of, split_quantity
+from fedwear_common.data.folder.fields import (
+    STANDARD_NAMES,
+    BadCellError,
+    is_quantity,
+    is_two_part_time,
+    notation_of,
+    split_quantity,
+)
 from fedwear_common.data.folder.lives import AGES, says_in_service, t_number
 from fedwear_common.data.folder.site_file import Column, WearLog
 from fedwear_common.data.names import did_you_mean, listing, name_key
@@ -217,14 +224,19 @@ class _Proposer:
         if not self.found.get("cutting_time_min"):
             return None
         heading, given = self.found["cutting_time_min"][0], self.answers.time_unit
-        is_bare = any(is_number(cell) and numbers([cell]) != [0] for cell in self.table.cells(heading))
+        cells = self.table.cells(heading)
+        two_part = next((cell for cell in cells if is_two_part_time(cell) and str(cell)[-1].isdigit()), None)
+        is_bare = two_part or any(is_number(cell) and numbers([cell]) != [0] for cell in cells)
         if not given and (heading.unit or heading.suffix_unit or not is_bare):
             return None
         if not given and (in_name := words.time_unit_in_name(heading)):
             return in_name
         may_be_parts = words.is_life(heading) and not self.found.get("cut")
-        choices = ("s", "min", "h", _PARTS) if may_be_parts else ("s", "min", "h")
+        choices: tuple[str, ...] = ("s", "min", "h", _PARTS) if may_be_parts else ("s", "min", "h")
         question = f"Is {heading.name!r} in {', '.join(choices[:-1])} or {choices[-1]}?"
+        if two_part:
+            choices = ("h", "min")
+            question = f"In {heading.name!r}, is {two_part} hours and minutes (h), or minutes and seconds (min)?"
         unit = self.interview.ask(question, "--time-unit", given, _unit_of("min", choices), None, choices)
         if unit != _PARTS:
             return unit
@@ -277,7 +289,8 @@ class _Proposer:
         measure = next((self.found[each][0] for each in (*AGES, "wear_um") if self.found.get(each)), None)
         cells = self.table.cells(self.found[name][0])
         if measure:
-            cells = [cell for cell, value in zip(cells, self.table.cells(measure), strict=True) if is_quantity(value)]
+            measured = zip(cells, self.table.cells(measure), strict=True)
+            cells = [cell for cell, value in measured if is_quantity(value) or is_two_part_time(value)]
         named = [cell for cell in cells if cell != ""]
         return len(named) < len(cells) and (len(named) == len(set(named)) or 2 * len(named) <= len(cells))
 

@@ -24,8 +24,8 @@ _QUANTITIES: dict[str, dict[str, float]] = {
         "µs us usec microsecond microseconds": 1e-6,
         "ms msec millisecond milliseconds millisekunden": 1e-3,
         "s sec secs second seconds sek sekunden": 1,
-        "min mins minute minutes minuten": 60,
-        "h hr hour hours std stunden": 3600,
+        "min mins minute minutes minuten m:ss mm:ss min:s min:ss min:sec min:sek": 60,
+        "h hr hour hours std stunden h:mm hh:mm h:min std:min": 3600,
     },
     "force": {"N newton newtons": 1, "mN": 1e-3, "daN": 10, "kN": 1e3, "lbf lb": _POUND_FORCE_N, "kgf kp": 9.80665},
     "moment": {

@@ -357,3 +357,17 @@ def test_publishers_own_files(data, tmp_path, name, flags, tools, cuts, measured
     site = load_site(tmp_path)
     counts = (len(site.tools), len(list(site.cuts())), sum(tool.readings for tool in site.tools), len(site.features))
     assert counts == (tools, cuts, measured, features)
+
+
+@pytest.mark.parametrize(
+    ("heading", "unit", "minutes"),
+    [("Standzeit [h:mm]", None, [90, 75]), ("Minutes", None, [1.5, 1.25]), ("Dauer", "h", [90, 75])],
+)
+def test_lives_may_be_written_like_a_clock(init, heading, unit, minutes):
+    site = init(f"Tool,Time,{heading},Reason|T3,08:15,1:30,worn|T3,14:40,1:15,worn", time_unit=unit)
+    assert [tool.cuts[-1].cutting_time_min for tool in site.tools] == minutes
+
+
+def test_a_life_like_a_clock_without_a_unit_is_asked_about(init):
+    with pytest.raises(UserError, match=r"is 1:30 hours and minutes \(h\), or minutes and seconds \(min\)"):
+        init("Tool,Tool life,Reason|T3,1:30,worn|T3,1:15,worn")

@@ -176,3 +176,23 @@ def test_a_sheet_for_each_tool(site_of, tmp_path):
     columns = 'columns = { tool = { value = "{sheet}" }, cut = "Nr", wear_um = { column = "VB", unit = "µm" } }'
     assert readings(site_of(toml=LOG + columns)) == {("T1", 1): 50, ("T2", 1): 60}
     assert readings(site_of(toml=f'{LOG}sheet = "t2"\n{columns}')) == {("T2", 1): 60}
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "minutes"),
+    [
+        ("cutting_time_min", "1:30", 1.5),
+        ("cutting time [mm:ss]", "90:30.6", 90.51),
+        ("cutting time (h:mm)", "1:30", 90),
+        ("cutting_time_h", "0:20", 20),
+        ("cutting_time_min", "1:30 h", 90),
+        ("cutting time", "1:30 min", 1.5),
+    ],
+)
+def test_the_first_part_of_a_time_in_two_parts_is_in_the_stated_unit(site_of, heading, cell, minutes):
+    assert site_of(f"tool,cut,{heading}\nT1,1,{cell}\n").tools[0].cuts[0].cutting_time_min == minutes
+
+
+@pytest.mark.parametrize("heading", ["cutting time", "cutting time [s]"])
+def test_a_time_in_two_parts_is_refused_where_no_unit_settles_it(refusal, heading):
+    assert "'1:30' could be hours and minutes, or minutes and seconds" in refusal(f"tool,cut,{heading}\nT1,1,1:30\n")

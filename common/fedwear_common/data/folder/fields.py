@@ -31,6 +31,7 @@ _WITH_UNIT = re.compile(r"""([^a-zA-Zµμ"]*[0-9]) ?([a-zA-Zµμ"]\S*)""")
 PIECE_UNITS = "stk|st|stck|stück|stueck|teile?|pcs?|pieces?|parts?|ea"
 _COUNTED = re.compile(rf"(?<=[0-9]) ?(?:%|(?:{PIECE_UNITS})\.?)$", re.IGNORECASE)
 _CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9]):([0-5][0-9](?:[.,][0-9]+)?)")
+_TWO_PART_TIME = re.compile(r"([0-9]{1,6}):([0-5][0-9](?:[.,][0-9]+)?)")
 _DATE = re.compile(r"[0-9]{1,4}[-./][0-9]{1,2}[-./][0-9]{1,4}.*|[0-9]{1,2}[-. ]+[A-Za-zä]{3}|[A-Za-zä]{3}[- ][0-9]+")
 
 
@@ -60,6 +61,8 @@ class Notation:
         if value is not None and own_unit is None:
             remedy = 'Add it to the heading, like [mm], or set unit = "mm".'
             raise BadCellError("nothing gives this column's unit", remedy)
+        if quantity_of(unit) == "time" and is_two_part_time(cell):
+            return _two_part_time(str(cell), unit, multiplier)
         if _DATE.fullmatch(str(cell)):
             raise BadCellError(f"{shown(cell)} is a date", "The spreadsheet may have changed a number: type it again.")
         wanted = f"a number in {unit}" if unit else "a number"
@@ -70,6 +73,20 @@ class Notation:
             return cell, None
         text, unit = split_quantity(cell)
         return self.number(text), unit
+
+
+def is_two_part_time(cell: Cell) -> bool:
+    """Whether a cell is written like `1:30`, which is hours and minutes or else minutes and seconds."""
+    return isinstance(cell, str) and bool(_TWO_PART_TIME.fullmatch(split_quantity(cell)[0]))
+
+
+def _two_part_time(cell: str, unit: str | None, to_unit: float | None) -> float:
+    """The first part is in the unit of the cell or else of its column, which has to be hours or minutes."""
+    whole, _, sixtieths = split_quantity(cell)[0].partition(":")
+    if to_unit is None or to_unit not in (factor("h", unit), factor("min", unit)):
+        remedy = "Write it in full, like 0:01:30, or add [h:mm] or [mm:ss] to the heading."
+        raise BadCellError(f"{shown(cell)} could be hours and minutes, or minutes and seconds", remedy)
+    return scaled(seconds_of("0", whole, sixtieths), to_unit / 60)
 
 
 def notation_of(cells: Iterable[Cell], separator: str | None, stated: Mark | None) -> Notation:
@@ -90,7 +107,7 @@ def notation_of_counts(cells: Iterable[Cell]) -> Notation:
     >>> notation_of_counts(["1.250", "980"]).number("1.250"), notation_of_counts(["1.000", "2.000"]).number("2.000")
     (1250.0, 2.0)
     """
-    texts = [bare_number(cell) for cell in cells if isinstance(cell, str) and not is_missing(cell)]
+    texts = [bare_number(cell) for cell in set(cells) if isinstance(cell, str) and not is_missing(cell)]
     for group, mark in (MARKS, MARKS[::-1]):
         is_grouped = any(re.fullmatch(rf"[0-9]{{1,3}}([{group}][0-9]{{3}})+", str(text)) for text in texts)
         if is_grouped:
