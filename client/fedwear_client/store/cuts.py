@@ -105,8 +105,9 @@ def _questions(
         for question in plausibility.about_cut_number(book, tool_log, number):
             yield question._replace(is_grave=False) if has_total else question
     elif is_new:
-        cause = f"{tool_log.name} already has cut {number}, and its next is {tool_log.next_number}"
-        yield EntryQuestion(Problem("cut", cause, f"Is cut {number} to be corrected?"), is_grave=True)
+        word = book.filed.cut_word
+        cause = f"{tool_log.name} already has {word} {number}, and its next is {tool_log.next_number}"
+        yield EntryQuestion(Problem(word, cause, f"Is {word} {number} to be corrected?"), is_grave=True)
     if given.get("duration_min"):
         yield from plausibility.about_duration(tool_log, given["duration_min"])
 
@@ -137,7 +138,7 @@ def enter_reading(
         oddities = list(plausibility.about_reading(book, tool_log, read, expected, ignored_cut=source))
         questions = list(plausibility.about_cut_number(book, tool_log, number)) if is_count else []
         if not is_known and source != number:
-            questions += _about_replacing(tool_log, cut)
+            questions += _about_replacing(book, tool_log, cut)
         ask([*oddities, *questions], asking)
         if source is not None and source != number:
             tool_log = remove_reading(book, tool_log.id, source)
@@ -145,9 +146,9 @@ def enter_reading(
         return tell_cut(book, tool_log, number, given | {"is_confirmed": is_confirmed})
 
 
-def _about_replacing(tool_log: ToolLog, cut: Cut) -> Iterator[EntryQuestion]:
+def _about_replacing(book: Logbook, tool_log: ToolLog, cut: Cut) -> Iterator[EntryQuestion]:
     if cut.wear_um is not None:
-        cause = f"cut {cut.number} of {tool_log.name} already has a reading of {cut.wear_um:g} µm"
+        cause = f"{book.filed.cut_word} {cut.number} of {tool_log.name} already has a reading of {cut.wear_um:g} µm"
         yield EntryQuestion(Problem("reading", cause, "Is that one to be replaced?"))
 
 
@@ -169,7 +170,8 @@ def remove_file(book: Logbook, tool: str, number: int, file: FileKind) -> ToolLo
         if getattr(existing_cut(tool_log, number), file) is None:
             return tool_log
         if told_of(tool_log, number).get(file) is None:
-            raise ClashError(Problem(file, "the site folder lists it", "Correct the table there, or withdraw the cut."))
+            remedy = f"Correct the table there, or withdraw the {book.filed.cut_word}."
+            raise ClashError(Problem(file, "the site folder lists it", remedy))
         return tell_cut(book, tool_log, number, {file: None})
 
 

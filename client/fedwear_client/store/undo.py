@@ -123,8 +123,9 @@ def move_cut(
             without = book.preview(WithdrawalEntry(tool=source.first_name, cut=number))
             ask(plausibility.about_cut_number(book, without.get(target.id, target), to_cut), asking)
         elif _recorded(source, number) & _recorded(target, to_cut):
-            cause = f"cut {to_cut} of {target.name} already has its own recording or reading"
-            raise ClashError(Problem("cut", cause, "Choose another number, or withdraw that cut first."))
+            word = book.filed.cut_word
+            cause = f"{word} {to_cut} of {target.name} already has its own recording or reading"
+            raise ClashError(Problem(word, cause, f"Choose another number, or withdraw that {word} first."))
         closing = () if source is target or renumber_as_of is None else _closing_gap(source, number)
         _tell(book, [MoveEntry(tool=source.first_name, cut=number, to=target.first_name, to_cut=to_cut), *closing])
 
@@ -191,8 +192,8 @@ def _change_of(tool_log: ToolLog) -> DatedEntry | None:
 def _handing_back(book: Logbook, old: ToolLog, new: ToolLog, number: int) -> list[Entry]:
     """The old tool never left, so it made the new one's cuts, and all that was said of the new one was said of it."""
     if _is_filed(book, new, [cut.number for cut in new.tool.cuts]):
-        remedy = "Correct that there."
-        raise ClashError(Problem(new.name, "the site folder lists its cuts, so the change cannot be undone", remedy))
+        cause = f"the site folder lists its {book.filed.cut_unit}, so the change cannot be undone"
+        raise ClashError(Problem(new.name, cause, "Correct that there."))
     moves = _appending(new, [cut.number for cut in new.tool.cuts], old)
     return [*moves, MoveEntry(tool=new.first_name, to=old.first_name, since=number)]
 
@@ -253,8 +254,9 @@ def _is_filed(book: Logbook, tool_log: ToolLog, numbers: Sequence[int]) -> bool:
 
 def _refuse_filed(book: Logbook, tool_log: ToolLog, numbers: Sequence[int]) -> None:
     if _is_filed(book, tool_log, numbers):
-        remedy = "Correct the table there, or withdraw the cut here."
-        raise ClashError(Problem(tool_log.name, "a cut that the site folder lists cannot be moved", remedy))
+        word = book.filed.cut_word
+        remedy = f"Correct the table there, or withdraw the {word} here."
+        raise ClashError(Problem(tool_log.name, f"a {word} that the site folder lists cannot be moved", remedy))
 
 
 def _recorded(tool_log: ToolLog, number: int) -> set[str]:
@@ -295,8 +297,9 @@ def _about_losses(book: Logbook, entries: Sequence[Entry]) -> Iterator[EntryQues
             lines = (line for line in tool_log.lines if entry.cut is None or is_about(line, entry.cut))
             later = {line.number for line in lines if isinstance(line.entry, CutEntry)} - {number}
             if later:
-                subject = tool_log.name if entry.cut is None else f"cut {entry.cut} of {tool_log.name}"
-                cause = f"it goes, and with it the cuts, readings and files of {counted(len(later), 'later step')}"
+                word = book.filed.cut_word
+                subject = tool_log.name if entry.cut is None else f"{word} {entry.cut} of {tool_log.name}"
+                cause = f"it goes, and with it the {word}s, readings and files of {counted(len(later), 'later step')}"
                 yield EntryQuestion(Problem(subject, cause, "Is that meant?"))
 
 

@@ -144,6 +144,11 @@ class Site:
         """What the cuts' numbers count."""
         return self.cut_numbers or numbering_of(self.tools)
 
+    @property
+    def cut_word(self) -> str:
+        """What the shop calls one cut: `cut` or `part`."""
+        return self.cut_unit.removesuffix("s")
+
     def cuts(self) -> Iterator[tuple[Tool, Cut]]:
         """Every cut with its tool."""
         return ((tool, cut) for tool in self.tools for cut in tool.cuts)

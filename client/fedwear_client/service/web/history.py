@@ -18,7 +18,7 @@ _FACTS = {
     "wear_limit_um": "limit {} µm",
     "prior_time_min": "{} min of earlier use",
     "missed_min": "up to {} min of cutting not seen",
-    "cut_min": "{} min per cut",
+    "cut_min": "{} min per {cut_word}",
     "cutting_time_min": "{} min in all",
     "duration_min": "{} min long",
     "machine": "machine {}",
@@ -103,7 +103,7 @@ def _undoing(book: Logbook, entry: UndoEntry) -> str:
     undone = book.journal.entries[entry.undoes][0].entry
     if isinstance(undone, UndoEntry):
         return f"entry {undone.undoes} holds again"
-    what = "cut moved" if isinstance(undone, MoveEntry) else _phrase(book, undone)
+    what = f"{book.filed.cut_word} moved" if isinstance(undone, MoveEntry) else _phrase(book, undone)
     return f"entry {entry.undoes} undone ({what})"
 
 
@@ -111,7 +111,7 @@ def _moving(book: Logbook, moves: Sequence[MoveEntry]) -> str:
     cuts = [each for each in moves if each.cut is not None]
     if not cuts:
         return ""
-    noun = "cut" if len(cuts) == 1 else "cuts"
+    noun = book.filed.cut_word if len(cuts) == 1 else book.filed.cut_unit
     old, new = (listing((str(getattr(each, name)) for each in cuts), most=4) for name in ("cut", "to_cut"))
     if cuts[0].tool == cuts[0].to:
         return f"{noun} {old} renumbered {new}"
@@ -119,11 +119,11 @@ def _moving(book: Logbook, moves: Sequence[MoveEntry]) -> str:
 
 
 def _phrase(book: Logbook, entry: ToolEntry | CutEntry | WithdrawalEntry) -> str:
-    word = book.filed.cut_unit.removesuffix("s")
+    word = book.filed.cut_word
     if isinstance(entry, WithdrawalEntry):
         return "withdrawn" if entry.cut is None else f"{word} {entry.cut} withdrawn"
     if isinstance(entry, CutEntry):
-        return f"{word} {entry.cut}: {', '.join((*_of_cut(entry), *_facts(entry))) or 'added'}"
+        return f"{word} {entry.cut}: {', '.join((*_of_cut(entry), *_facts(entry, word))) or 'added'}"
     return ", ".join(_of_tool(book, entry)) or "started"
 
 
@@ -139,13 +139,13 @@ def _of_tool(book: Logbook, entry: ToolEntry) -> Iterator[str]:
         yield "started" if name == _name(book, entry.tool) else f"started as {name}"
     elif entry.name:
         yield f"renamed {entry.name}"
-    yield from _facts(entry, names_cleared=not is_start)
+    yield from _facts(entry, book.filed.cut_word, names_cleared=not is_start)
     if entry.successor:
         yield f"replaced by {_name(book, entry.successor)}"
     elif entry.model_fields_set == {"tool", "successor"}:
         yield "no successor"
     if entry.retroactive:
-        yield "for past cuts too"
+        yield f"for past {book.filed.cut_unit} too"
 
 
 def _of_cut(entry: CutEntry) -> Iterator[str]:
@@ -162,11 +162,11 @@ def _of_cut(entry: CutEntry) -> Iterator[str]:
         yield counted(len(entry.features), "signal value")
 
 
-def _facts(entry: ToolEntry | CutEntry, *, names_cleared: bool = False) -> Iterator[str]:
+def _facts(entry: ToolEntry | CutEntry, cut_word: str, *, names_cleared: bool = False) -> Iterator[str]:
     for name in (name for name in _FACTS if name in entry.model_fields_set):
         value = getattr(entry, name)
         if value is not None:
-            yield _FACTS[name].format(_plain(value))
+            yield _FACTS[name].format(_plain(value), cut_word=cut_word)
         elif names_cleared or name == "prior_time_min":
             yield _CLEARED.get(name) or f"{label_of(name)[0]} cleared"
     for name, each in entry.parameters.items():

@@ -14,7 +14,7 @@ from fedwear_common.web.live_page import live_environment, visitor_of
 def page(request: Request, template: str, /, *, status: int = 200, **values: object) -> HTMLResponse:
     """Fill a template with `values`, and with what every page needs to know about the service and the visitor."""
     floor = request.app.state.floor
-    shared = visitor_of(request) | {"floor": floor, "cut_word": floor.book.filed.cut_unit.removesuffix("s")}
+    shared = visitor_of(request) | {"floor": floor, "cut_word": floor.book.filed.cut_word}
     return HTMLResponse(_environment().get_template(template).render(shared | values), status)
 
 
