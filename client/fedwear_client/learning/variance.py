@@ -77,8 +77,9 @@ def lessons(inputs: Inputs, surveyed: Survey, tools: Sequence[History], asked: S
     found = []
     for block in _blocks(latest):
         covariance = process.covariance(np.concatenate([known, unknown, block]))
-        for reading in range(len(known)):
-            covariance = after_reading(covariance, reading)
+        with_known = covariance[: len(known)]
+        among_known = with_known[:, : len(known)] + NOISE * np.eye(len(known))
+        covariance = covariance - with_known.T @ np.linalg.solve(among_known, with_known)
         found.append(np.where(measured[block], 0.0, gains(covariance)[-len(block) :]))
     taught = np.concatenate(found)
     return taught / max(taught.max(), 1e-9)

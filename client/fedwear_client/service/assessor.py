@@ -25,6 +25,7 @@ from fedwear_common.history.history import History
 log = logging.getLogger(__name__)
 
 BATCH = 10
+KEPT_RETIRED = 100
 TIME_IS_GUESSED = "How long its cuts take is not known: enter that in its setup."
 
 
@@ -100,12 +101,19 @@ class Assessor:
 
     def catch_up(self) -> bool:
         """Assess the tools that changed last, and say whether there were any."""
+        self._forget_retired()
         waiting = self.waiting()
         for tool_log in heapq.nlargest(
             BATCH, waiting, key=lambda each: each.changed.timestamp() if each.changed else 0
         ):
             self.assess(tool_log)
         return bool(waiting)
+
+    def _forget_retired(self) -> None:
+        """All but the latest, or the memory would grow with every life. One that is asked for is assessed again."""
+        in_use = self._book.in_use
+        for tool in [each for each in list(self._known) if each not in in_use][:-KEPT_RETIRED]:
+            del self._known[tool]
 
 
 def _follow(book: Logbook, tool_log: ToolLog, forecaster: Forecaster, earlier: Seen | None) -> FollowedTool:

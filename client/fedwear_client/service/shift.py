@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from itertools import pairwise
 from statistics import median
 from typing import Literal, NamedTuple
@@ -97,8 +98,9 @@ def changes_due(book: Logbook, assessor: Assessor, machine: str | None, hours: f
                 due.append(_due(assessment, advice.due, advice.due_in_cuts, time, pace.source))
         else:
             without_pace.append(_due(assessment, advice.due, advice.due_in_cuts))
-    due.sort(key=lambda each: (natural_key(each.machine or ""), each.time or start, natural_key(each.name)))
-    without_pace.sort(key=lambda each: (each.in_cuts, natural_key(each.name)))
+    machine_key, name_keys = cache(natural_key), {each.tool_log.id: each.tool_log.sort_key for each in assessments}
+    due.sort(key=lambda each: (machine_key(each.machine or ""), each.time or start, name_keys[each.tool]))
+    without_pace.sort(key=lambda each: (each.in_cuts, name_keys[each.tool]))
     unassessed = len(tool_logs) - len(assessments)
     return ChangesDue(machine or None, start, start + length, due, without_pace, without_forecast, unassessed)
 
@@ -115,7 +117,7 @@ def pace_of(book: Logbook, tool_log: ToolLog, cycle_min: float, start: datetime)
     """Without entries to tell it, a machine is taken to make part after part, with each tool in its slots once."""
     lives = [each for each in lives_in(book, tool_log.slot)[-3:] if not each.is_spare] if tool_log.slot else [tool_log]
     least_min = max(tool_log.cut_min or 0, _LEAST_GAP_MIN)
-    gaps_min = [gap for life in lives for gap in _gaps_min(life, start - RECENT) if gap >= least_min]
+    gaps_min = [gap for life in lives if life.lines for gap in _gaps_min(life, start - RECENT) if gap >= least_min]
     if len(gaps_min) > 1:
         return CutInterval(median(gaps_min[-RECENT_ENTRIES:]), "entries")
     if tool_log.cut_min:

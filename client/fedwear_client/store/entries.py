@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import ClassVar, get_args
 
@@ -96,10 +97,19 @@ class CutEntry(Settings):
     wear_type: WearType | None = None
     is_confirmed: bool = False
 
+    def model_post_init(self, _: object, /) -> None:
+        """Entries that set the same fields share that set, which would be a quarter of an entered cut's memory."""
+        object.__setattr__(self, "__pydantic_fields_set__", _shared_set(frozenset(self.model_fields_set)))
+
     @property
     def is_detachment(self) -> bool:
         """Whether it takes a file away from the cut."""
         return any(name in self.model_fields_set and getattr(self, name) is None for name in ("recording", "photo"))
+
+
+@cache
+def _shared_set(names: frozenset[str]) -> set[str]:
+    return set(names)
 
 
 class WithdrawalEntry(Settings):
@@ -173,6 +183,7 @@ def write_lines(connection: Connection, lines: Iterable[DatedEntry]) -> None:
     connection.execute(insert(ENTRIES), rows)
 
 
+@lru_cache(maxsize=2**14)
 def id_of(name: str) -> str:
     """Safe in any address, whatever the name. Letter case makes no other tool, as in the site's tables."""
     return hashlib.sha256(name.casefold().encode(errors="replace")).hexdigest()[:12]

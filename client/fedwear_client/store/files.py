@@ -4,8 +4,9 @@ import filecmp
 import hashlib
 import os
 import tempfile
+import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -46,24 +47,49 @@ def digest_of(path: Path) -> str:
 
 
 class FiledRecordings:
-    """Finds a file among the site folder's own recordings. Only those of its size are read."""
+    """Finds a file among the site folder's own recordings. Only those of its size are read.
+
+    Recordings of a fixed length all have one size, so they are told apart by a sample of their bytes, which is kept.
+    """
 
     def __init__(self, site: Site) -> None:
         self._site = site
+        self._sampled: dict[int, dict[int, list[Path]]] = {}
 
     def cuts_with(self, path: Path) -> list[CutKey]:
         """The cuts whose recording has the same content as this file."""
-        alike = self._by_size.get(path.stat().st_size, ())
-        return [key for own, key in alike if own.is_file() and filecmp.cmp(own, path, shallow=False)]
+        size = path.stat().st_size
+        cuts = self._by_size.get(size)
+        if not cuts:
+            return []
+        if size not in self._sampled:
+            self._sampled[size] = _by_checksum(cuts, size)
+        alike = self._sampled[size].get(_checksum_of_middle(path, size), ())
+        return [key for own in alike if own.is_file() and filecmp.cmp(own, path, shallow=False) for key in cuts[own]]
 
     @cached_property
-    def _by_size(self) -> dict[int, list[tuple[Path, CutKey]]]:
-        found = defaultdict(list)
+    def _by_size(self) -> dict[int, dict[Path, list[CutKey]]]:
+        found: dict[int, dict[Path, list[CutKey]]] = defaultdict(dict)
         for tool, cut in self._site.cuts():
             if cut.recording:
                 with suppress(OSError):
-                    found[cut.recording.path.stat().st_size].append((cut.recording.path, CutKey(tool.name, cut.number)))
+                    path = cut.recording.path
+                    found[path.stat().st_size].setdefault(path, []).append(CutKey(tool.name, cut.number))
         return found
+
+
+def _by_checksum(paths: Iterable[Path], size: int) -> dict[int, list[Path]]:
+    found = defaultdict(list)
+    for path in paths:
+        with suppress(OSError):
+            found[_checksum_of_middle(path, size)].append(path)
+    return found
+
+
+def _checksum_of_middle(path: Path, size: int) -> int:
+    with path.open("rb") as file:
+        file.seek(size // 2)
+        return zlib.crc32(file.read(8 * _HEADER_BYTES))
 
 
 def keep(folder: ServiceFolder, draft: Path, digest: str) -> str:

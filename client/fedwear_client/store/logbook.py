@@ -26,6 +26,7 @@ from fedwear_common.data.folder.site_file import SITE_FILE, SiteFile, read_site_
 from fedwear_common.data.names import did_you_mean, natural_key, shown, tidy
 from fedwear_common.data.site import Site, Tool, numbering_of
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.memory import collector_paused
 
 
 class NotFoundError(UserError):
@@ -46,6 +47,7 @@ class Logbook:
     sensors: Sensors
     filed_recordings: FiledRecordings
 
+    @collector_paused()
     def __init__(self, site_folder: Path, folder: ServiceFolder, engine: Engine) -> None:
         self.site_folder, self.folder, self.engine = site_folder, folder, engine
         self.lock = threading.RLock()

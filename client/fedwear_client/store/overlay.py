@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from fedwear_client.store.entries import CutEntry, DatedEntry, Sensors, ToolEntry, WithdrawalEntry, id_of
 from fedwear_client.store.tool_log import SETUP_OF_TOOL, ToolLog, setup_of
 from fedwear_common.data.ages import Clock, ClockState
 from fedwear_common.data.site import Cut, CutNumbers, Tool
 
+Value = TypeVar("Value")
 _OF_TOOL = {*SETUP_OF_TOOL, "prior_time_min", "missed_min", "end_reason"}
 _OF_DRAFT = {"successor", "cut_min", "machine", "is_spare", "insert_edges", "insert_edge"}
 _OF_CUT = {"cutting_time_min", "machine", "wear_um", "wear_type"}
@@ -74,6 +75,13 @@ def _updated(
     parameters: Mapping[str, float | str], changes: Mapping[str, float | str | None]
 ) -> dict[str, float | str]:
     return {name: value for name, value in {**parameters, **changes}.items() if value is not None}
+
+
+def _joined(values: Mapping[str, Value], changes: Mapping[str, Value]) -> Mapping[str, Value]:
+    """Both together, with the changes on top. Where one of them says it all, it is shared and not copied."""
+    if changes.items() <= values.items():
+        return values
+    return {**values, **changes} if values else changes
 
 
 class _Times(NamedTuple):
@@ -165,8 +173,8 @@ class Draft:
         self.cuts[entry.cut] = replace(
             cut,
             is_confirmed=entry.is_confirmed if "wear_um" in entry.model_fields_set else cut.is_confirmed,
-            parameters={**cut.parameters, **entry.parameters},
-            features={**cut.features, **entry.features},
+            parameters=_joined(cut.parameters, entry.parameters),
+            features=_joined(cut.features, entry.features),
             **{name: getattr(entry, name) for name in entry.model_fields_set & _OF_CUT},
         )
         if entry.cut >= self.latest:

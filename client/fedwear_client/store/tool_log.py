@@ -97,7 +97,7 @@ class ToolLog:
         """Whether it is neither retired nor waiting for its turn."""
         return self.tool.end_reason is None and not self.is_spare
 
-    @property
+    @cached_property
     def slot(self) -> Slot | None:
         """Where it sits or sat, if it has a T number."""
         return None if self.tool.tool_number is None else Slot(self.machine, self.tool.tool_number)

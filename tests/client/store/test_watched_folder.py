@@ -8,10 +8,12 @@ import pytest
 from fedwear_client.sources import watcher as watching
 from fedwear_client.store import slots, undo
 from fedwear_client.store.cuts import CutFacts, Reading, enter_reading, note_cut
+from fedwear_client.store.files import FiledRecordings
 from fedwear_client.store.logbook import ClashError
 from fedwear_client.store.plausibility import QuestionedError
 from fedwear_client.store.tool_log import Slot
 from fedwear_client.store.tools import NewTool, start_tool
+from fedwear_common.data.site import Cut, Site, Source, Tool
 from tests.client.store.books import recording, restarted
 
 
@@ -177,3 +179,14 @@ def test_a_file_that_is_moved_leaves_the_cut_that_someone_else_has_entered(share
 
 def test_a_note_s_mistake_is_told_in_plain_words(share):
     assert share.drop("T4_4.json", '{"minutes": 2}').message.startswith("Minutes: there is no such field.")
+
+
+def test_a_copy_is_found_among_the_folders_recordings_of_one_size(tmp_path):
+    contents = [bytes([1]) * 9000, bytes([2]) * 9000, b"other header" + bytes([1]) * 8988]
+    for number, content in enumerate(contents):
+        (tmp_path / f"{number}.wav").write_bytes(content)
+    cuts = (Cut(number, recording=Source(tmp_path / f"{number % 3}.wav", (), 1000)) for number in range(4))
+    filed = FiledRecordings(Site("shop", 300, (Tool("T1", tuple(cuts)),)))
+    for content, numbers in ((contents[0], [0, 3]), (contents[2], [2]), (bytes([3]) * 9000, []), (b"short", [])):
+        (tmp_path / "new.wav").write_bytes(content)
+        assert [key.cut for key in filed.cuts_with(tmp_path / "new.wav")] == numbers

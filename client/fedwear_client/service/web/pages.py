@@ -87,7 +87,7 @@ def tool_page(floor: Floor, request: Request, tool: str) -> Response:
         tool_log=tool_log,
         tool=tool_state(floor, tool_log, assessment),
         assessment=assessment,
-        cuts=cut_states(assessment)[-CUT_ROWS:][::-1],
+        cuts=cut_states(assessment, CUT_ROWS)[::-1],
         chart=charts.wear_chart(assessment, book.filed) if tool_log.tool.cuts else None,
         history=entries_of(book, tool_log.id, 0, HISTORY_ROWS),
         seen=min(seen, max(book.journal.numbers_of(tool_log.id), default=0)),

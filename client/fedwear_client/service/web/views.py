@@ -152,9 +152,10 @@ def assessed(floor: Shopfloor, tool_log: ToolLog) -> ToolState:
     return tool_state(floor, tool_log, floor.assessor.assess(tool_log))
 
 
-def cut_states(assessment: Assessment) -> list[CutState]:
-    """Every cut of an assessed tool."""
+def cut_states(assessment: Assessment, latest: int | None = None) -> list[CutState]:
+    """Every cut of an assessed tool, or so many of its latest."""
     tool_log, seen = assessment.tool_log, assessment.seen
+    first = max(len(tool_log.tool.cuts) - latest, 0) if latest else 0
     edges_um = {cut: entry.edges_um for cut, entry in tool_log.readings.items()}
     return [
         CutState(
@@ -170,7 +171,7 @@ def cut_states(assessment: Assessment) -> list[CutState]:
             parameters=dict(cut.parameters),
             features=dict(cut.features),
         )
-        for row, cut in enumerate(tool_log.tool.cuts)
+        for row, cut in enumerate(tool_log.tool.cuts[first:], start=first)
     ]
 
 

@@ -230,17 +230,23 @@ def read_entries(
                 convert = partial(field.from_number, notation, each.to_unit)
             edges.append(_convert(table, each, rows, convert, problems))
         combine = fmean if origin.column(field.name).edges == "mean" else max
-        for record, *values in zip(records, *edges, strict=True):
-            sound = [value for value in values if value is not None and value is not _UNREADABLE]
-            if sound:
-                record[field.name] = combine(sound) if len(sound) > 1 else sound[0]
+        values = edges[0] if len(edges) == 1 else [_combined(row, combine) for row in zip(*edges, strict=True)]
+        for record, value in zip(records, values, strict=True):
+            if value is not None and value is not _UNREADABLE:
+                record[field.name] = value
         if len(edges) > 1 and field.name == "wear_um":
             _drop_partial_readings(records, [sum(each is not None for each in row) for row in zip(*edges, strict=True)])
+    needed = set(keys)
     return [
         TableEntry(origin, table.rows[row], record, CutKey(record["tool"], record["cut"]) if "cut" in keys else None)
         for row, record in zip(rows, records, strict=True)
-        if all(key in record for key in keys)
+        if record.keys() >= needed
     ]
+
+
+def _combined(edges: Sequence[Any], combine: Callable[[list[Any]], object]) -> object:
+    sound = [value for value in edges if value is not None and value is not _UNREADABLE]
+    return combine(sound) if len(sound) > 1 else next(iter(sound), None)
 
 
 def _drop_partial_readings(records: Sequence[dict[str, Any]], edges_measured: Sequence[int]) -> None:
@@ -331,8 +337,8 @@ def _convert(
 ) -> list[Any]:
     known: dict[Cell, object] = {}
     faults = []
-    for row in rows:
-        cell = column.cells[row]
+    cells = [column.cells[row] for row in rows]
+    for row, cell in zip(rows, cells, strict=True):
         if known.get(cell, _UNREADABLE) is _UNREADABLE:
             try:
                 known[cell] = convert(cell)
@@ -341,7 +347,7 @@ def _convert(
                 faults.append(Problem(_place(table, table.rows[row], column.heading), str(error), remedy))
                 known[cell] = _UNREADABLE
     problems += capped(faults, 1 if column.to_unit is None else _MOST_PER_COLUMN)
-    return [known[column.cells[row]] for row in rows]
+    return [*map(known.__getitem__, cells)]
 
 
 def capped(problems: Iterable[Problem], most: int = _MOST_PER_COLUMN) -> list[Problem]:

@@ -27,6 +27,7 @@ from fedwear_common.data.site import Cut, Site, Source, Tool
 from fedwear_common.data.tables.sheets import Sheet, read_sheets
 from fedwear_common.data.tables.table import HEADER_SEARCH_ROWS, Heading, as_text, cell_at, find_table
 from fedwear_common.errors import Problem, UserError
+from fedwear_common.memory import collector_paused
 from fedwear_common.storage import within
 
 CUTS_FILE, TOOLS_FILE = "cuts.csv", "tools.csv"
@@ -177,6 +178,7 @@ def read_folder(folder: Path) -> Findings:
     return read_with(folder, settings, mistakes)
 
 
+@collector_paused()
 def read_with(
     folder: Path, settings: SiteFile, earlier: Sequence[Problem] = (), *, drafts: Sequence[Sheet] = ()
 ) -> Findings:
@@ -197,7 +199,7 @@ def read_with(
     mistakes += capped(problem for own in cuts.values() for problem in add_up_times(own))
     mistakes += capped(problem for own in cuts.values() for problem in implausible(own))
     for name, own in cuts.items():
-        for cut in own:
+        for cut in own if merged[name].facts.values else ():
             cut.values = merged[name].facts.values | cut.values
     # Settings that were dropped as unsound would only be reported again as absent.
     follow_ups = [] if earlier else mistakes
@@ -207,7 +209,7 @@ def read_with(
 
     unused = {origin: origin.unused() for origin in origins}
     tools = tuple(
-        _tool(name, merged[name], [_cut(cut, sources.get(cut), settings, finder) for cut in cuts[name]], unused)
+        _tool(name, merged[name], [*_cuts(cuts[name], sources, settings, finder)], unused)
         for name in sorted(cuts, key=natural_key)
     )
     name = settings.name or folder.resolve().name
@@ -245,23 +247,29 @@ def _unfit_inputs(
             yield Problem(kinds[True].place(name), cause, f"Correct it, or add [categories.{name}] to site.toml.")
 
 
-def _cut(merged: Merged, source: Source | None, settings: SiteFile, finder: FileFinder) -> Cut:
-    values = merged.values
-    files = {name: finder.find(values[name]) for name in ("photo", "program") if name in values}
-    parameters = {name: values[name] for name in settings.parameters if name in values}
-    return Cut(
-        number=values["cut"],
-        cutting_time_min=values.get("cutting_time_min"),
-        wear_um=values.get("wear_um"),
-        wear_type=values.get("wear_type"),
-        is_confirmed=values.get("wear_confirmed") == "yes",
-        recording=source,
-        photo=files.get("photo"),
-        machine=values.get("machine"),
-        program=files.get("program"),
-        parameters={name: each if isinstance(each, str) else float(each) for name, each in parameters.items()},
-        features={name: values[name] for name in settings.features if name in values},
-    )
+def _cuts(
+    rows: Sequence[Merged], sources: Mapping[Merged, Source], settings: SiteFile, finder: FileFinder
+) -> Iterator[Cut]:
+    """One tool's. Cuts that follow each other under the same conditions share their parameters."""
+    parameters: dict[str, float | str] = {}
+    for merged in rows:
+        values = merged.values
+        given = {name: values[name] for name in settings.parameters if name in values}
+        if given != parameters:
+            parameters = {name: each if isinstance(each, str) else float(each) for name, each in given.items()}
+        yield Cut(
+            number=values["cut"],
+            cutting_time_min=values.get("cutting_time_min"),
+            wear_um=values.get("wear_um"),
+            wear_type=values.get("wear_type"),
+            is_confirmed=values.get("wear_confirmed") == "yes",
+            recording=sources.get(merged),
+            photo=finder.find(values["photo"]) if "photo" in values else None,
+            machine=values.get("machine"),
+            program=finder.find(values["program"]) if "program" in values else None,
+            parameters=parameters,
+            features={name: values[name] for name in settings.features if name in values},
+        )
 
 
 def _tool(name: str, merged: MergedTool, cuts: Sequence[Cut], unused: Mapping[Origin, Sequence[Heading]]) -> Tool:

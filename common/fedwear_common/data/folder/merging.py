@@ -14,6 +14,8 @@ from fedwear_common.data.names import name_key, shown, usual_spellings
 from fedwear_common.data.tables.numbers import scaled
 from fedwear_common.errors import Problem
 
+_NOT_OF_CUT = OF_TOOL | {"date"}
+
 
 @dataclass(eq=False, slots=True)
 class Merged:
@@ -32,7 +34,10 @@ class Merged:
 
     def add(self, entry: TableEntry, names: Iterable[str], subject: str) -> list[Problem]:
         """Take these fields from an entry. Returns a problem for each that contradicts an earlier entry."""
-        problems = []
+        problems: list[Problem] = []
+        if not self.entries:
+            self.entries, self.values = [entry], {name: entry.values[name] for name in names}
+            return problems
         for name in names:
             known, value = self.values.setdefault(name, entry.values[name]), entry.values[name]
             if known != value:
@@ -75,7 +80,7 @@ def merge(entries: Sequence[TableEntry], settings: SiteFile, problems: list[Prob
         elif number is None:
             conflicts += merged.add(entry, entry.values, subject)
         else:
-            conflicts += merged.add(entry, entry.values.keys() - OF_TOOL - {"date"}, subject)
+            conflicts += merged.add(entry, entry.values.keys() - _NOT_OF_CUT, subject)
             facts = {key: entry.values[key] for key in OF_TOOL & entry.values.keys()}
             if not facts.items() <= tool.facts.values.items():
                 conflicts += tool.facts.add(entry, sorted(facts), f"tool {name!r}")[:1]

@@ -37,7 +37,8 @@ class FileFinder:
         if is_absolute and not text.startswith("//") and os.path.isfile(text):  # noqa: PTH113 (never raises)
             return Path(text).absolute()
         ends = [parts[first:] for first in range(len(parts))] if is_absolute else [parts]
-        return Path(next(filter(None, map(self._walk, ends)), self._folder / text))
+        found = next(filter(None, map(self._walk, ends)), None)
+        return Path(found) if found else self._folder / text
 
     def _walk(self, parts: list[str]) -> str | None:
         path = str(self._folder)

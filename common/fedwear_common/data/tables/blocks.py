@@ -5,7 +5,7 @@ The title stands in a spare cell of the block's header, or in a row of its own a
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from fedwear_common.data.file_names import running_counts
@@ -25,7 +25,9 @@ class Blocks(NamedTuple):
 def unstack(rows: list[list[Cell]], first: int, last: int) -> Blocks:
     """The blocks of the table whose header spans these rows. Every row keeps its index; a later header is emptied."""
     names = set(map(_folded, _filled(rows[first])))
-    headers = [first, *(index for index in range(last + 1, len(rows)) if _is_header(rows[index], names))]
+    spellings = {cell for cell in set(chain.from_iterable(rows)) if _folded(cell) in names}
+    with_names = (index for index in range(last + 1, len(rows)) if not spellings.isdisjoint(rows[index]))
+    headers = [first, *(index for index in with_names if _is_header(rows[index], names))]
     if first == last and any(_filled(rows[index]) != _filled(rows[first]) for index in headers):
         blocks = _aligned(rows, headers)
         if blocks.titles:
@@ -82,7 +84,7 @@ def _titled(rows: list[list[Cell]], headers: Sequence[int], last: int) -> Blocks
     label = _filled(rows[top])[0] if top is not None and len(_filled(rows[top])) == 2 else None
     rows, titles, title = list(rows), {}, ""
     for index, row in enumerate(rows):
-        cells = _filled(row)
+        cells = _filled(row) if len(row) - row.count("") <= 2 else []
         may_be_title = index in above or (index > last and len(headers) == 1)
         if may_be_title and len(cells) == 1 and not is_number(cells[0]):
             title = _title(cells[0])

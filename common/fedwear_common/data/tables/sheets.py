@@ -7,6 +7,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import chardet
@@ -201,13 +202,14 @@ def text_sheet(path: Path, text: str, separator: str | None = None) -> Sheet:
     limits.refuse_above(limits.TABLE_ROWS, max(text.count("\n"), text.count("\r")), "rows", path)
     limits.refuse_above(limits.TABLE_CELLS, text.count(separator), "cells", path)
     sheet = Sheet(path, [], separator=separator)
+    has_quotes, cell_of = '"' in text, cache(_cell)  # cells that are alike also share their memory
     try:
         for row in split_rows(text, separator):
             if any(row[limits.TABLE_COLUMNS :]):
                 limits.refuse_above(limits.TABLE_COLUMNS, len(row), "columns", sheet.place(len(sheet.rows)))
-            if any("\n" in cell and _holds_rows(cell, separator, sheet) for cell in row):
+            if has_quotes and any("\n" in cell and _holds_rows(cell, separator, sheet) for cell in row):
                 raise csv.Error
-            sheet.rows.append([_cell(cell) for cell in row])
+            sheet.rows.append([*map(cell_of, row)])
     except csv.Error as error:
         cause = "a cell runs on over the next rows, or is far too long"
         raise UserError(Problem(sheet.place(len(sheet.rows)), cause, 'Look for a " that is not closed.')) from error

@@ -51,7 +51,8 @@ class Table:
 
     def cells(self, heading: Heading) -> list[Cell]:
         """A column's cell in each row of data."""
-        return [cell_at(self.sheet.rows[row], heading.index) for row in self.rows]
+        index, rows = heading.index, map(self.sheet.rows.__getitem__, self.rows)
+        return [row[index] if index < len(row) else "" for row in rows]
 
     def find(self, name: str | int) -> list[Heading]:
         """The columns that `name` fits best. It may leave out the unit and parts; a number counts columns from 1."""
