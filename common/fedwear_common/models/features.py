@@ -12,6 +12,7 @@ read each other: its survey has no histograms, and each site integrates its own 
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,8 @@ ADAPTED_SCATTER = "adapted scatter"
 PRIOR_SHARPNESS = 1.5
 MEMBER_SHARPNESS = 3.0
 """Both times the root of the number of held-out tools: the more evidence, the more it decides."""
-_SUMS = ("survey/", "gram/", "pace", "span", "oldest paced")
+_SCALING = ("survey/", "pace", "span")
+_SUMS = (*_SCALING, "gram/", "oldest paced")
 _STORED = ("survey/", "pace/", "span", "oldest paced", GUARDED, ADAPTED_SCATTER, "members", "tracker/")
 
 
@@ -183,6 +185,7 @@ class FeaturesLearner:
         self.trainer, self.histories = trainer, histories
         self.kept: Arrays = {}
         self._latest: tuple[bytes, Arrays, list[OutOfFold]] = (b"", {}, [])
+        self._latest_fit: tuple[bytes, SiteFit] | None = None
 
     def contribute(self, request: Request) -> Arrays:
         """The site's share of the sum."""
@@ -215,8 +218,9 @@ class FeaturesLearner:
     def _survey(self) -> Arrays:
         inputs, fitted = self.trainer.inputs, [each for each in self.histories if each.tool.split != "validation"]
         usual = moments.site_moments(fitted) if self.trainer.guarded else survey(inputs, fitted)
-        return {**usual, PACE_GRAM: self._pace_gram()}
+        return {**usual, PACE_GRAM: self._pace_gram}
 
+    @cached_property
     def _pace_gram(self) -> Array:
         return site_pace_gram(self.trainer.inputs, self.histories, self._variances(None)).shared
 
@@ -225,9 +229,13 @@ class FeaturesLearner:
         return evident_variances(inputs, self.histories, pace) if self.trainer.guarded else EffectVariances()
 
     def _fit(self, known: Arrays) -> SiteFit:
-        """The paced age is not damped, as it was not when the Gram matrices were made."""
-        basis = replace(Basis.of(self.trainer.inputs, known), oldest_paced=np.inf)
-        return SiteFit(basis, self.histories, self._variances(basis.pace), is_guarded=self.trainer.guarded)
+        """The same for all exchanges after the survey. The paced age is not damped in the Gram matrices."""
+        key = _digest(known, _SCALING)
+        if self._latest_fit is None or self._latest_fit[0] != key:
+            basis = replace(Basis.of(self.trainer.inputs, known), oldest_paced=np.inf)
+            fit = SiteFit(basis, self.histories, self._variances(basis.pace), is_guarded=self.trainer.guarded)
+            self._latest_fit = key, fit
+        return self._latest_fit[1]
 
     def _grams(self, fit: SiteFit) -> Arrays:
         ages = fit.paced_ages()
@@ -236,13 +244,13 @@ class FeaturesLearner:
 
     def _out_of_fold(self, known: Arrays) -> tuple[Arrays, list[OutOfFold]]:
         """The other sites' sums, and each tool under the fit without it. The last two exchanges ask for the same."""
-        sums = {name: values for name, values in known.items() if name.startswith(_SUMS)}
-        key = hashlib.sha256(safetensors_of(sums)).digest()
+        key = _digest(known, _SUMS)
         if self._latest[0] != key:
             fit, basis = self._fit(known), Basis.of(self.trainer.inputs, known)
-            sent = fit.sums.shared | {PACE_GRAM: self._pace_gram()}
+            sent = fit.sums.shared | {PACE_GRAM: self._pace_gram}
             others = {name: known[name] - own for name, own in sent.items()}
             self._latest = key, others, [_without_itself(basis, fit, n, others) for n in range(len(self.histories))]
+            self._latest_fit = None  # it holds the columns of every cut, and no later exchange needs it
         return self._latest[1:]
 
     def _errors(self, tool: OutOfFold, typical_root: float) -> Arrays:
@@ -262,6 +270,11 @@ class FeaturesLearner:
                     secret_weight(history, member.name) if self.trainer.guarded else 1
                 )
         return errors
+
+
+def _digest(known: Arrays, prefixes: tuple[str, ...]) -> bytes:
+    chosen = {name: values for name, values in known.items() if name.startswith(prefixes)}
+    return hashlib.sha256(safetensors_of(chosen)).digest()
 
 
 def _without_itself(basis: Basis, fit: SiteFit, place: int, others: Arrays) -> OutOfFold:

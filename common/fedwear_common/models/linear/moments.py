@@ -39,10 +39,22 @@ def moments(values: Array, weight: float, *, outlying: float = 0.0) -> Array:
     values = np.clip(np.where(is_held, values, 1), -_LARGEST, _LARGEST)
     is_positive = ~(values <= 0).any(axis=0)
     if outlying and values.size:
-        values = np.clip(values, *np.nanquantile(values, [outlying, 1 - outlying], axis=0))
+        values = np.clip(values, *_quantiles(values, [outlying, 1 - outlying]))
     root, log = np.sign(values) * np.sqrt(np.abs(values)), np.log(np.maximum(np.abs(values), 1 / _LARGEST))
     means = np.nanmean([root, root**2, log, log**2], axis=1)
     return weight * is_held * np.array([np.ones(is_held.shape), np.where(is_positive, 1, -1), *means])
+
+
+def _quantiles(values: Array, shares: Sequence[float]) -> Array:
+    """As `np.nanquantile` over the rows, which takes each of hundreds of columns on its own.
+
+    >>> _quantiles(np.array([[1.0, 5.0], [2.0, np.nan], [4.0, 7.0]]), [0.25, 1.0]).tolist()
+    [[1.5, 5.5], [4.0, 7.0]]
+    """
+    ordered, last = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0) - 1
+    places = np.multiply.outer(shares, last)
+    below, above = (np.take_along_axis(ordered, each(places).astype(int), axis=0) for each in (np.floor, np.ceil))
+    return below + places % 1 * (above - below)
 
 
 def scale_of(total: Array, reach: float, *, by_root: bool = False) -> Scale:

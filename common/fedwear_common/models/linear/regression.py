@@ -9,13 +9,14 @@ where offset and slope are the tool's random effects, and b has a Gaussian prior
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 import scipy  # it loads `special` on first use, so a command that only queues a run starts sooner
 
 from fedwear_common.arrays import Array
-from fedwear_common.history.history import root_of
+from fedwear_common.history.history import root_of, row_slices
 from fedwear_common.models.columns import Columns, Group
 
 Widths = Mapping[Group, int]
@@ -52,7 +53,7 @@ class Regression:
         """The name of its Gram matrix in a contribution and in a model."""
         return f"gram/{self.name}"
 
-    @property
+    @cached_property
     def candidates(self) -> Array:
         """(candidates, groups): every combination of the groups' penalties."""
         return np.array(list(product(*self.priors.values())))
@@ -63,7 +64,8 @@ class Regression:
 
     def design(self, columns: Columns) -> Array:
         """(cuts, columns), with a row of NaNs where the member has no opinion."""
-        design = np.nan_to_num(np.hstack([columns[group] for group in self.priors]))
+        design = np.concatenate([columns[group] for group in self.priors], axis=1)
+        design[np.isnan(design)] = 0
         if self.needs is not None:
             design[np.isnan(columns[self.needs]).all(axis=1)] = np.nan
         return design
@@ -84,24 +86,26 @@ class Regression:
         penalties = np.repeat(self.candidates, [widths[group] for group in self.priors], axis=1)
         if gram[0, 0] < 1e-4:
             return np.full(penalties.shape, np.nan)
-        shares = self._prior_shares(gram, self.groups(widths))
+        shares = self._prior_shares(gram, widths)
         kept = np.flatnonzero(shares)
         systems = gram[np.ix_(kept, kept)] + (penalties[:, kept] / shares[kept])[:, :, None] * np.eye(len(kept))
         coefficients = np.zeros(penalties.shape)
         coefficients[:, kept] = np.linalg.solve(systems, gram[None, kept, -1:])[..., 0]
         return coefficients
 
-    def _prior_shares(self, gram: Array, groups: Array) -> Array:
+    def _prior_shares(self, gram: Array, widths: Widths) -> Array:
         """Each column's share of its group's prior variance.
 
         A group of signals has one variance to share, so more sensors do not mean more trust. It goes by a high power of
         each column's correlation with wear, so that one telling signal does not drown among a hundred others.
         """
-        centred = gram - np.outer(gram[0], gram[0]) / (gram[0, 0] + 1e-3)
-        variances = np.maximum(np.diag(centred), 1e-9)
-        correlations = np.abs(centred[-1, :-1]) / np.sqrt(variances[:-1] * variances[-1])
-        shares = np.ones(len(groups))
-        for own in (groups == group for group in _SIGNALS if group in groups):
+        means = gram[0] / (gram[0, 0] + 1e-3)
+        variances = np.maximum(np.diag(gram) - means * gram[0], 1e-9)
+        with_wear = gram[-1, :-1] - means[-1] * gram[0, :-1]
+        correlations = np.abs(with_wear) / np.sqrt(variances[:-1] * variances[-1])
+        shares = np.ones(len(correlations))
+        places = zip(self.priors, row_slices([widths[group] for group in self.priors]), strict=True)
+        for own in (own for group, own in places if group in _SIGNALS and widths[group]):
             relevance = ((correlations[own] + 1e-9) / (correlations[own].max() + 1e-9)) ** self.relevance_power
             best = np.argsort(-correlations[own], kind="stable")[:FEW_SIGNALS]
             relevance[best] = np.maximum(relevance[best], FEW_RELEVANCE)

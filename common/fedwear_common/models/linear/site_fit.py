@@ -30,6 +30,8 @@ CLOSE_OFFSETS, MOST_AGREEMENT = 0.075, 10.0
 MOST_SETUPS = 32
 """So many of the most frequent have an effect of their own. Tools of other setups have that of their machine."""
 WEIGHT_SPREAD = 0.1
+KEPT_GRAMS = 32
+"""The Gram matrices of so many tools are kept, at about a megabyte each. Those of any others are made again."""
 
 
 def secret_weight(history: History, member: str) -> float:
@@ -133,9 +135,9 @@ class SiteFit:
     def sums(self) -> SiteSums:
         """Over all tools but those that only validate."""
         by_setup: dict[str, dict[str, Array]] = {}
-        for setup, tool in zip(self.setups, self.designs, strict=True):
+        for place, setup in enumerate(self.setups):
             total = by_setup.setdefault(setup, {})
-            for key, gram in self._grams(tool).items():
+            for key, gram in self._grams(place).items():
                 total[key] = total.get(key, 0) + gram
         members = {}
         for member in self.basis.members:
@@ -160,7 +162,7 @@ class SiteFit:
 
     def without(self, place: int) -> SiteSums:
         """The sums less one tool."""
-        setup, grams = self.setups[place], self._grams(self.designs[place])
+        setup, grams = self.setups[place], self._grams(place)
         if not grams:
             return self.sums
         return SiteSums(
@@ -172,7 +174,14 @@ class SiteFit:
     def _pace_gram(self) -> SiteGram:
         return site_pace_gram(self.basis.inputs, self.histories, self.variances)
 
-    def _grams(self, tool: Designs) -> dict[str, Array]:
+    @cached_property
+    def _first_grams(self) -> list[dict[str, Array]]:
+        return [self._weighted_grams(tool) for tool in self.designs[:KEPT_GRAMS]]
+
+    def _grams(self, place: int) -> dict[str, Array]:
+        return self._first_grams[place] if place < KEPT_GRAMS else self._weighted_grams(self.designs[place])
+
+    def _weighted_grams(self, tool: Designs) -> dict[str, Array]:
         grams = replace(tool).grams()  # a copy, so that its wide matrices are not held for all tools at once
         if not self.is_guarded:
             return grams
