@@ -37,7 +37,7 @@ COEFFICIENTS = "coefficients/"
 ADAPTED_SCATTER = "adapted scatter"
 """That of held-out tools around the model once their sites had added their own effects."""
 PRIOR_SHARPNESS = 1.5
-MEMBER_SHARPNESS = 3.0
+MEMBER_SHARPNESS = 2.0
 """Both times the root of the number of held-out tools: the more evidence, the more it decides."""
 _SCALING = ("survey/", "pace", "span")
 _SUMS = (*_SCALING, "gram/", "oldest paced")

@@ -34,6 +34,8 @@ MEMBERS = (
     Regression("paced", {**_PACED, "conditions": (1.0, 30.0)}),
     Regression("paced levels", {**_PACED, "conditions": (3.0,), "levels": (0.1, 1.0, 10.0)}, "levels"),
     Regression("paced growth", {**_PACED, **_GROWTH}, "growth"),
+    # Closer to the logarithm, since wear speeds up as it grows. It suits the tools that run far past their limit.
+    Regression("steep paced growth", {**_PACED, **_GROWTH}, "growth", power=0.3),
     Regression("power law", _POWER_LAW, power=0),
     Regression("power-law levels", {**_POWER_LAW, **_POWER_LEVELS}, "levels", power=0),
     Regression("power-law growth", {**_POWER_LAW, **_POWER_GROWTH}, "growth", power=0),

@@ -14,7 +14,7 @@ import numpy as np
 from fedwear_common.arrays import Array, Arrays, Shapes, add_up, prefixed, soft_weights, under, zeros
 from fedwear_common.data.site import Tool
 from fedwear_common.history.history import History
-from fedwear_common.models.features import MEMBER_SHARPNESS, FeaturesLearner, FeaturesTrainer, committee_predictor
+from fedwear_common.models.features import FeaturesLearner, FeaturesTrainer, committee_predictor
 from fedwear_common.models.model import Model
 from fedwear_common.models.survey import Survey
 from fedwear_common.models.tracking.calibration import held_out_mae_um
@@ -24,6 +24,8 @@ from fedwear_common.task.task import Inputs, Task
 
 SHARE = "own share"
 """The key of a type's own model's weight in that blend."""
+SHARPNESS = 3.0
+"""Of the choice between the two, times the root of the number of held-out tools."""
 LEAST_SHARE = 0.2
 """With less, the common model is clearly better."""
 LONE_TOOL_ERROR = 0.2
@@ -170,4 +172,4 @@ def _own_share(kept: Arrays) -> float:
     if own_um is None:
         return float(common_um > LONE_TOOL_ERROR * Survey.from_arrays(kept).wear_um.median)
     tools, _, _ = kept["held out"]
-    return float(soft_weights(np.array([own_um, common_um]), MEMBER_SHARPNESS * np.sqrt(tools))[0])
+    return float(soft_weights(np.array([own_um, common_um]), SHARPNESS * np.sqrt(tools))[0])
