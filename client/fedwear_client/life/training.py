@@ -38,6 +38,7 @@ from fedwear_common.models.alone import train_alone
 from fedwear_common.models.estimate import FEWEST_TOOLS, Estimator
 from fedwear_common.models.life.fit import LawFit, fit_law, require_ages, teaching_site, tells_wear
 from fedwear_common.models.life.future import UsualWork
+from fedwear_common.models.life.shape import WearShape
 from fedwear_common.models.linear.everyone import Everyone
 from fedwear_common.models.linear.levels import nearest_group
 from fedwear_common.models.linear.tool_types import prefix_of
@@ -223,19 +224,15 @@ class Lesson:
 
     @classmethod
     def of(cls, start: Start, estimator: Estimator, tools: Sequence[History]) -> "Lesson":
-        """Where a given model speaks alone, the law of its synthetic tools and its scatter of lives are the prior."""
+        """Where a given model speaks alone, its synthetic tools and its level of everyone give the prior."""
         roles = [physics_of(name) for name in estimator.inputs.numbers]
         if start.trains_own:
             return cls(start, estimator, tools, (), fit_law(tools, roles))
         synthetic = synthetic_tools(estimator, start.site.wear_limit_um)
-        given, scatter = fit_law(synthetic, roles).law, Everyone.from_arrays(start.first.model.arrays).life_scatter
-        return cls(
-            start,
-            estimator,
-            tools,
-            synthetic,
-            fit_law(tools, roles, given=given, scatter=max(scatter, LEAST_GIVEN_SCATTER)),
-        )
+        everyone = Everyone.from_arrays(start.first.model.arrays)
+        given = replace(fit_law(synthetic, roles).law, shape=_usual_shape(everyone, start.site.wear_limit_um))
+        fit = fit_law(tools, roles, given=given, scatter=max(everyone.life_scatter, LEAST_GIVEN_SCATTER))
+        return cls(start, estimator, tools, synthetic, fit)
 
     def validated(
         self, ensemble: Ensemble, curves: Mapping[str, Curve], lstm: Lstm | None
@@ -260,6 +257,16 @@ class Lesson:
         sd = estimate_sd(estimates, self.estimator.calibration.scatter)
         trust, error = validate(held_out, Trust(np.array(sd), np.array(0.0), np.array(horizon)), has_lstm=bool(lstm))
         return Learned(ensemble, usual_work, law, lstm, trust), error
+
+
+def _usual_shape(everyone: Everyone, limit_um: float) -> WearShape:
+    """The mean of the textbook's curve and everyone's, from which single tools stray as far as is assumed.
+
+    A wear model's own curves will not do. They are means over tools that end at different ages, so they flatten near
+    the limit and no tool strays from them. A belief built on them trusts each reading to leave more life than it does.
+    """
+    assumed = WearShape.assumed(limit_um)
+    return replace(assumed, wears_um=(assumed.wears_um + limit_um * everyone.shape(assumed.exposures, limit_um)) / 2)
 
 
 def _by_type(start: Start, curves: Mapping[str, Curve]) -> Iterator[tuple[str, Learned]]:

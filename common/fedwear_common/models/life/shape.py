@@ -24,6 +24,9 @@ ASSUMED_DEPARTURE = 0.2
 """Of the growth that a tool still has before it, at the start of its life."""
 UNSEEN_TOOL = 1.45
 """A further tool strays more than those that the curve was fitted to, by this factor in variance."""
+LONE_TOOL_PRIOR = 8
+"""A curve follows a single tool almost exactly, so the assumed diffusion then counts as so many readings. With more
+tools it counts less in proportion, down to one reading."""
 
 STEPS = 8
 # Priors for the logarithm of each piece's rise over the assumed one, and for its change from one piece to the next.
@@ -95,9 +98,9 @@ class WearShape:
         return replace(self, wears_um=np.cumsum(rises_of(logs)))
 
     def with_diffusion_of(self, tools: Sequence[Readings], limits_um: Sequence[float]) -> "WearShape":
-        """From the departures in the second half of these tools' lives. This shape's own counts as one reading."""
+        """From the departures in the second half of these tools' lives. This shape's own is the prior."""
         squares = [self.diffusion]
-        weights = [1.0]
+        weights = [max(LONE_TOOL_PRIOR / max(len(tools), 1), 1.0)]
         for tool, limit_um in zip(tools, limits_um, strict=True):
             share = tool.exposure / self.exposure_at(limit_um)
             is_late = (share > 0.5) & (share < 0.97)
