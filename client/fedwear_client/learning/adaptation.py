@@ -10,7 +10,7 @@ from fedwear_common.history.history import History, root_of, wear_of
 from fedwear_common.history.scale import Scale
 from fedwear_common.models.estimate import FEWEST_TOOLS
 from fedwear_common.models.model import Model
-from fedwear_common.models.survey import RANGE_MARGIN, Survey, survey
+from fedwear_common.models.survey import RANGE_MARGIN, SEEN, Survey, survey
 from fedwear_common.models.tracking.calibration import Calibration
 from fedwear_common.signals.features import AMPLITUDES
 from fedwear_common.task.task import Inputs, Task
@@ -84,10 +84,6 @@ def adapted(
     card = surveyed.card(task, held_out_mae_um=round(mae_um(trials), 2) if trials else None)
     arrays = {**source.model.arrays, **arrays, **surveyed.to_arrays(), **calibration.to_arrays()}
     return replace(source, model=Model(card.model_copy(update={"adapted_to": site}), arrays))
-
-
-SEEN = 1e-6
-"""A share that makes a category familiar, and leaves its column centred as it was."""
 
 
 def rescaled(source: Survey, inputs: Inputs, tools: Sequence[History], *, contributed: bool = False) -> Survey:

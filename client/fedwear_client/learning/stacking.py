@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 
 from fedwear_client.learning.adaptation import (
-    SEEN,
     Adaptation,
     HeldOutCurve,
     HeldOutCurves,
@@ -36,7 +35,7 @@ from fedwear_common.models.linear.levels import LevelsTrainer, taught_histories
 from fedwear_common.models.linear.like_sites import MINUTES, READINGS, equipment_keys
 from fedwear_common.models.linear.tool_types import parts_of, prefix_of, tool_types
 from fedwear_common.models.model import Gain, Level, Model
-from fedwear_common.models.survey import Survey
+from fedwear_common.models.survey import SEEN, Survey
 from fedwear_common.models.tracking.calibration import Calibration
 from fedwear_common.progress import Progress, silent
 from fedwear_common.signals.features import feature_names

@@ -21,6 +21,8 @@ LEVELS = Bins(-12, 12, per_decade=24)
 CHANGES = Bins(-3, 1, per_decade=12)
 
 RANGE_MARGIN = 0.1
+SEEN = 1e-6
+"""A share that makes a category familiar, and leaves its column centred as it was."""
 RESCALED = 3
 """A level this many times beyond the training range comes from another gain or unit, not from wear."""
 

@@ -64,6 +64,14 @@ def test_an_unlike_fourth_site_does_not_ruin_the_model(data):
     assert error_um(with_nuaa) < min(1.05 * error_um(joined(training)), 70)
 
 
+def test_one_reading_in_a_material_gives_the_sites_own_model_little_say_about_it(data):
+    (*others, home), (*_, tested) = held_out(partition(load_site(data / "nasa")), {"case15"})
+    assert sum(tool.readings for tool in home.tools if tool.cuts[0].parameters["material"] == "steel") == 1
+    model = site_model(joined([*others, home]), home)
+    like_sites, own = (mae_um(model.level(level), tested) for level in model.card.levels)
+    assert mae_um(model, tested) - like_sites < 0.05 * (own - like_sites)
+
+
 @pytest.mark.slow
 def test_a_material_that_cannot_be_shared_is_not_lost(data):
     sites, joined_um = partition(load_site(data / "nasa"), "site_by_condition"), []

@@ -13,7 +13,7 @@ from fedwear_common.history.history import History
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.linear.tool_types import parts_of, prefix_of
 from fedwear_common.models.model import Model
-from fedwear_common.models.survey import Survey
+from fedwear_common.models.survey import SEEN, Survey
 from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.models.trainer import Predictor
 from fedwear_common.signals.faults import Fault
@@ -23,6 +23,8 @@ from fedwear_common.task.task import Inputs
 WEIGHTS = "level weights"
 STRANGER_WEIGHT = 0.1
 """A level's weight is multiplied by this for a cut of a kind that it has not seen."""
+LEAST_TOOLS = 0.25
+"""A value of a category with fewer readings than this share of a typical tool's is as good as unseen."""
 
 
 def blend_predictor(model: Model) -> Predictor:
@@ -52,10 +54,12 @@ def _speaker(inputs: Inputs, level: Model) -> Callable[[History], tuple[Curve, A
     """A level's curve, and for each cut whether it is of a value of a category that the level has not seen."""
     own_inputs, predict = level.task.given_inputs, trainer_for(level.task).predictor(level)
     survey = Survey.from_arrays(level.arrays)
+    is_glimpsed = (survey.categories > SEEN) & (survey.categories * survey.counts[0] < LEAST_TOOLS)
 
     def speak(history: History) -> tuple[Curve, Array]:
         own = survey.screen(narrowed(history, inputs, own_inputs))
-        return predict(own), own.unlisted | survey.is_new_to(own.numbers, own.categories)
+        is_new = own.unlisted | survey.is_new_to(own.numbers, own.categories)
+        return predict(own), is_new | (own.categories[:, is_glimpsed] == 1).any(axis=1)
 
     return speak
 
