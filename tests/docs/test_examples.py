@@ -19,6 +19,7 @@ ELSEWHERE = {
     "coordinator-page.md": "tests/server/test_page.py",
     "walkthrough-log.md": "test_engineers.py",
     "walkthrough-controller.md": "test_engineers.py",
+    "walkthrough-researcher.md": "test_researcher.py",
     "docker.md": "tests/deployment/test_compose.py",
 }
 STAND_INS = {

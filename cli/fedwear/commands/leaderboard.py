@@ -1,5 +1,6 @@
 """`fedwear leaderboard` and `compare`: many entrants on many datasets, and one run against another."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from typer import Argument, Option
 from fedwear.commands.options import PARTITION_HELP, Folds, Jobs, ReadingsEvery, Seeds
 from fedwear.commands.research import SimulatedPolicy
 from fedwear.terminal import console, progress_bars
+from fedwear_common.errors import Problem, UserError
 
 app = typer.Typer()
 
@@ -58,6 +60,9 @@ def leaderboard(
         )
     print_leaderboard(done.results)
     console.print(f"\nReport: {out / 'report.html'}\nCells computed: {done.computed}. Reused: {done.reused}.")
+    if unscored := done.results.unscored:
+        remedy = "The reasons are listed above."
+        raise UserError(*(Problem(f"entrant {name}", "it could be scored on no dataset", remedy) for name in unscored))
 
 
 @app.command()
@@ -81,6 +86,6 @@ def compare(
 
         comparison = compare_results(first, second, method=method, across_partitions=across_partitions)
     if as_json:
-        console.print(comparison.model_dump_json(indent=2))
+        console.print(json.dumps(comparison.model_dump(mode="json"), indent=2))
     else:
         print_comparison(comparison)

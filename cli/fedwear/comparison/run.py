@@ -22,6 +22,7 @@ class ComparedPair(Settings):
     figure: str
     first: str
     second: str
+    methods: tuple[str, str]
     difference: PairedDifference
     better: Literal["first", "second"] | None
 
@@ -125,9 +126,13 @@ def _unpaired(
         bases = [each.basis for each in others if each.figure == table.figure]
         if not bases:
             kind = table.figure.partition(",")[0] if table.figure.startswith("error") else "replay of the board"
-            problems.append(Problem(place, f"the other run has no {kind}"))
+            problems.append(Problem(f"the {run} run's {kind}", "the other run has none"))
             continue
         nearest = max(bases, key=lambda each: _likeness(own, each))
+        is_one_of_many = len({each.basis.digest for each in (*tables, *others)}) > 2
+        if is_one_of_many and own.digest != nearest.digest and own.dataset != nearest.dataset:
+            problems.append(Problem(f"{own.dataset} of the {run} run", "the other run did not score this dataset"))
+            continue
         differences = _differences(own, nearest) if is_first else _differences(nearest, own)
         problems += (Problem(place, cause, remedy) for cause, remedy in differences)
     return list(dict.fromkeys(problems))
@@ -154,8 +159,9 @@ def _pairs(table: FigureTable, other: FigureTable, method: str | None) -> Iterat
             simulated=table.basis.simulated,
             partition=" against ".join(filter(None, partitions)),
             figure=table.figure,
-            first=f"{first} ({methods[0]})",
-            second=f"{second} ({methods[1]})",
+            first=first,
+            second=second,
+            methods=methods,
             difference=difference,
             better=_BETTER[gain],
         )

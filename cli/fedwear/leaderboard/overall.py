@@ -46,7 +46,7 @@ class Overall:
     @classmethod
     def of(cls, results: LeaderboardResults) -> "Overall":
         contests = [each for each in results.contests if not each.simulated] or results.contests
-        finished = {row.name for each in contests for row in each.entrants if row.wear or row.life}
+        finished = {row.name for each in contests for row in each.entrants if row.is_scored}
         names = [task.name for task in results.tasks if task.name in finished]
         wear = [each for each in contests if each.best_rival and all(each.placing(name).wear for name in names)]
         life = [each for each in contests if each.counter and all(each.placing(name).life for name in names)]

@@ -34,9 +34,11 @@ def table_rows(results: LeaderboardResults) -> list[list[object]]:
         place = contest.model_dump(include={"dataset", "simulated", "partition"})
         for rank, entrant in enumerate(contest.entrants, start=1):
             task = tasks[entrant.name]
-            own = {"model": task.model, "optimiser": task.strategy.optimiser, "rank": rank}
-            if not (entrant.wear or entrant.life):
-                del own["rank"]
+            own = {
+                "model": task.model,
+                "optimiser": task.strategy.optimiser,
+                "rank": rank if entrant.is_scored else None,
+            }
             rows.append(place | {"kind": "entrant"} | own | _figures(entrant))
         rows += (place | {"kind": "rival"} | _figures(rival) for rival in contest.rivals)
     for each in results.not_run:
@@ -147,6 +149,9 @@ def print_leaderboard(results: LeaderboardResults) -> None:
         _print_contest(contest)
     for dataset, note in dict.fromkeys((each.dataset, note) for each in results.contests for note in each.notes):
         console.print(f"{dataset}: {note}")
+    costs = (row.federation for each in results.contests for row in each.entrants if row.federation)
+    for refusal in dict.fromkeys(refusal for cost in costs for refusal in cost.refusals):
+        console.print(f"Runs went on as one-owner where a deployment would refuse them: {refusal}")
     for problem in failures(results):
         console.print(f"Not run: {problem}", style="yellow")
     for line in overall_lines(results):

@@ -81,6 +81,11 @@ class Placing(Settings):
         """The errors by which it is ranked."""
         return self.wear[0] if self.wear else None
 
+    @property
+    def is_scored(self) -> bool:
+        """Whether it has a figure of wear or of life."""
+        return bool(self.wear or self.life)
+
     def method(self, name: str) -> WearResult | None:
         """The errors of one of its methods."""
         return next((each for each in self.wear if each.method == name), None)
@@ -163,3 +168,9 @@ class LeaderboardResults(Settings):
     versions: dict[str, str]
     contests: tuple[Contest, ...]
     not_run: tuple[NotRun, ...]
+
+    @property
+    def unscored(self) -> list[str]:
+        """The entrants that have no figure in any table."""
+        scored = {row.name for contest in self.contests for row in contest.entrants if row.is_scored}
+        return [task.name for task in self.tasks if task.name not in scored]

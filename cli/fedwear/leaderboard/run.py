@@ -181,7 +181,7 @@ class _ContestRunner:
     def run_dataset(self, name: str, dataset: Site | Path) -> None:
         try:
             data = SplitDataset.of(as_site(dataset), self.rules)
-        except (UserError, OSError) as error:
+        except Exception as error:
             self.not_run.append(NotRun(dataset=name, partition=None, why=_why(error)))
             return
         contests = list(self._empty_contests(name, data))
@@ -252,5 +252,5 @@ def _why(error: Exception) -> str:
 
 def _require_a_figure(results: LeaderboardResults) -> None:
     """A leaderboard without any entrant's figure is a mistake, and must not replace an earlier one."""
-    if not any(entrant.wear or entrant.life for contest in results.contests for entrant in contest.entrants):
+    if len(results.unscored) == len(results.tasks):
         raise UserError(*failures(results), Problem("leaderboard", "no entrant could be scored on any dataset"))

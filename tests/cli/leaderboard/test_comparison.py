@@ -29,7 +29,7 @@ def test_separate_runs_compare_as_two_tasks_of_one_run_do(both):
     (pair,) = comparison.pairs
     within = compare(both.predictions, *(Entrant(method="federated", task=task) for task in ("default", "blind")))
     found = pair.difference
-    assert (pair.first, pair.second) == ("blind (federated)", "default (federated)")
+    assert (pair.first, pair.second, pair.methods) == ("blind", "default", ("federated", "federated"))
     assert (found.first, found.second) == pytest.approx((within.rival_mae_um, within.mae_um))
     assert (found.range, found.tools_higher) == (pytest.approx(within.gain_range_um), within.tools_better)
     assert (found.range[0] > 0, pair.better) == (True, "second")
@@ -39,10 +39,8 @@ def test_separate_runs_compare_as_two_tasks_of_one_run_do(both):
 def test_a_leaderboard_compares_with_a_benchmark_and_says_what_has_no_partner(finished, both):
     comparison = compare_results(finished[1], only(both.results, "default"))
     (pair,) = comparison.pairs
-    assert (pair.difference.range, pair.better, pair.first) == ((0, 0), None, "features (federated)")
-    assert comparison.unpaired == (
-        "=lab&co, even:2,seed=0 of the first run: the other run has no replay of the board.",
-    )
+    assert (pair.difference.range, pair.better, pair.first) == ((0, 0), None, "features")
+    assert comparison.unpaired == ("the first run's replay of the board: the other run has none.",)
 
 
 def test_more_life_used_is_better_and_more_readings_are_worse(finished):

@@ -204,6 +204,7 @@ def test_a_plug_in_joins_and_is_run_again_once_it_is_edited_and_a_faulty_one_sto
     assert contest.placing("copy").method("centralized") == contest.placing("features").method("centralized")
     assert contest.placing("copy").life.tools == contest.counter.tools
     assert contest.entrants[-1].problems == ("ZeroDivisionError in entrant.py, line 8: no trainer",)
+    assert done.results.unscored == ["faulty"]
     assert {row.name for row in Overall.of(done.results).rows} == {"copy", "features"}
 
     (tmp_path / "entrant.py").write_text(f"{PLUG_IN}# edited\n")
