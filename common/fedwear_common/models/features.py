@@ -217,12 +217,17 @@ class FeaturesLearner:
 
     def _survey(self) -> Arrays:
         inputs, fitted = self.trainer.inputs, [each for each in self.histories if each.tool.split != "validation"]
-        usual = moments.site_moments(fitted) if self.trainer.guarded else survey(inputs, fitted)
+        usual = moments.site_moments(fitted, self._site_weight) if self.trainer.guarded else survey(inputs, fitted)
         return {**usual, PACE_GRAM: self._pace_gram}
+
+    @property
+    def _site_weight(self) -> float:
+        """Moments over few settings can be solved for each setting's weight, which must not be a count of readings."""
+        return secret_weight(self.histories[0], "survey") if self.trainer.guarded and self.histories else 1.0
 
     @cached_property
     def _pace_gram(self) -> Array:
-        return site_pace_gram(self.trainer.inputs, self.histories, self._variances(None)).shared
+        return self._site_weight * site_pace_gram(self.trainer.inputs, self.histories, self._variances(None)).shared
 
     def _variances(self, pace: Pace | None) -> EffectVariances:
         inputs = self.trainer.inputs
@@ -239,7 +244,7 @@ class FeaturesLearner:
 
     def _grams(self, fit: SiteFit) -> Arrays:
         ages = fit.paced_ages()
-        counted = moments.moments(ages, len(ages)) if self.trainer.guarded else AMOUNTS.count(ages)
+        counted = moments.moments(ages, self._site_weight * len(ages)) if self.trainer.guarded else AMOUNTS.count(ages)
         return {member.key: fit.sums.shared[member.key] for member in fit.basis.members} | {"paced ages": counted}
 
     def _out_of_fold(self, known: Arrays) -> tuple[Arrays, list[OutOfFold]]:

@@ -306,6 +306,14 @@ def test_two_members_sums_do_not_differ_by_the_one_cut_that_lacks_a_signal(share
         assert min(by_site) > 1e-3
 
 
+def test_the_weight_of_a_sites_setting_in_the_survey_is_not_its_number_of_readings(shares):
+    joined(MILLS)
+    counts = np.array(shares["survey", "like sites 1/counts"])[:, 1]
+    factors = np.array(shares["survey", "like sites 1/wear"])[:, 0] / counts
+    assert 0.9 < factors.min() < factors.max() < 1.1
+    assert np.abs(factors - 1).min() > 1e-3
+
+
 def test_a_delivered_model_holds_no_sums_and_no_sites_extreme(shares):
     feeds = {"a": 0.1, "b": 0.15, "c": 0.4}
     model = joined([made_up(name, jobs=({"feed": feed},)) for name, feed in feeds.items()]).model

@@ -101,12 +101,12 @@ def moment_shapes(inputs: Inputs) -> Shapes:
     }
 
 
-def site_moments(histories: Sequence[History]) -> Arrays:
+def site_moments(histories: Sequence[History], cut_weight: float) -> Arrays:
     """A site's contribution, over its cuts with a reading. Faulty channels have been taken out."""
     if not histories:
         return {}
     measured = np.concatenate([history.measured for history in histories])
-    weight = float(measured.sum())
+    weight = cut_weight * float(measured.sum())
 
     def rows(name: str) -> Array:
         return np.concatenate([getattr(history, name) for history in histories])[measured]
@@ -121,7 +121,7 @@ def site_moments(histories: Sequence[History]) -> Arrays:
         "features": moments(rows("features"), weight, outlying=OUTLYING),
         "signals": moments(rows("signals"), weight, outlying=OUTLYING),
         "growth": weight * np.array([~np.isnan(growth), np.nan_to_num(growth)]),
-        "categories": np.nansum(rows("categories"), axis=0),
+        "categories": cut_weight * np.nansum(rows("categories"), axis=0),
     }
 
 
