@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedwear_common.arrays import Array, Arrays, Shapes, add_up, prefixed, soft_weights, under
+from fedwear_common.arrays import Array, Arrays, Shapes, add_up, soft_weights, under
 from fedwear_common.history.history import History, root_of, wear_of
 from fedwear_common.models.linear import moments
 from fedwear_common.models.linear.basis import GUARDED, Basis, Designs, basis_widths, members_for
@@ -33,7 +33,6 @@ from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.models.trainer import Predictor, Request, State
 from fedwear_common.task.task import Inputs, Task
 
-COEFFICIENTS = "coefficients/"
 ADAPTED_SCATTER = "adapted scatter"
 """That of held-out tools around the model once their sites had added their own effects."""
 PRIOR_SHARPNESS = 1.5
@@ -144,15 +143,15 @@ def committee_predictor(inputs: Inputs, arrays: Arrays) -> Predictor:
 
 def coefficients_of(basis: Basis, arrays: Arrays) -> list[Array]:
     """Each member's. During training, and in a model of format 1 or 2, they follow from the Gram matrices."""
-    if COEFFICIENTS + basis.members[0].name in arrays:
-        return [arrays[COEFFICIENTS + member.name] for member in basis.members]
+    if basis.members[0].coefficients_key in arrays:
+        return [arrays[member.coefficients_key] for member in basis.members]
     return averaged(basis, arrays, [member.solve(arrays[member.key], basis.widths) for member in basis.members])
 
 
 def stored(basis: Basis, coefficients: Sequence[Array]) -> dict[str, Array]:
     """A fit as a model holds it: its pace and each member's coefficients."""
-    by_name = {member.name: each for member, each in zip(basis.members, coefficients, strict=True)}
-    return prefixed(COEFFICIENTS, by_name) | (basis.pace.to_arrays() if basis.pace else {})
+    by_key = {member.coefficients_key: each for member, each in zip(basis.members, coefficients, strict=True)}
+    return by_key | (basis.pace.to_arrays() if basis.pace else {})
 
 
 def fit_to(basis: Basis, sums: Arrays) -> tuple[Basis, list[Array]]:

@@ -12,7 +12,8 @@ from fedwear_common.models.alone import train_alone
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
-from fedwear_common.models.linear.basis import Basis, Designs
+from fedwear_common.models.linear.basis import Basis, Designs, members_for
+from fedwear_common.models.linear.committee import MEMBERS
 from fedwear_common.models.linear.regression import OFFSET_VARIANCE, SLOPE_VARIANCE
 from fedwear_common.models.linear.tool_types import parts_of
 from fedwear_common.models.trainer import Request
@@ -251,3 +252,13 @@ def test_recordings_on_another_scale_are_named(recorded, tmp_path):
     first = estimate(train_alone(Task(), recorded), site)[0]
     assert first.status != "ok"
     assert "unit in site.toml" in str(first.problems[0])
+
+
+def test_a_stored_model_speaks_with_the_members_that_it_was_trained_with(tabled, monkeypatch):
+    fewer = tuple(member for member in MEMBERS if member.name != "steep paced growth")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(members_for, "__defaults__", (fewer,))
+        stored = train_alone(Task(), tabled.with_tools(tabled.tools[:4]))
+        expected = blind_estimates(stored, tabled, tabled.tools[-1])
+    assert len(stored.arrays["members"]) == len(members_for(stored.task.given_inputs)) - 1
+    assert blind_estimates(stored, tabled, tabled.tools[-1]) == expected

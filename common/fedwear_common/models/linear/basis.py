@@ -78,12 +78,14 @@ class Basis:
 
     @classmethod
     def of(cls, inputs: Inputs, arrays: Arrays) -> "Basis":
-        """That of a model, or of a request during its training."""
+        """That of a request during training, or of a model, which has the members that it was trained with."""
         survey = Survey.from_arrays(arrays)
         if "pace/exponents" not in arrays:
             return cls(inputs, survey, members_for(inputs, MEMBERS_OF_FORMAT_1))
         (span,), (oldest_paced,) = arrays["span"], arrays.get("oldest paced", [np.inf])
-        return cls(inputs, survey, members_for(inputs), Pace.from_arrays(arrays), span, oldest_paced, GUARDED in arrays)
+        members = members_for(inputs)
+        trained = tuple(member for member in members if member.coefficients_key in arrays or member.key in arrays)
+        return cls(inputs, survey, trained or members, Pace.from_arrays(arrays), span, oldest_paced, GUARDED in arrays)
 
     @cached_property
     def widths(self) -> dict[Group, int]:

@@ -50,8 +50,13 @@ class Regression:
 
     @property
     def key(self) -> str:
-        """The name of its Gram matrix in a contribution and in a model."""
+        """The name of its Gram matrix in a contribution, and in a model of format 1 or 2."""
         return f"gram/{self.name}"
+
+    @property
+    def coefficients_key(self) -> str:
+        """The name of its coefficients in a model."""
+        return f"coefficients/{self.name}"
 
     @cached_property
     def candidates(self) -> Array:
