@@ -123,10 +123,11 @@ class Driver:
         refusals: list[Problem] = []
 
         def patience(pending: Collection[str], waited_s: float) -> bool:
+            if len(ready) >= order.quorum and waited_s >= order.deadline_s:
+                return False  # before the run could count as paused, and be ended for that
             self._wait(pending, waited_s)
-            if len(ready) + len(pending) < order.quorum:  # lost, but the others' reasons are worth a moment
-                return waited_s < _NAMING_S
-            return len(ready) < order.quorum or waited_s < order.deadline_s
+            is_lost = len(ready) + len(pending) < order.quorum
+            return not is_lost or waited_s < _NAMING_S  # the others' reasons are worth a moment
 
         frame = wire.pack(RunInvitation(terms=order.terms))
         for name, answer in self.transport.ask(self._members(contributors), frame, patience):

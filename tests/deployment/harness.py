@@ -84,6 +84,7 @@ class Party:
             with suppress(ProcessLookupError):
                 os.kill(process_id, signal.SIGKILL)
         eventually(lambda: not any(map(is_alive, processes)))
+        eventually(lambda: not self.service.running)  # the lock lasts until the last of its threads has gone
 
 
 class Federation:

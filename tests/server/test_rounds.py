@@ -88,10 +88,11 @@ def test_a_run_pauses_for_a_site_names_it_and_goes_on_when_it_returns(tmp_path):
     assert_undisturbed(lab, run)
 
 
-def test_a_quorum_starts_without_an_absent_site_which_gets_the_model_later(tmp_path):
+def test_a_quorum_starts_without_an_absent_site_which_gets_the_model_later(tmp_path, caplog):
     lab = Lab(tmp_path, d={}, r=None)
     run = lab.run(grid=lab.grid(absent="dr"), quorum=3, deadline_s=0.01)
     assert (run.status().participants, run.status().undelivered) == (("a", "b", "c"), ("d", "r"))
+    assert "paused until it hears from d." not in caplog.text
     lab.serve()
     assert not run.status().undelivered
     assert delivered_models(lab.states["r"].folder)
