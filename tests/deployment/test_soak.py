@@ -32,6 +32,7 @@ from tests.waiting import eventually
 
 RUNS = int(os.environ.get("FEDWEAR_SOAK_RUNS", "50"))
 PATIENCE_S = 600
+ATTEMPTS = 8
 TOOLS_A_SITE = 6
 RUNS_TO_LEVEL_OFF = 30
 MOST_RECORDS_MB_A_RUN = 0.15
@@ -121,14 +122,20 @@ class Soak:
                 path.replace(self.folder / "data" / name / path.name)
 
     def next_run(self):
-        """Give every site new tools, and return the run of the next turn."""
-        self.add_tools()
-        earlier = set(self.runs())
-        return patiently(lambda: [run for run in self.runs() if run not in earlier])[0]
+        """Give every site new tools, and return the next run that goes beyond its invitation."""
+        passed = {run for run in self.runs() if run.status().is_over or run.plan()}
+        for _ in range(ATTEMPTS):
+            self.add_tools()
+            run = patiently(lambda: [run for run in self.runs() if run not in passed])[0]
+            patiently(lambda run=run: run.plan() or run.status().is_over)
+            if run.plan():
+                return run
+            passed.add(run)
+        raise AssertionError(run.status())
 
     def train_with(self, names):
         """Add tools until a run of exactly these sites has finished. The first may have a sum to finish instead."""
-        for _ in range(5):
+        for _ in range(ATTEMPTS):
             run = self.next_run()
             patiently(lambda run=run: run.status().is_over)
             if run.status().phase == "finished" and set(run.status().participants) == names:
