@@ -6,11 +6,9 @@ FEDWEAR_SOAK_RUNS sets the number of runs. The first nine meet every kind of mis
 import os
 import random
 import signal
-import subprocess
-import threading
 import time
 from collections import Counter
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
 from itertools import islice
 
 import httpx
@@ -25,6 +23,7 @@ from fedwear_server.hosting.administration import remove_site, unfinished_runs
 from fedwear_server.hosting.schedule import end_schedule, set_schedule, turns_of
 from fedwear_server.runs import RunShelf, list_runs
 from tests.client.service.harness import serve
+from tests.deployment.disks import kept_full, own_disk
 from tests.deployment.harness import Federation
 from tests.deployment.line import BITS_64K, Line
 from tests.lab import write_site
@@ -44,41 +43,6 @@ pytestmark = [
     pytest.mark.timeout(PATIENCE_S * (RUNS + 2)),
     pytest.mark.skipif(os.geteuid() != 0, reason="a disk that can fill up needs root"),
 ]
-
-
-@contextmanager
-def own_disk(folder):
-    folder.mkdir(parents=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=100m", "soak", folder], check=True)
-    try:
-        yield
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-@contextmanager
-def kept_full(disk):
-    """Whatever room the parties make in the meantime is taken too."""
-    stop = threading.Event()
-
-    def fill():
-        with suppress(OSError):
-            while filler.write(bytes(2**20)):
-                pass
-
-    def keep_filling():
-        while not stop.wait(0.05):
-            fill()
-
-    with (disk / "filler").open("wb", buffering=0) as filler:
-        fill()
-        (thread := threading.Thread(target=keep_filling)).start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
-    (disk / "filler").unlink()
 
 
 def patiently(condition):

@@ -100,6 +100,12 @@ def test_new_times_keep_the_task_and_a_second_click_starts_no_second_run(desk, h
     assert [(run.order.terms.task, run.order.quorum) for run in list_runs(desk.folder)] == [(task, 2)]
 
 
+def test_a_reason_shows_its_commands_as_code_and_its_markup_as_text(desk, http):
+    desk.queue().cancel(f"`{MARKUP}` says so")
+    for address in ("/", "/runs"):
+        assert "<code>&lt;b&gt;Werk&lt;/b&gt; &amp; &#39;Süd&#39;</code> says so" in http.get(address).text
+
+
 def test_metrics_and_health_follow_the_coordinator(desk, http):
     def metrics():
         families = text_string_to_metric_families(http.get("/metrics").text)

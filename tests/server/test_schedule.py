@@ -247,6 +247,10 @@ def test_an_address_that_refuses_the_test_message_is_not_kept(desk):
     assert recipients_of(desk.coordinator) == []
 
 
+def test_an_option_without_times_is_refused_and_not_ignored(desk):
+    assert CliRunner().invoke(app, ["schedule", "--deadline", "9", "--state", str(desk.folder)]).exit_code == 2
+
+
 def test_the_commands_of_the_manual_work(desk):
     commands = [command for block in blocks_of(REPOSITORY / "docs/schedule.md") for command in block.commands()]
     with webhook() as hook:

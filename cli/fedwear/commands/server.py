@@ -175,12 +175,13 @@ def schedule(
     from fedwear.task_choice import choose_task
     from fedwear_server.hosting.overview import overview_of
     from fedwear_server.hosting.schedule import end_schedule, set_schedule
+    from fedwear_server.runs import DEADLINE_S
 
     coordinator = _open(state)
     if when is not None and off:
         raise typer.BadParameter("give either WHEN or --off")
-    if when is None and (model or task or quorum):
-        raise typer.BadParameter("--model, --task and --quorum need WHEN")
+    if when is None and (model or task or quorum or deadline != DEADLINE_S):
+        raise typer.BadParameter("--model, --task, --quorum and --deadline need WHEN")
     if off:
         end_schedule(coordinator)
     elif when is not None:

@@ -135,12 +135,12 @@ def _strategy(state: SiteState, policy: Policy) -> str:
 
 def _data(snapshots: Snapshots, roster: Roster, policy: Policy) -> str:
     policy.check_count(len(roster.contributors))
-    tools = len(learned_tools(snapshots.preview(policy)))
-    stored = stored_snapshot(snapshots.database)
+    offered, stored = learned_tools(snapshots.preview(policy)), stored_snapshot(snapshots.database)
+    tools = len(offered)
     renewal = "to be frozen by the next run"
     if not policy.renew_after_tools:
         renewal = "taken anew by each run"
-    elif stored and stored.stage == "frozen":
+    elif stored and stored.stage == "frozen" and offered <= learned_tools(stored.site):
         renewal = f"frozen until it has {policy.renew_after_tools} more"
     if tools < policy.min_tools:
         cause = f"{tools} of its tools have readings or wore out, and `min_tools = {policy.min_tools}`"

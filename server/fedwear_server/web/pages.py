@@ -1,16 +1,18 @@
 """The coordinator's pages. All on them is in its folder, which holds nothing of one site's data."""
 
+import re
 from functools import cache
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from jinja2 import Environment
+from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
 from fedwear_common.errors import UserError
 from fedwear_common.models.sharing import named
 from fedwear_common.web.gate import Access
-from fedwear_common.web.live_page import live_environment, visitor_of
+from fedwear_common.web.live_page import live_environment, sentence, visitor_of
 from fedwear_server.hosting.inbox import applicants
 from fedwear_server.hosting.notifying import recipients_of
 from fedwear_server.hosting.overview import RunOverview
@@ -30,8 +32,13 @@ def page(request: Request, template: str, /, *, status: int = 200, **values: obj
 @cache
 def _environment() -> Environment:
     environment = live_environment(__package__)
-    environment.filters["named"] = named
+    environment.filters.update(named=named, message=_message)
     return environment
+
+
+def _message(text: object) -> Markup:
+    """A message that was written for the terminal, with what it has between backticks set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence(text)))))
 
 
 @router.get("/")

@@ -7,6 +7,7 @@ from fedwear.shop import TINY, write_shop
 from fedwear_client.federation.frozen_snapshot import Snapshots
 from fedwear_client.federation.policy import Policy, RefusalError
 from fedwear_client.federation.state import create_state, delivered_models
+from fedwear_client.federation.status import site_status
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.task.task import Task
@@ -19,6 +20,10 @@ def test_new_data_is_held_back_until_there_are_enough_new_tools(tmp_path):
     first = lab.run().model()
     for name, tools in zip("abcd", (6, 6, 6, 5), strict=True):
         write_site(lab.data[name], tools=tools)
+    assert [site_status(lab.states[name].folder, lab.data[name]).facts["Data"] for name in "cd"] == [
+        "6 tools to learn from, to be frozen by the next run",
+        "3 tools to learn from, frozen until it has 3 more",
+    ]
     assert lab.run().model().card.tools == first.card.tools + 3 * 3
     assert len(delivered_models(lab.states["b"].folder)) == 2
 
