@@ -53,7 +53,9 @@ _PIPELINE = _Keys(Pipeline, "selected", "is_signal", "medians", "slopes", "inter
 _TREES = _Keys(Trees, "roots", "columns", "thresholds", "children", "values")
 _SHAPE = _Keys(WearShape, "exposures", "wears_um", "diffusion")
 _JOBS = _Keys(Jobs, "numbers", "effects", "unexplained", "scatters", "limits_um")
-_LAW = _Keys(WearLaw, "coefficients", "covariance", "job_sd", "slowest", "is_undecided", "ends_are_noticed")
+_LAW = _Keys(
+    WearLaw, "coefficients", "covariance", "job_sd", "slowest", "is_undecided", "ends_are_noticed", "breaks_below_limit"
+)
 _TRUST = _Keys(Trust, "estimate_sd", "lstm_share", "horizon")
 _USUAL_WORK = _Keys(UsualWork, "average", "memory", "pull")
 _LSTM = _Keys(Lstm, "gates", "head", "most_steps")

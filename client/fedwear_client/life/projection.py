@@ -150,6 +150,10 @@ class Projection:
         """In cuts. A tool that the model can hardly judge is due for a first reading at once."""
         stride, step = self._step(row, float(gains.mean()))
         change_in, measure_in = next_stop(belief, life_left, step, self.history.costs)
+        if self.learned.law.breaks_below_limit:  # a reading may then shorten the life, but cannot win any
+            unread = replace(belief, reading=None)
+            change_in = min(change_in, next_stop(unread, unread.life_left(), step, self.history.costs).change_in)
+            return Stop(stride * change_in, None)
         is_blind = self.course.is_job_unknown[row] or bool(self._dead_channels(row))
         if is_blind and belief.reading is None and belief.exposure > 0 and self.history.costs.reading is not None:
             measure_in = 0
@@ -197,6 +201,8 @@ class Projection:
             return "How long it had cut before monitoring began is not known."
         if history.missed_age:
             return f"It may have cut for up to {history.missed_age:.3g} min more than was recorded."
+        if self.learned.law.breaks_below_limit and belief.reading:
+            return "Tools here often break below their wear limit, so a low reading does not put off the change."
         if status == "too-few-readings":
             return "The model has learned from fewer than three tools."
         if self.unfamiliar[row]:

@@ -141,3 +141,18 @@ def test_a_few_faster_tools_that_lasted_longer_do_not_make_speed_lengthen_life()
     assert fast.minutes == slow.minutes
     assert fast.status == "unfamiliar"
     assert "cannot tell" in fast.notes[0]
+
+
+@pytest.mark.parametrize(("last_um", "wins_life"), [(200, False), (90, True)], ids=["well worn", "accidents"])
+def test_a_low_reading_puts_off_no_change_where_well_worn_tools_break_below_their_limit(last_um, wins_life):
+    def tool(name, cuts, last_um, reason=None):
+        return Tool(name, tuple(Cut(n, n, last_um * n / cuts) for n in range(1, cuts + 1)), end_reason=reason)
+
+    broken = [tool(f"broken {cuts}", cuts, last_um, "chipped") for cuts in (14, 20)]
+    site = Site("shop", 300, (*broken, *(tool(f"worn {cuts}", cuts, 310) for cuts in (15, 20, 26))))
+    model, measured = train_life(site, budget_s=0), tool("measured", 8, 60)
+    unmeasured = replace(measured, cuts=tuple(replace(cut, wear_um=None) for cut in measured.cuts))
+    low, unknown = (predict_life(model, site.with_tools([each]), now=True)[0] for each in (measured, unmeasured))
+    assert (low.safe_cuts > unknown.safe_cuts) == wins_life
+    assert (unknown.measure_in_cuts is not None) == wins_life
+    assert ("often break" in low.caveat) != wins_life

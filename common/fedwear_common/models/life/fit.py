@@ -27,6 +27,8 @@ EXTRAPOLATION_SD = 0.7
 RUN_IN = 0.1
 """A reading that points to a smaller share of life tells no pace."""
 ASSUMED_SCATTER = 0.2
+WELL_WORN, BREAKING_SHARE, FEWEST_BREAKAGES = 0.5, 1 / 3, 2
+"""Readings win no life where this share of the tools, and so many, broke between that share of their limit and all."""
 CLEAR_LIVES, CLEAR_DEVIATIONS = 12, 4.0
 """What it takes to believe that a higher speed or hardness lengthens life."""
 
@@ -168,6 +170,7 @@ def fit_law(
         slowest=float(slowest),
         is_undecided=is_undecided,
         ends_are_noticed=2 * sum(noticed) > len(noticed),
+        breaks_below_limit=_often_break_below_limit(histories),
     )
     scatters = np.sqrt(fit.job_scatters[tools.rows] ** 2 + fit.held_out_variances)
     held_out = dict(zip(places, map(HeldOutPace, np.exp(-fit.held_out_shifts), scatters), strict=True))
@@ -203,6 +206,13 @@ def _shape(histories: Sequence[History], prior: WearShape) -> WearShape:
 
 def _broke_early(history: History) -> bool:
     return history.end == "broken" and history.life() is None
+
+
+def _often_break_below_limit(histories: Sequence[History]) -> bool:
+    """A tool that broke with little wear met with an accident, which an earlier change would not have prevented."""
+    ended = [history for history in histories if history.tool.latest_measured and history.known_life()]
+    broken = sum(_broke_early(each) and np.nanmax(each.flank_um) > WELL_WORN * each.limit_um for each in ended)
+    return bool(broken >= max(FEWEST_BREAKAGES, BREAKING_SHARE * len(ended)))
 
 
 def _readings(history: History, life: KnownLife, shape: WearShape) -> Readings:

@@ -70,7 +70,8 @@ class WearLaw:
 
     `coefficients` are the intercept and then the exponents. `is_undecided` marks the conditions whose effect on life
     went against physics without being clear. If `ends_are_noticed`, lives end when someone sees that the tool is worn
-    or broken, so a tool in service has not reached that end.
+    or broken, so a tool in service has not reached that end. If `breaks_below_limit`, many measured tools broke when
+    they were well worn but still below the limit, so a low reading does not show that a tool will last.
     """
 
     shape: WearShape
@@ -81,6 +82,7 @@ class WearLaw:
     slowest: float  # the logarithm of the slowest known job's pace
     is_undecided: Array
     ends_are_noticed: bool
+    breaks_below_limit: bool = False
 
     def job_rows(self, history: History) -> Array:
         """Each cut's place in `jobs`."""
