@@ -1,6 +1,6 @@
 """The `fedwear life` commands as functions. Each takes folders and files, or the values loaded from them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, replace
 
 from fedwear.api import Location, as_model, as_site
@@ -12,7 +12,7 @@ from fedwear_client.life.explain import Explanation, explain
 from fedwear_client.life.forecast import Forecaster, checked_limit
 from fedwear_client.life.model import LifeModel, load_any_model, load_life_model
 from fedwear_client.life.plan import Plan, Values, read_plan
-from fedwear_client.life.projection import Forecast
+from fedwear_client.life.projection import Forecast, Outlook, Projection, after_each_cut
 from fedwear_client.life.suggestions import Suggestion
 from fedwear_common.data.digest import digest
 from fedwear_common.data.export import csv_bytes
@@ -60,17 +60,36 @@ def predict_life(
 
     With `now`, one forecast for each tool as it is, latest reading included. `changes` replace parameters from here on.
     """
-    forecaster, site = Forecaster(as_life_model(model)), as_site(site)
-    planned = as_plan(plan, forecaster, site).changing(changes or {}, "--set")
+    tools = projected(as_life_model(model), as_site(site), limit_um, plan, changes or {}, progress)
+    if now:
+        return [Outlook.of(projections).forecast for projections in tools]
+    return [forecast for projections in tools for forecast in after_each_cut(projections)]
+
+
+def projected(
+    model: LifeModel,
+    site: Site,
+    limit_um: float | None,
+    plan: Plan | Location | None,
+    changes: Values,
+    progress: Progress,
+) -> Iterator[list[Projection]]:
+    """For each tool, what its forecasts are read from."""
+    forecaster = Forecaster(model)
+    planned = as_plan(plan, forecaster, site).changing(changes, "--set")
     if checked_limit(limit_um):
         site = site.with_tools(replace(tool, wear_limit_um=limit_um) for tool in site.tools)
-    forecasts, histories = [], forecaster.histories(site, progress)
-    for history in reporting(histories, "Forecasting", progress):
-        if now:
-            forecasts.append(forecaster.now(history, planned).forecast)
-        else:
-            forecasts += forecaster.forecasts(history, planned)
-    return forecasts
+    for history in reporting(forecaster.histories(site, progress), "Forecasting", progress):
+        yield forecaster.projections(history, planned)
+
+
+def past_and_latest(tools: Iterable[list[Projection]]) -> tuple[list[Forecast], list[Forecast]]:
+    """What `predict_life` gives without `now` and with it, from one pass over the tools."""
+    past, latest = [], []
+    for projections in tools:
+        past += after_each_cut(projections)
+        latest.append(Outlook.of(projections).forecast)
+    return past, latest
 
 
 def explain_life(model: LifeModel | Location, site: Site | Location, tool: str, cut: int | None = None) -> Explanation:

@@ -7,7 +7,17 @@ from typing import Annotated
 
 import typer
 
-from fedwear.commands.options import ModelFolder, ModelOut, ReadingsEvery, ReportOut, Seeds, SiteFolder, TaskFile
+from fedwear.commands.options import (
+    Folds,
+    Jobs,
+    ModelFolder,
+    ModelOut,
+    ReadingsEvery,
+    ReportOut,
+    Seeds,
+    SiteFolder,
+    TaskFile,
+)
 from fedwear.terminal import console, progress_bars
 from fedwear_common.errors import Problem, UserError
 
@@ -64,8 +74,7 @@ def predict(
     changes = dict(map(_change, change or ()))
     with progress_bars("Forecasting tool life") as progress:
         trained, data = life.as_life_model(model), as_site(site)
-        forecasts = life.predict_life(trained, data, limit_um=limit_um, plan=plan, changes=changes, progress=progress)
-        latest = life.predict_life(trained, data, limit_um=limit_um, plan=plan, changes=changes, now=True)
+        forecasts, latest = life.past_and_latest(life.projected(trained, data, limit_um, plan, changes, progress))
         life.write_forecasts(forecasts, out)
     in_service = {tool.name for tool in data.tools if not tool.end_reason}
     remedy = "`fedwear check` and `fedwear nc` tell all"
@@ -117,6 +126,8 @@ def evaluate(
     readings_every: ReadingsEvery = None,
     budget: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="The most time to train each fold for.")] = 60,
     seeds: Seeds = 1,
+    folds: Folds = None,
+    jobs: Jobs = None,
     source: Source = None,
     task: TaskFile = None,
 ) -> None:
@@ -131,6 +142,8 @@ def evaluate(
             readings_every=readings_every,
             budget_s=budget,
             seeds=seeds,
+            folds=folds,
+            jobs=jobs,
             source=source,
             task=task,
             progress=progress,

@@ -97,11 +97,10 @@ def counters_summary(counters: Sequence[JobCounter], site: Site) -> Iterator[str
     if site.simulated:
         yield f"{site.name} holds simulated data."
     for each in counters:
-        lives = (
-            f"The median life is {each.median_life:g} ({each.low_life:g} to {each.high_life:g}). "
-            if each.median_life
-            else ""
-        )
+        lives, digits = "", "g" if each.unit == "min" else ".0f"
+        if each.median_life:
+            median, low, high = (format(life, digits) for life in (each.median_life, each.low_life, each.high_life))
+            lives = f"The median life is {median} ({low} to {high}). "
         yield f"{each.name}: change at {each.change_at:g} {each.unit}."
         yield f"  {lives}Tools behind it: {each.lives_behind}."
         yield f"  {each.effect}"

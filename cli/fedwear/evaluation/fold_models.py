@@ -11,7 +11,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from fedwear_client.life.budget import Budget
 from fedwear_client.life.forecast import Forecaster
-from fedwear_client.life.lstm.network import Lstm
+from fedwear_client.life.lstm.network import Lstm, obstacle
 from fedwear_client.life.model import LifeModel
 from fedwear_client.life.scores import Replay, fixed_counter
 from fedwear_client.life.training import train_life
@@ -21,9 +21,10 @@ from fedwear_common.data.folds import as_shown
 from fedwear_common.data.site import Site
 from fedwear_common.history.history import History, wear_of
 from fedwear_common.intervals import COVERAGE, Band, Interval
-from fedwear_common.models.life.fit import teaching_site
+from fedwear_common.models.life.fit import with_telling_lives
 from fedwear_common.models.life.future import FutureCuts
 from fedwear_common.models.model import Model
+from fedwear_common.progress import Progress, silent
 from fedwear_common.task.task import Task
 
 RIDGE = 1e-3
@@ -128,46 +129,45 @@ class FoldModels:
     """The default forecaster and its rivals. What the training tools cannot support is None."""
 
     default: Forecaster
-    lstm_without_future: Lstm | None
+    lstms: dict[str, Lstm | None]  # by method
     forest: SpectraForest | None
     taylor: Taylor | None
     counter: Interval | None
     training_s: float
 
     @classmethod
-    def train(cls, site: Site, *, budget_s: float, task: Task, source: Model | None = None) -> "FoldModels":
-        """The budget is that of the default forecaster; the LSTM without future features gets as much again."""
+    def train(
+        cls, site: Site, *, budget_s: float, task: Task, source: Model | None = None, progress: Progress = silent
+    ) -> "FoldModels":
+        """The budget is that of the default forecaster; each LSTM that is only a rival gets as much again."""
         budget = Budget(budget_s)
-        default = Forecaster(train_life(site, budget_s=budget, wear_model=source, task=task))
-        training_s, tools = budget.seconds - budget.left_s(), default.histories(teaching_site(site))
-        without_future = None
-        if default.learned.lstm:
-            from fedwear_client.life.lstm.training import train_lstm
-
-            measured = [each for each in tools if each.tool.latest_measured]
-            without_future = train_lstm(measured, Budget(budget_s), future_features=False, seed=task.seed)
+        default = Forecaster(train_life(site, budget_s=budget, wear_model=source, task=task, progress=progress))
+        training_s, tools = budget.seconds - budget.left_s(), default.histories(with_telling_lives(site))
         lives = [life for each in tools if each.age_is_known and (life := each.known_life())]
         forest = SpectraForest.fit(tools, task.seed) if tools else None
         counter = fixed_counter(lives) if lives else None
-        return cls(default, without_future, forest, Taylor.fit(default, tools), counter, training_s)
+        return cls(
+            default,
+            _lstms(default, tools, budget_s, task.seed, progress),
+            forest,
+            Taylor.fit(default, tools),
+            counter,
+            training_s,
+        )
 
     def replays(self, whole: History, readings_every: int | None) -> Iterator[tuple[str, Replay]]:
         """Each method's, for a tool that none of them has seen."""
-        default, model, lstm = self.default, self.default.model, self.default.learned.lstm
-        shown = whole.with_cuts(as_shown(whole.tool, readings_every).cuts)
-        variants = {"default-future": KnowingFuture(model)} | (
-            {"physical": Forecaster(_without_lstm(model))} if lstm else {}
-        )
-        yield "default", Replay.of_model(default, whole, shown)
-        for method, forecaster in variants.items():
-            yield method, replace(Replay.of_model(forecaster, whole, shown), wear_um=np.full(len(whole), np.nan))
-
-        futures = {
-            "lstm": (self.lstm_without_future, default.future(whole)),
-            "lstm-future": (lstm, FutureCuts.as_run(whole)),
-        }
-        for method, (network, future) in futures.items():
+        default, shown = self.default, whole.with_cuts(as_shown(whole.tool, readings_every).cuts)
+        own, no_wear_um = Replay.of_model(default, whole, shown), np.full(len(whole), np.nan)
+        yield "default", own
+        yield "default-future", replace(Replay.of_model(KnowingFuture(default.model), whole, shown), wear_um=no_wear_um)
+        if self.lstms:
+            if default.learned.trust.lstm_share:
+                own = Replay.of_model(Forecaster(_without_lstm(default.model)), whole, shown)
+            yield "physical", replace(own, wear_um=no_wear_um)
+        for method, network in self.lstms.items():
             if network:
+                future = FutureCuts.as_run(whole) if method == "lstm-future" else default.future(whole)
                 wear_um = wear_of(default.curve(whole).full)
                 yield method, Replay.of_lefts(whole, network.remaining(whole, future, wear_um, whole.limit_um))
         if self.forest:
@@ -176,6 +176,21 @@ class FoldModels:
             yield "taylor", Replay.of_counter(whole.age, whole.known_life(), self.taylor.lives(whole))
         if self.counter:
             yield "counter", Replay.of_counter(whole.age, whole.known_life(), self.counter)
+
+
+def _lstms(
+    default: Forecaster, tools: Sequence[History], budget_s: float, seed: int, progress: Progress
+) -> dict[str, Lstm | None]:
+    """They are rivals even where the default forecaster has found no use for one."""
+    measured = [each for each in tools if each.tool.latest_measured]
+    if obstacle(measured, Budget(budget_s)):
+        return {}
+    from fedwear_client.life.lstm.training import train_lstm
+
+    return {
+        "lstm": train_lstm(measured, Budget(budget_s), future_features=False, seed=seed, progress=progress),
+        "lstm-future": default.learned.lstm or train_lstm(measured, Budget(budget_s), seed=seed, progress=progress),
+    }
 
 
 def _without_lstm(model: LifeModel) -> LifeModel:

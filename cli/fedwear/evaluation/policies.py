@@ -29,12 +29,18 @@ def replayable(forecaster: Forecaster, site: Site, tools: Iterable[Tool]) -> Ite
             yield whole
 
 
-def outcome(policy: str, forecaster: Forecaster, whole: History, seed: int) -> ToolOutcome:
-    """What becomes of a replayable tool under one of the `POLICIES`."""
+def outcome(
+    policy: str, forecaster: Forecaster, whole: History, seed: int, unread: Replay | None = None
+) -> ToolOutcome:
+    """What becomes of a replayable tool under one of the `POLICIES`.
+
+    The forecaster's replay of it without any reading, `unread`, spares the cuts before the board's first call.
+    """
     if policy == "counter":
         decision = _by_counter(forecaster, whole)
     else:
-        decision = obey(forecaster, whole, measures=policy == "board")
+        first_call = Decision.at_first(unread.warns).row if unread else 0
+        decision = obey(forecaster, whole, measures=policy == "board", first_row=first_call)
     return ToolOutcome.of(policy, seed, whole, whole.known_life() or 0, decision)
 
 

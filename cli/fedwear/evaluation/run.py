@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from operator import attrgetter
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,10 @@ from fedwear.evaluation.fold_models import FoldModels
 from fedwear.evaluation.policies import POLICIES, cut_by_cut, outcome, replayable
 from fedwear.evaluation.report import report_html
 from fedwear.evaluation.scores import LifeResults, PolicyScore, Repeat, ToolOutcome, life_score
+from fedwear.parallel import check_jobs, in_parallel
 from fedwear.task_choice import choose_task
 from fedwear_client.life.budget import DEFAULT_S, Budget
+from fedwear_client.life.lstm.network import LEAST_BUDGET_S
 from fedwear_client.life.model import Importance, LifeCard
 from fedwear_client.life.scores import Replay
 from fedwear_common.data.digest import digest
@@ -29,7 +32,7 @@ from fedwear_common.history.history import has_ended_unmeasured
 from fedwear_common.models.life.fit import tells_wear
 from fedwear_common.models.model import Model
 from fedwear_common.outputs import is_table
-from fedwear_common.progress import Progress, silent
+from fedwear_common.progress import Progress, reporting, silent
 from fedwear_common.task.task import Task
 from fedwear_common.web.page import PREDICTIONS, ReportOutput
 
@@ -71,15 +74,29 @@ def evaluate_life(
     seeds: int = 1,
     source: Model | Location | None = None,
     task: Task | Location | None = None,
+    folds: int | None = None,
+    jobs: int | None = 1,
     progress: Progress = silent,
 ) -> Evaluation:
-    """Score the tool-life model and its rivals on tools that they have not seen. The budget is that of one fold."""
+    """Score the tool-life model and its rivals on tools that they have not seen. The budget is that of one fold.
+
+    Folds run in at most `jobs` processes. None uses the machine's cores where that pays.
+    """
+    check_jobs(jobs)
     if out is not None:
         OUTPUT.check(out)
     site, chosen, given = as_site(site), choose_task(task), None if source is None else as_model(source)
-    folds, budget_s = folds_of(site), Budget(budget_s).seconds
+    tested, budget_s = folds_of(site, folds), Budget(budget_s).seconds
     (evaluation,) = evaluations(
-        site, folds, [readings_every], budget_s=budget_s, seeds=seeds, task=chosen, source=given, progress=progress
+        site,
+        tested,
+        [readings_every],
+        budget_s=budget_s,
+        seeds=seeds,
+        task=chosen,
+        source=given,
+        jobs=jobs,
+        progress=progress,
     )
     if out is not None:
         evaluation.save(out)
@@ -107,6 +124,30 @@ def _has_ended(site: Site, tool: Tool) -> bool:
     return tool.reaches(site.limit_um(tool)) or has_ended_unmeasured(site.end_of(tool), tool)
 
 
+class _FoldResult(NamedTuple):
+    """What the models of one fold and seed made of its tools."""
+
+    replays: list[tuple[int | None, str, Repeat, Replay]]  # with `readings_every` and the method
+    outcomes: list[ToolOutcome]
+    card: LifeCard
+    training_s: float
+
+
+def _evaluate_fold(
+    schedules: Sequence[int | None], budget_s: float, source: Model | None, piece: tuple[Task, Fold], progress: Progress
+) -> _FoldResult:
+    task, fold = piece
+    models = FoldModels.train(fold.training, budget_s=budget_s, task=task, source=source, progress=progress)
+    found = _FoldResult([], [], models.default.model.card, models.training_s)
+    for whole in reporting([*replayable(models.default, fold.training, fold.tested)], "Replaying tools", progress):
+        repeat = Repeat(whole.tool.name, task.seed)
+        replays = {(every, method): each for every in schedules for method, each in models.replays(whole, every)}
+        found.replays.extend((every, method, repeat, replay) for (every, method), replay in replays.items())
+        unread = replays.get((None, "default"))
+        found.outcomes.extend(outcome(policy, models.default, whole, task.seed, unread) for policy in POLICIES)
+    return found
+
+
 def evaluations(
     site: Site,
     folds: Sequence[Fold],
@@ -116,24 +157,17 @@ def evaluations(
     seeds: int,
     task: Task,
     source: Model | None = None,
+    jobs: int | None = 1,
     progress: Progress = silent,
 ) -> Iterator[Evaluation]:
     """One for each value of `readings_every` in `schedules`. They share their training."""
+    tasks = (task.model_copy(update={"seed": seed}) for seed in range(task.seed, task.seed + seeds))
+    work = partial(_evaluate_fold, schedules, budget_s, source)
+    done = in_parallel(work, [*product(tasks, folds)], jobs=jobs, activity="Evaluating folds", progress=progress)
+    cards, outcomes = [each.card for each in done], [found for each in done for found in each.outcomes]
     replays: dict[int | None, dict[str, dict[Repeat, Replay]]] = {every: defaultdict(dict) for every in schedules}
-    cards: list[LifeCard] = []
-    outcomes: list[ToolOutcome] = []
-    times_s = []
-    for seed, fold in product(range(task.seed, task.seed + seeds), folds):
-        progress("Evaluating folds", len(cards), seeds * len(folds))
-        seeded = task.model_copy(update={"seed": seed})
-        models = FoldModels.train(fold.training, budget_s=budget_s, task=seeded, source=source)
-        for whole in replayable(models.default, site, fold.tested):
-            for every in schedules:
-                for method, replay in models.replays(whole, every):
-                    replays[every][method][Repeat(whole.tool.name, seed)] = replay
-            outcomes += (outcome(policy, models.default, whole, seed) for policy in POLICIES)
-        cards.append(models.default.model.card)
-        times_s.append(models.training_s)
+    for every, method, repeat, replay in (found for each in done for found in each.replays):
+        replays[every][method][repeat] = replay
     for every, by_method in replays.items():
         if not by_method:
             cause = "every worn tool was past its limit after its first cut, so there is nothing to forecast"
@@ -149,7 +183,7 @@ def evaluations(
             folds=tuple(tuple(tool.name for tool in fold.tested) for fold in folds),
             readings_every=every,
             budget_s=budget_s,
-            longest_training_s=max(times_s),
+            longest_training_s=max(each.training_s for each in done),
             tools=sum(bool(tool.cuts) for tool in site.tools),
             policies=tuple(PolicyScore.of([o for o in outcomes if o.policy == name], site.costs) for name in POLICIES),
             scores=tuple(life_score(method, each) for method, each in by_method.items()),
@@ -163,7 +197,7 @@ def evaluations(
 def _split(site: Site, folds: Sequence[Fold]) -> Literal["leave-one-tool-out", "folds", "fixed"]:
     if any(tool.split == "test" for tool in site.tools):
         return "fixed"
-    return "folds" if len(folds[0].tested) > 1 else "leave-one-tool-out"
+    return "folds" if any(len(fold.tested) > 1 for fold in folds) else "leave-one-tool-out"
 
 
 def _tables(site: Site, by_method: Mapping[str, Mapping[Repeat, Replay]]) -> Iterator[pd.DataFrame]:
@@ -197,6 +231,6 @@ def _pooled(rankings: Sequence[Sequence[Importance]]) -> tuple[Importance, ...]:
 def _notes(cards: Sequence[LifeCard], *, has_source: bool) -> Iterator[str]:
     if has_source:
         yield "If the model given with --from learned from these tools, the figures flatter it."
-    reasons = [card.no_lstm for card in cards if card.no_lstm]
+    reasons = [card.no_lstm for card in cards if card.no_lstm and card.budget_s >= LEAST_BUDGET_S]
     if reasons:
-        yield f"There is no LSTM in {len(reasons)} of {len(cards)} folds: {reasons[0]}."
+        yield f"The default has no LSTM in {len(reasons)} of {len(cards)} folds: {reasons[0]}."

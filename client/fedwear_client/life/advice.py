@@ -4,16 +4,14 @@ The board, `suggest`, the comparison of models and `life evaluate` all go by it.
 belief and the site's costs, in `models/life/costs.py`.
 """
 
+from bisect import bisect_right
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Literal
 
-import numpy as np
-
-from fedwear_client.life.projection import Forecast
+from fedwear_client.life.projection import Forecast, Projection
 from fedwear_common.data.names import counted
 from fedwear_common.data.site import Tool
-from fedwear_common.history.history import History
 
 Action = Literal["change", "measure", "continue"]
 ACTIONS: tuple[Action, ...] = ("change", "measure", "continue")
@@ -49,10 +47,13 @@ def advise(tool: Tool, limit_um: float, forecast: Forecast | str) -> Advice:
     return advice or _without_forecast(tool, forecast)
 
 
-def advise_after(history: History, row: int, forecast: Forecast) -> Advice:
+def advise_after(projection: Projection, row: int, forecast: Forecast) -> Advice:
     """The same after one of a tool's cuts. It looks only at the cuts that have a say, however long the life is."""
-    read_rows = np.flatnonzero(~np.isnan(history.flank_um[: row + 1]))[-2:]
-    tool = replace(history.tool, cuts=tuple(history.tool.cuts[each] for each in read_rows))
+    history, read_rows = projection.history, projection.beliefs.read_rows
+    readings = bisect_right(read_rows, row)
+    tool = replace(
+        history.tool, cuts=tuple(history.tool.cuts[each] for each in read_rows[max(readings - 2, 0) : readings])
+    )
     return advise(tool, history.limit_um, forecast)
 
 

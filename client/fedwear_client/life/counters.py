@@ -6,6 +6,7 @@ It needs no model and no recording: only the lives so far, whether they ended or
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -17,14 +18,14 @@ from fedwear_common.arrays import Array, thinned
 from fedwear_common.data.names import natural_key
 from fedwear_common.data.site import Costs, Cut, Site, Tool
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.history.history import History, histories
+from fedwear_common.history.history import History, histories, row_slices
 from fedwear_common.history.scale import Scale
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.life.costs import best_counter, lives_with
-from fedwear_common.models.life.fit import KnownLife, LawFit, fit_law, require_ages, teaching_site, usual_cut
+from fedwear_common.models.life.fit import KnownLife, LawFit, fit_law, require_ages, usual_cut, with_telling_lives
 from fedwear_common.models.life.law import job_of
 from fedwear_common.models.survey import VALUES
-from fedwear_common.progress import Progress, silent
+from fedwear_common.progress import Progress, reporting, silent
 from fedwear_common.task.task import Inputs, Task
 
 Unit = Literal["min", "cuts", "parts"]
@@ -105,7 +106,7 @@ class JobCounter:
 
 def counters(site: Site, progress: Progress = silent) -> list[JobCounter]:
     """One for each job that has a finished tool, in natural order. Where none has, measured tools stand in."""
-    site = teaching_site(site)
+    site = with_telling_lives(site)
     if not any(tool.end_reason or tool.latest_measured for tool in site.tools):
         cause = "no tool has been changed or measured yet, so no life is known"
         raise UserError(Problem(site.name, cause, "Give finished tools an end_reason, or enter readings."))
@@ -127,7 +128,7 @@ def counters(site: Site, progress: Progress = silent) -> list[JobCounter]:
             places[key].append(place)
     unit: Unit = "min" if inputs.age_unit == "min" else site.cut_unit
     found, has_finished = [], any(map(_is_finished, tools))
-    for key, own in places.items():
+    for key, own in reporting([*places.items()], "Setting counters", progress):
         job = _CountedJob([tools[place] for place in own], [life for place in own if (life := fit.lives[place])])
         if job.finished or not has_finished:
             counter = job.counter(cuts[own[0]], key[1], unit)
@@ -148,10 +149,13 @@ def _inputs(site: Site) -> Inputs:
 def _centred(tools: Sequence[History]) -> list[History]:
     if not tools:
         return []
-    scale = Scale.of_counts(VALUES, VALUES.count(np.vstack([history.numbers for history in tools])))
+    numbers = np.vstack([history.numbers for history in tools])
+    scale = Scale.of_counts(VALUES, VALUES.count(numbers))
     shares = np.nan_to_num(np.array([history.categories[0] for history in tools])).mean(axis=0)
-    conditions = (np.hstack([scale.distance(each.numbers), each.categories - shares]) for each in tools)
-    return [replace(each, conditions=np.nan_to_num(own)) for each, own in zip(tools, conditions, strict=True)]
+    categories = np.vstack([history.categories for history in tools])
+    conditions = np.nan_to_num(np.hstack([scale.distance(numbers), categories - shares]))
+    by_tool = zip(tools, row_slices([*map(len, tools)]), strict=True)
+    return [replace(each, conditions=conditions[rows]) for each, rows in by_tool]
 
 
 def _by_machine_where_they_differ(
@@ -183,7 +187,7 @@ class _CountedJob:
     tools: Sequence[History]
     lives: Sequence[KnownLife]
 
-    @property
+    @cached_property
     def finished(self) -> list[History]:
         return [*filter(_is_finished, self.tools)]
 
@@ -227,7 +231,7 @@ class _CountedJob:
             low_life=_rounded(low),
             high_life=_rounded(high),
             fitted=SurvivalCurve(
-                tuple(map(_rounded, ages)), tuple((1 - lives.chance_within(ages / median)).round(3).tolist())
+                tuple(map(_rounded, ages.tolist())), tuple((1 - lives.chance_within(ages / median)).round(3).tolist())
             ),
             life_used=round(used, 3),
             late=round(late, 3),
@@ -253,7 +257,7 @@ def kaplan_meier(ages: Array, has_ended: Array) -> SurvivalCurve:
     at_risk = len(ages) - np.cumsum(leaving) + leaving
     shares = np.cumprod(1 - np.bincount(places, has_ended) / at_risk)
     kept = np.arange(len(steps))[::-1][thinned(len(steps), CURVE_POINTS)][::-1]
-    return SurvivalCurve((0.0, *map(_rounded, steps[kept])), (1.0, *shares[kept].round(4).tolist()))
+    return SurvivalCurve((0.0, *map(_rounded, steps[kept].tolist())), (1.0, *shares[kept].round(4).tolist()))
 
 
 def _is_finished(history: History) -> bool:

@@ -111,16 +111,16 @@ class Beliefs:
             unknown_start=0.0 if history.age_is_known else float(course.shape.exposure_at(history.limit_um)),
             missed=history.missed_age * float(course.paces[-1]),
         )
-        self._read_rows: list[int] = np.flatnonzero(~np.isnan(history.flank_um)).tolist()
+        self.read_rows: list[int] = np.flatnonzero(~np.isnan(history.flank_um)).tolist()
         self._after_readings: list[Belief] = []
         if earlier and earlier._fresh.missed == self._fresh.missed:
-            self._after_readings = earlier._after_readings[: bisect_left(self._read_rows, kept)]
-        for row in self._read_rows[len(self._after_readings) :]:
+            self._after_readings = earlier._after_readings[: bisect_left(self.read_rows, kept)]
+        for row in self.read_rows[len(self._after_readings) :]:
             self._after_readings.append(self.after(row))
 
     def before(self, row: int) -> Belief:
         """After a cut, but without that cut's own reading."""
-        course, trust, readings = self._course, self._trust, bisect_left(self._read_rows, row)
+        course, trust, readings = self._course, self._trust, bisect_left(self.read_rows, row)
         latest = self._after_readings[readings - 1] if readings else self._fresh
         return replace(
             latest,

@@ -11,7 +11,7 @@ from fedwear_client.life.course import Beliefs, Course, Sight
 from fedwear_client.life.histories import Spectra, life_histories
 from fedwear_client.life.model import Learned, LifeModel
 from fedwear_client.life.plan import Plan, parameters_of, schedule
-from fedwear_client.life.projection import Forecast, Outlook, Projection, sight_of, speaking_for
+from fedwear_client.life.projection import Outlook, Projection, sight_of
 from fedwear_common.arrays import Array
 from fedwear_common.data.site import Cut, Site, Tool
 from fedwear_common.errors import Problem, UserError
@@ -81,11 +81,6 @@ class Forecaster:
         (history,) = self.histories(replace(site, tools=(replace(tool, cuts=(first,)),), cut_numbers="per-tool"))
         age = np.array([start_min if self.inputs.age_unit == "min" else 0.0])
         return replace(history, age=age, others=tuple(replace(other, age=age) for other in history.others))
-
-    def forecasts(self, history: History, plan: Plan = NO_PLAN, *, with_own_reading: bool = False) -> list[Forecast]:
-        """One for each cut, from the tool's recordings up to that cut and its readings before it."""
-        projections, rows = self.projections(history, plan), range(len(history))
-        return [speaking_for(row, projections).forecast(row, with_own_reading=with_own_reading) for row in rows]
 
     def now(self, history: History, plan: Plan = NO_PLAN, checkpoints: Checkpoints | None = None) -> Outlook:
         """After the last cut, with every reading. It goes on from the tool's `checkpoints`, and moves them on."""

@@ -24,7 +24,7 @@ from fedwear_common.data.tables.table import Heading, Table, as_text, cell_at, f
 from fedwear_common.data.units import factor
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import History, encoded
-from fedwear_common.models.life.future import FutureCuts
+from fedwear_common.models.life.future import MOST_OPERATIONS, FutureCuts
 from fedwear_common.models.survey import Survey
 from fedwear_common.task.task import Inputs
 
@@ -203,7 +203,6 @@ def _value(parameter: str, cell: float | str, inputs: Inputs, notation: Notation
     return number
 
 
-MOST_OPERATIONS = 1000
 DURATION, TOTAL = "duration_min", "cutting_time_min"
 _OWN_COLUMNS = (DURATION, TOTAL, "tool", "cut", "program")
 _SUMS = TOTALS | {"subtotal", "zwischensumme", "gesamtsumme", "gesamtzeit", "insgesamt", "σ"}

@@ -297,6 +297,12 @@ class Outlook:
         return Band(paths_um[0], paths_um.min(axis=0), paths_um.max(axis=0))
 
 
+def after_each_cut(projections: Sequence[Projection]) -> list[Forecast]:
+    """A tool's forecasts, each from its recordings up to that cut and its readings before it."""
+    rows = range(len(projections[0].history))
+    return [speaking_for(row, projections).forecast(row, with_own_reading=False) for row in rows]
+
+
 def speaking_for(row: int, projections: Sequence[Projection]) -> Projection:
     """The first projection that knows a cut, or else the site's own."""
     return next((each for each in projections if not each.unfamiliar[row]), projections[0])

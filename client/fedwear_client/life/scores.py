@@ -77,7 +77,7 @@ class Replay:
             projection = speaking_for(row, projections)
             forecasts.append(projection.forecast(row, with_own_reading=False))
             on_board = projection.forecast(row, with_own_reading=True) if is_measured else forecasts[-1]
-            advice.append(advise_after(shown, row, on_board))
+            advice.append(advise_after(projection, row, on_board))
         return cls(
             age=whole.age,
             life=whole.known_life(),
@@ -132,19 +132,19 @@ class Decision(NamedTuple):
         return cls(int(stops.argmax()) if stops.any() else len(stops) - 1)
 
 
-def obey(forecaster: Forecaster, whole: History, *, measures: bool = True) -> Decision:
+def obey(forecaster: Forecaster, whole: History, *, measures: bool = True, first_row: int = 0) -> Decision:
     """What an operator does who obeys the board, and takes a reading only when it says Measure, or never.
 
     A cut without a reading gets the value on the line between its neighbours. Without a later reading the tool cannot
-    be measured, and goes on until the board says Change.
+    be measured, and goes on until the board says Change. Before `first_row`, it is known to say Continue.
     """
     ages, wears_um = whole.flank_curve()
     true_um = np.interp(whole.age, ages, wears_um, right=np.nan) if whole.tool.latest_measured else whole.flank_um
     shown = whole.with_cuts(as_shown(whole.tool, None).cuts)
-    projections, row, readings = forecaster.projections(shown), 0, 0
+    projections, row, readings = forecaster.projections(shown), first_row, 0
     while row < len(whole):
         projection = speaking_for(row, projections)
-        advice = advise_after(projection.history, row, projection.forecast(row, with_own_reading=True))
+        advice = advise_after(projection, row, projection.forecast(row, with_own_reading=True))
         cuts = projection.history.tool.cuts
         if measures and advice.action == "measure" and cuts[row].wear_um is None and not np.isnan(true_um[row]):
             read = replace(cuts[row], wear_um=round(float(true_um[row]), 1), wear_type="flank")

@@ -1,4 +1,4 @@
-"""Training a site's tool-life model: the wear models it starts from, the law, the ensemble, the LSTM, validation.
+"""Training a site's tool-life model: the wear law, the ensemble, the LSTM, and their validation.
 
 Where a given wear model speaks alone, tools that exist only in that model give the prior of the law.
 """
@@ -6,7 +6,7 @@ Where a given wear model speaks alone, tools that exist only in that model give 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,21 +22,18 @@ from fedwear_client.life.budget import DEFAULT_S, Budget
 from fedwear_client.life.course import Course, Trust
 from fedwear_client.life.explain import importance
 from fedwear_client.life.forecast import Forecaster
-from fedwear_client.life.histories import Spectra, completed, life_histories
 from fedwear_client.life.lstm.network import Lstm, obstacle, voters_of
 from fedwear_client.life.model import Learned, LifeCard, LifeModel
 from fedwear_client.life.projection import sight_of
-from fedwear_client.life.validation import HeldOutTool, estimate_sd, validate
-from fedwear_client.machining.parameters import physics_of, with_programmed
+from fedwear_client.life.start import Start, synthetic_tools
+from fedwear_client.life.validation import HeldOutTool, estimate_sd, trend_helps, validate
+from fedwear_client.machining.parameters import physics_of
 from fedwear_common.arrays import thinned
-from fedwear_common.data.folds import folds_by_tool
 from fedwear_common.data.names import counted
-from fedwear_common.data.site import Cut, Site, Tool
-from fedwear_common.errors import Problem, UserError
-from fedwear_common.history.history import History, wear_of
-from fedwear_common.models.alone import train_alone
+from fedwear_common.data.site import Site
+from fedwear_common.history.history import History
 from fedwear_common.models.estimate import FEWEST_TOOLS, Estimator
-from fedwear_common.models.life.fit import LawFit, fit_law, require_ages, teaching_site, tells_wear
+from fedwear_common.models.life.fit import LawFit, fit_law, tells_wear
 from fedwear_common.models.life.future import UsualWork
 from fedwear_common.models.life.shape import WearShape
 from fedwear_common.models.linear.everyone import Everyone
@@ -44,42 +41,8 @@ from fedwear_common.models.linear.levels import nearest_group
 from fedwear_common.models.linear.tool_types import prefix_of
 from fedwear_common.models.model import Model
 from fedwear_common.models.tracking.tracker import Curve
-from fedwear_common.progress import Progress, reporting, silent
+from fedwear_common.progress import Progress, silent
 from fedwear_common.task.task import Task
-
-CUTS = 16
-FEWEST_READINGS = 3
-
-
-def synthetic_tools(estimator: Estimator, limit_um: float) -> list[History]:
-    """A typical tool, and one for each condition varied alone, with the model's curves as their readings."""
-    oldest = float(np.nan_to_num(estimator.survey.age.high, nan=CUTS))
-    ages = oldest * (np.arange(1, CUTS + 1) / CUTS) ** 1.5  # closer at first, for conditions that wear fast
-    if estimator.inputs.age_unit == "min":
-        cuts = [Cut(number, age) for number, age in enumerate(ages.tolist(), start=1)]
-    else:
-        cuts = [Cut(int(number)) for number in np.unique(np.append(1, np.ceil(ages)))]
-    tools = tuple(
-        Tool(f"synthetic {index}", tuple(replace(cut, parameters=parameters) for cut in cuts))
-        for index, parameters in enumerate(_variations(estimator))
-    )
-
-    def with_readings(history: History) -> History:
-        wear_um = wear_of(estimator.predict(history).without_signals)
-        is_learned = (wear_um <= estimator.survey.wear_um.high) | (np.arange(len(history)) < FEWEST_READINGS)
-        return replace(history, wear_um=np.where(is_learned, wear_um, np.nan))
-
-    return [*map(with_readings, estimator.histories(Site("synthetic", limit_um, tools)))]
-
-
-def _variations(estimator: Estimator) -> Iterator[Mapping[str, float | str]]:
-    inputs, numbers = estimator.inputs, estimator.survey.numbers
-    yield {}
-    for name, lower, upper in zip(inputs.numbers, numbers.lower.tolist(), numbers.upper.tolist(), strict=True):
-        yield from ({name: value} for value in (lower, upper) if not np.isnan(value))
-    for category in inputs.categories:
-        yield from ({category.name: value} for value in category.values)
-
 
 MOST_VALIDATED = 60
 NEARLY_KNOWN = 0.2
@@ -87,78 +50,6 @@ NEARLY_KNOWN = 0.2
 HORIZON_LIVES = 3
 LEAST_GIVEN_SCATTER = 0.12
 """However well other shops' lives agree, this one's have yet to show it."""
-MOST_FOLDS = 8
-FOLDS_SHARE = 0.5
-FOLD_S, FOLD_S_PER_CUT = 0.1, 0.001
-"""About what training the default wear model once more takes."""
-
-
-@dataclass(frozen=True)
-class Start:
-    """The tools to learn from, and the wear models by name: those trained here first, and then a given one."""
-
-    site: Site
-    estimators: dict[str, Estimator]
-    histories: Sequence[History]
-    spectra: Spectra
-    trains_own: bool
-
-    @classmethod
-    def of(cls, site: Site, task: Task, given: Model | None, budget: Budget, progress: Progress) -> "Start":
-        """With a given model, the site trains its own only if it has a budget and enough tools."""
-        site = teaching_site(site)
-        telling = sum(map(partial(tells_wear, site), site.tools))
-        if not (telling or given):
-            cause = "no tool has a flank reading, and none was changed as worn or broken"
-            raise UserError(Problem(site.name, cause, "Enter readings in cuts.csv, or an end_reason in tools.csv."))
-        trains_own = given is None or (budget.seconds > 0 and telling >= FEWEST_TOOLS)
-        spectra = Spectra.of(site) if trains_own else Spectra()
-        evidence, estimators = spectra.evidence(site, progress), {}
-        if trains_own:
-            uses = (each.programmed for each in evidence.values() if each.programmed)
-            site = completed(site, evidence, with_programmed(site.parameters, uses))
-            # Any other model is too slow to train again for each fold, so it joins the default as a finished one.
-            tasks = {"features": Task(seed=task.seed)} | {task.model: task}
-            estimators = {f"{n} model": Estimator(train_alone(t, site, progress=progress)) for n, t in tasks.items()}
-        if given:
-            estimators[f"given {given.task.model} model"] = Estimator(given)
-        histories = life_histories(site, evidence, list(estimators.values()), spectra, progress)
-        if trains_own:
-            require_ages(site, histories)
-        return cls(site, estimators, histories, spectra, trains_own)
-
-    @property
-    def first(self) -> Estimator:
-        """The wear model that sets the terms for everything else: the unit of age, the parameters and their scaling."""
-        return next(iter(self.estimators.values()))
-
-    @cached_property
-    def measured(self) -> list[History]:
-        """The tools with a flank reading."""
-        return [history for history in self.histories if history.tool.latest_measured]
-
-    @cached_property
-    def judges(self) -> list[History]:
-        """The tools on which estimates of wear are judged: the measured ones, or else some whose life has ended."""
-        if len(self.measured) >= FEWEST_TOOLS:
-            return self.measured
-        ended = [each for each in self.histories if tells_wear(self.site, each.tool)]
-        return ended[thinned(len(ended), MOST_VALIDATED)]
-
-    def affordable_folds(self, budget: Budget) -> int:
-        """It follows from the budget and the data, never from the clock, so that a busy machine trains the same."""
-        fold_s = FOLD_S + FOLD_S_PER_CUT * sum(map(len, self.histories))
-        return int(np.clip(FOLDS_SHARE * budget.seconds // fold_s, FEWEST_TOOLS, MOST_FOLDS))
-
-    def out_of_fold(self, count: int, progress: Progress) -> list[Curve]:
-        """The first wear model's curve for each of the `judges`, trained again without that tool's fold."""
-        names = {history.tool.name for history in self.judges}
-        folds = folds_by_tool(self.site, [tool for tool in self.site.tools if tool.name in names], count)
-        estimators: dict[str, Estimator] = {}
-        for fold in reporting(folds, "Validating the wear model", progress):
-            estimator = Estimator(train_alone(self.first.model.task, fold.training))
-            estimators |= {tool.name: estimator for tool in fold.tested}
-        return [estimators[history.tool.name].predict(history) for history in self.judges]
 
 
 def train_life(
@@ -180,9 +71,10 @@ def train_life(
     start = Start.of(site, task or Task(), wear_model, budget, progress)
     lesson = Lesson.of(start, start.first, start.histories)
     wear = _wear(start, lesson, budget, progress)
-    lstm, no_lstm = _lstm(start, budget, progress)
     curves = {history.tool.name: curve for history, curve in zip(start.judges, wear.held_out, strict=False)}
-    learned, held_out_mae = lesson.validated(wear.ensemble, curves, lstm)
+    validated = lesson.validated(wear.ensemble, curves, None)
+    lstm, no_lstm = _lstm(start, validated, budget, progress)
+    learned, held_out_mae, _ = lesson.validated(wear.ensemble, curves, lstm) if lstm else validated
 
     wear_models, measured = tuple(each.model for each in start.estimators.values()), start.measured
     is_wear_validated = len(measured) >= FEWEST_TOOLS
@@ -196,7 +88,7 @@ def train_life(
         pipelines_tried=wear.tried,
         members=_members(start, wear),
         held_out_mae=held_out_mae,
-        held_out_wear_mae_um=mean_error_um(measured, wear.held_out) if is_wear_validated else None,
+        held_out_wear_mae_um=mean_error_um(start.judges, wear.held_out) if is_wear_validated else None,
         no_lstm=no_lstm or None,
         notes=tuple(_notes(start, learned, no_lstm, budget)),
         spectra=start.spectra,
@@ -210,6 +102,14 @@ def train_life(
         return model
     features, groups = importance(Forecaster(model), measured, budget)
     return replace(model, card=card.model_copy(update={"importance": features, "group_importance": groups}))
+
+
+class Validated(NamedTuple):
+    """All that is learned, its mean error in the life left, and the held-out tools that showed it."""
+
+    learned: Learned
+    error: float | None
+    tools: Sequence[HeldOutTool]
 
 
 @dataclass(frozen=True)
@@ -234,14 +134,11 @@ class Lesson:
         fit = fit_law(tools, roles, given=given, scatter=max(everyone.life_scatter, LEAST_GIVEN_SCATTER))
         return cls(start, estimator, tools, synthetic, fit)
 
-    def validated(
-        self, ensemble: Ensemble, curves: Mapping[str, Curve], lstm: Lstm | None
-    ) -> tuple[Learned, float | None]:
-        """All that is learned, and its error on the tools that have held-out `curves`, by name."""
+    def validated(self, ensemble: Ensemble, curves: Mapping[str, Curve], lstm: Lstm | None) -> Validated:
+        """On the tools that have held-out `curves`, by name."""
         law, usual_work = self.fit.law, UsualWork.learn(self.tools or self.synthetic)
-        voters = dict(
-            zip((each.tool.name for each in self.start.measured), voters_of(len(self.start.measured)), strict=True)
-        )
+        judges = [each.tool.name for each in self.start.judges]
+        voters = dict(zip(judges, voters_of(len(judges)), strict=True))
         places = [place for place, each in enumerate(self.tools) if each.tool.name in curves]
         estimates, held_out = [], []
         for place in places[thinned(len(places), MOST_VALIDATED)]:
@@ -250,13 +147,13 @@ class Lesson:
             voter = lstm.voter(voters[history.tool.name]) if lstm else None
             course = Course.of(law, voter, history, sight, usual_work.future(history))
             estimates.append((history, course.estimates))
-            if life and pace and not life.is_censored and life.variance < NEARLY_KNOWN**2:
+            if life and pace and not life.is_censored and life.variance < NEARLY_KNOWN**2 and history.age[0] < life.age:
                 held_out.append(HeldOutTool.of(history, life.age, course, pace))
 
         horizon = HORIZON_LIVES * max(1e-3, *(each.age[-1] for each in (*self.tools, *self.synthetic)))
         sd = estimate_sd(estimates, self.estimator.calibration.scatter)
         trust, error = validate(held_out, Trust(np.array(sd), np.array(0.0), np.array(horizon)), has_lstm=bool(lstm))
-        return Learned(ensemble, usual_work, law, lstm, trust), error
+        return Validated(Learned(ensemble, usual_work, law, lstm, trust), error, held_out)
 
 
 def _usual_shape(everyone: Everyone, limit_um: float) -> WearShape:
@@ -278,7 +175,7 @@ def _by_type(start: Start, curves: Mapping[str, Curve]) -> Iterator[tuple[str, L
         tools = [estimator.survey.centre(h) for h in start.histories if prefix_of(estimator.inputs, h.tool) == prefix]
         if sum(tells_wear(start.site, each.tool) for each in tools) >= FEWEST_TOOLS or not start.trains_own:
             lesson = Lesson.of(start, estimator, tools)
-            yield prefix, lesson.validated(Ensemble.of_first([*tools, *lesson.synthetic]), curves, None)[0]
+            yield prefix, lesson.validated(Ensemble.of_first([*tools, *lesson.synthetic]), curves, None).learned
 
 
 def _wear(start: Start, lesson: Lesson, budget: Budget, progress: Progress) -> Trained:
@@ -304,14 +201,19 @@ def _wear(start: Start, lesson: Lesson, budget: Budget, progress: Progress) -> T
     return train_ensemble(first, tools, standing, folds, budget, progress)
 
 
-def _lstm(start: Start, budget: Budget, progress: Progress) -> tuple[Lstm | None, str]:
+def _lstm(start: Start, without: Validated, budget: Budget, progress: Progress) -> tuple[Lstm | None, str]:
     """The LSTM, or else why there is none."""
     reason = obstacle(start.measured, budget)
     if reason:
         return None, reason
+    if not (budget.is_generous or trend_helps(without.tools, without.learned.trust)):
+        return (
+            None,
+            f"the trend of the estimates did not help on held-out tools. A budget over {DEFAULT_S:g} s trains one",
+        )
     from fedwear_client.life.lstm.training import train_lstm
 
-    lstm = train_lstm(start.measured, budget, seed=start.first.model.task.seed, progress=progress)
+    lstm = train_lstm(start.judges, budget, seed=start.first.model.task.seed, progress=progress)
     return lstm, "" if lstm else "the budget ran out before it had learned"
 
 

@@ -6,10 +6,11 @@ from itertools import product
 
 import numpy as np
 
+from fedwear_client.life.budget import is_promising
 from fedwear_client.life.course import Beliefs, Course, Trust
 from fedwear_common.arrays import Array, soft_weights, thinned
 from fedwear_common.data.folds import as_shown
-from fedwear_common.history.history import History, root_of
+from fedwear_common.history.history import History, root_of, wear_of
 from fedwear_common.models.estimate import FEWEST_TOOLS
 from fedwear_common.models.life.belief import LEVELS
 from fedwear_common.models.life.fit import HeldOutPace, relevance
@@ -47,6 +48,29 @@ class HeldOutTool:
         lefts = np.array([each.life_left().quantiles() for each in beliefs]) * history.age[-1] / gains.sum()
         return (self.life - history.age[rows])[:, None] - lefts
 
+    def loss(self, trust: Trust) -> float:
+        """The quantile loss as a share of its life, so that an interval which is too narrow counts too."""
+        misses = self.misses(trust) / self.life
+        return float(np.maximum(LEVELS * misses, (LEVELS - 1) * misses).mean())
+
+    def with_trend(self) -> "HeldOutTool":
+        """With a stand-in for the LSTM: wear goes on at the pace of the estimates in the later half of the cuts."""
+        course, halfway = self.course, np.arange(len(self.history)) // 2
+        exposures, reached = np.cumsum(course.gains), course.shape.exposure_at(wear_of(course.estimates))
+        spans, limit = exposures - exposures[halfway], course.shape.exposure_at(self.history.limit_um)
+        paces = np.clip((reached - reached[halfway]) / np.where(spans > 0, spans, np.nan), 1 / 3, 3)
+        lives = exposures + np.maximum(limit - reached, 0) / paces
+        return replace(self, course=replace(course, lstm_log_factors=np.nan_to_num(np.log(limit / lives))))
+
+
+def trend_helps(tools: Sequence[HeldOutTool], trust: Trust) -> bool:
+    """Whether the way that a tool's estimates have risen improves its forecast. That is what an LSTM would read."""
+    if len(tools) < FEWEST_TOOLS:
+        return False
+    trusting = replace(trust, lstm_share=np.array(LSTM_SHARES[1]))
+    with_trend = np.array([tool.with_trend().loss(trusting) for tool in tools])
+    return is_promising(with_trend, np.array([tool.loss(trust) for tool in tools]))
+
 
 def estimate_sd(tools: Sequence[tuple[History, Array]], assumed: float) -> float:
     """The error of held-out estimates of the root of wear, mostly near the limit. `assumed` counts as one reading."""
@@ -65,9 +89,8 @@ def estimate_sd(tools: Sequence[tuple[History, Array]], assumed: float) -> float
 def validate(tools: Sequence[HeldOutTool], assumed: Trust, *, has_lstm: bool) -> tuple[Trust, float | None]:
     """The trust that suits these tools, and the mean error of their life left under it.
 
-    Settings are scored by the quantile loss, so that an interval which is too narrow counts too, and averaged softly.
+    Settings are scored by their loss, and averaged softly.
     """
-    tools = [tool for tool in tools if tool.history.age[0] < tool.life]
     if len(tools) < FEWEST_TOOLS:
         return assumed, None
     has_signals = any(not np.isnan(tool.course.estimates).all() for tool in tools)
@@ -79,8 +102,7 @@ def validate(tools: Sequence[HeldOutTool], assumed: Trust, *, has_lstm: bool) ->
         return replace(assumed, estimate_sd=assumed.estimate_sd * factor, lstm_share=np.array(share))
 
     def loss(trust: Trust) -> float:
-        misses = (tool.misses(trust) / tool.life for tool in tools)
-        return float(np.mean([np.maximum(LEVELS * each, (LEVELS - 1) * each).mean() for each in misses]))
+        return float(np.mean([tool.loss(trust) for tool in tools]))
 
     trust = assumed
     if len(factors) > 1:

@@ -151,7 +151,7 @@ def _assess(book: Logbook, tool_log: ToolLog, model: InUse | None, earlier: Seen
         problems = (Problem(tool.name, "its assessment failed", "See the service's log."),)
     else:
         problems = tuple(dict.fromkeys(chain(outlook.forecast.problems, *filter(None, history.program_problems))))
-        advice = advise_after(history, len(history) - 1, outlook.forecast)
+        advice = advise_after(outlook.projection, len(history) - 1, outlook.forecast)
         return Assessment(tool_log, model, limit_um, advice, Seen(followed, outlook), problems)
     advice = advise(tool, limit_um, "The model cannot read this tool's data.")
     return Assessment(tool_log, model, limit_um, advice, problems=problems)

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fedwear_client.life.advice import advise
 from fedwear_client.life.explain import Explanation, explain
-from fedwear_client.life.plan import MOST_OPERATIONS, Operation, Plan, read_plan
+from fedwear_client.life.plan import Operation, Plan, read_plan
 from fedwear_client.life.projection import Outlook, Verdict
 from fedwear_client.service.assessor import Assessment, Seen
 from fedwear_client.service.models.registry import InUse
@@ -19,6 +19,7 @@ from fedwear_client.store.tools import Typed, Values
 from fedwear_common.data.tables.numbers import is_missing
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.intervals import Interval
+from fedwear_common.models.life.future import MOST_OPERATIONS
 from fedwear_common.settings import Settings
 
 Repeats = Annotated[int, Field(ge=1, le=MOST_OPERATIONS)]

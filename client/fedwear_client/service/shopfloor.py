@@ -14,7 +14,8 @@ from fedwear_client.service.assessor import Assessor, MeasureNext
 from fedwear_client.service.counters import CounterKeeper
 from fedwear_client.service.machines.counting import Counting
 from fedwear_client.service.machines.fleet import Fleet
-from fedwear_client.service.models.registry import ModelRegistry, TrainingQueue
+from fedwear_client.service.models.queue import TrainingQueue
+from fedwear_client.service.models.registry import ModelRegistry
 from fedwear_client.service.notifications.notifier import Notifier
 from fedwear_client.service.site_setup import SiteSetup
 from fedwear_client.sources.controllers.machine_store import MachineStore

@@ -1,7 +1,7 @@
 """The one splitter. Data is split by tool, never by cut, since the cuts of one tool err together."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -54,9 +54,22 @@ def evaluation_folds(site: Site, tested: Sequence[Tool], folds: int | None = Non
         folds = USUAL_FOLDS if len(tested) > MOST_LEFT_OUT_SINGLY else len(tested)
     if folds >= len(tested):
         return folds_by_tool(site, tested)
-    shuffled = sorted((tool.name for tool in tested), key=lambda name: hashlib.sha256(name.encode()).digest())
+    shuffled = sorted((tool.name for tool in tested), key=_hash_of)
     fold_of = dict(zip(shuffled, dealt(len(shuffled), folds), strict=True))
     return [Fold.of(site, [tool for tool in tested if fold_of[tool.name] == fold]) for fold in range(folds)]
+
+
+def sample_of(names: Iterable[str], most: int) -> set[str]:
+    """At most so many of these tools, drawn by the hashes of their names. Every Nth tool might be of the same type.
+
+    >>> sorted(sample_of("abcdef", 3))
+    ['c', 'd', 'f']
+    """
+    return set(sorted(names, key=_hash_of)[:most])
+
+
+def _hash_of(name: str) -> bytes:
+    return hashlib.sha256(name.encode()).digest()
 
 
 def as_shown(tool: Tool, readings_every: int | None) -> Tool:

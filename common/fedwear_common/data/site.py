@@ -103,7 +103,7 @@ class Tool:
 
     def reaches(self, limit_um: float) -> bool:
         """Whether its flank wear was ever measured at this limit or beyond."""
-        return any((cut.flank_um or 0) >= limit_um for cut in self.cuts)
+        return any(cut.wear_um and (cut.flank_um or 0) >= limit_um for cut in reversed(self.cuts))
 
 
 @dataclass(frozen=True)

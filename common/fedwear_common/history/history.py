@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -71,7 +72,7 @@ class History:
         """Whether each cut has a reading."""
         return ~np.isnan(self.wear_um)
 
-    @property
+    @cached_property
     def flank_um(self) -> Array:
         """The readings of flank wear, which alone say how worn this tool is."""
         return np.where(self.is_adhesion, np.nan, self.wear_um)
@@ -93,15 +94,20 @@ class History:
 
         None where the life is censored: the tool never got there, or was already past it when monitoring began.
         """
-        limit_um, (age, wear_um) = limit_um or self.limit_um, self.flank_curve()
-        worn = np.flatnonzero(wear_um >= limit_um)
-        if not worn.size or worn[0] == 0:
+        limit_um = limit_um or self.limit_um
+        if not (self.flank_um >= limit_um).any():
             return None
-        around = slice(worn[0] - 1, worn[0] + 1)
-        return float(np.interp(limit_um, wear_um[around], age[around]))
+        age, wear_um = self.flank_curve()
+        worn = int(np.argmax(wear_um >= limit_um))
+        around = slice(worn - 1, worn + 1)
+        return float(np.interp(limit_um, wear_um[around], age[around])) if worn else None
 
     def known_life(self) -> float | None:
         """The life by the readings, or else the age at which the tool broke or was changed as worn."""
+        return self._known_life
+
+    @cached_property
+    def _known_life(self) -> float | None:
         life = self.life()
         return float(self.age[-1]) if life is None and has_ended_unmeasured(self.end, self.tool) else life
 
@@ -181,7 +187,7 @@ def histories(task: Task, site: Site, progress: Progress = silent) -> list[Histo
             missed_age=tool.missed_min if in_minutes else 0.0,
             costs=site.costs,
             cut_unit=site.cut_unit,
-            durations=np.diff(age, prepend=start) / np.diff(made, prepend=0),
+            durations=WHOLE_LIFE.steps(age, start) / WHOLE_LIFE.steps(made),
             wear_um=np.array([cut.wear_um for cut in tool.cuts], dtype=float),
             is_adhesion=np.array([cut.wear_type == "adhesion" for cut in tool.cuts]),
             numbers=numbers,
@@ -284,8 +290,9 @@ def _conditions(tool: Tool, inputs: Inputs) -> tuple[Array, Array, Array]:
 
 def _minutes(tool: Tool, numbers: CutNumbers, recorded_min: Array) -> Array:
     """Until a time is known, the tool is as old as it was when monitoring began."""
-    totals_min = np.array(Clock(tool, numbers, np.nan_to_num(recorded_min).tolist()).totals_min, dtype=float)
-    return np.nan_to_num(totals_min + unlogged_min(tool), nan=tool.prior_time_min or 0.0)
+    durations_min = np.fmax(recorded_min, 0).tolist()
+    totals_min = np.array(Clock(tool, numbers, durations_min).totals_min, dtype=float)
+    return np.where(np.isnan(totals_min), tool.prior_time_min or 0.0, totals_min + unlogged_min(tool))
 
 
 SHIFT_UM = 50.0

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.data.timing import RATE_TOLERANCE
 from fedwear_common.errors import Problem, UserError
-from fedwear_common.history.history import conditions, spelled_as
+from fedwear_common.history.history import conditions, like_cuts, spelled_as
 from fedwear_common.models.privacy.bounds import bound_names, draft_bounds
 from fedwear_common.signals.inspection import own_signals
 from fedwear_common.signals.summary import unit_factor
@@ -29,9 +29,11 @@ def with_inputs(task: Task, site: Site) -> Task:
 
 def _inputs_of(site: Site) -> Inputs:
     seen: dict[str, Counter[float | str]] = defaultdict(Counter)
-    for tool, cut in site.cuts():
-        for name, value in conditions(tool, cut).items():
-            seen[name][value] += 1
+    for tool in site.tools:
+        firsts, runs = like_cuts(tool)
+        for cut, count in zip(firsts, Counter(runs.tolist()).values(), strict=True):
+            for name, value in conditions(tool, cut).items():
+                seen[name][value] += count
     texts = {name: _commonest_texts(seen[name]) for name in sorted(seen)}
     try:
         signals = own_signals(site)

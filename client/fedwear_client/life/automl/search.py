@@ -1,6 +1,6 @@
 """Line 1 of the paper's Algorithm 1: a time-bounded search over pipelines, each fitted and scored on unseen tools."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
@@ -9,7 +9,7 @@ import numpy as np
 import optuna
 
 from fedwear_client.life.automl.ensemble import Pipeline, Trees, group_of, known_median
-from fedwear_client.life.budget import Budget
+from fedwear_client.life.budget import Budget, is_promising
 from fedwear_client.life.studies import new_study, trials_within
 from fedwear_common.arrays import Array, thinned
 from fedwear_common.progress import Progress, silent
@@ -151,7 +151,7 @@ MOST_TRIALS = 600
 BUDGET_SHARE = 0.5
 MOST_ROWS = 4000
 
-# One of each kind first, so that a short search is a fair one.
+# One of each kind first, so that a short search is a fair one. They also show whether a longer one is worth while.
 _STARTS = (
     {"learner": "ridge with boosted trees", "signals": "growth", "selector": "stepwise", "features": 6},
     {"learner": "ridge", "signals": "all", "selector": "stepwise", "features": 8},
@@ -159,6 +159,7 @@ _STARTS = (
     {"learner": "boosted trees", "signals": "none", "selector": "stepwise", "features": 3},
     {"learner": "random forest", "signals": "all", "selector": "stepwise", "features": 12},
 )
+CHECKS = (len(_STARTS), 4 * len(_STARTS), 8 * len(_STARTS))
 
 
 @dataclass(frozen=True)
@@ -173,11 +174,23 @@ class Candidate:
 
 
 def search(
-    cuts: Examples, folds: Array, fallback: Array, budget: Budget, *, seed: int, progress: Progress = silent
+    cuts: Examples,
+    folds: Array,
+    fallback: Array,
+    budget: Budget,
+    *,
+    errors_by_tool: Callable[[Sequence[Candidate]], Array],
+    seed: int,
+    progress: Progress = silent,
 ) -> list[Candidate]:
-    """`cuts` have no weight where they have no reading. `fallback` stands in where a pipeline has no opinion."""
+    """`cuts` have no weight where they have no reading. `fallback` stands in where a pipeline has no opinion.
+
+    `errors_by_tool` are those of the ensemble with some candidates. Unless the budget is generous, the search stops at
+    the first of its `CHECKS` at which the trials since the one before have not improved that ensemble.
+    """
     planned = min(int(np.ceil(budget.seconds * TRIALS_PER_SECOND)), MOST_TRIALS)
     study, candidates = new_study(seed, startup_trials=2 * len(_STARTS)), []
+    errors = errors_by_tool([])
     for start in _STARTS:
         study.enqueue_trial(start | {"penalty": 1.0, "leaves": 8})
     for trial in trials_within(study, planned, budget, BUDGET_SHARE):
@@ -191,6 +204,11 @@ def search(
         progress("Searching wear models", len(candidates), planned)
         if trial.number - study.best_trial.number >= max(PATIENCE_SHARE * planned, LEAST_PATIENCE):
             break
+        if len(candidates) in CHECKS and not budget.is_generous:
+            earlier, errors = errors, errors_by_tool(candidates)
+            if not is_promising(errors, earlier):
+                break
+    progress("Searching wear models", len(candidates), len(candidates))
     return candidates
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from fedwear_common.models.estimate import Estimator
 from fedwear_common.models.life.fit import relevance
 from fedwear_common.models.tracking.tracker import Curve
 from fedwear_common.progress import Progress
+
+if TYPE_CHECKING:
+    from fedwear_client.life.automl.search import Candidate
 
 MOST_PIPELINES = 10
 SELECTED_SHARE = 1 / 3
@@ -79,9 +83,9 @@ def train_ensemble(
     budget: Budget,
     progress: Progress,
 ) -> Trained:
-    """Search for pipelines, and stack the best with the `standing` members.
+    """Search for pipelines, and stack the best with the `standing` members if that lowers the out-of-fold error.
 
-    Those are each wear model and then the wear law, each given as its out-of-fold curves of all tools.
+    Those members are each wear model and then the wear law, each given as its out-of-fold curves of all tools.
     """
     seed, typical, sizes = first.model.task.seed, Typical.of(histories), [len(history) for history in histories]
     measured = np.concatenate([root_of(history.wear_um) for history in histories])
@@ -90,6 +94,15 @@ def train_ensemble(
     full = [np.concatenate([curve.full for curve in member]) for member in standing]
     without_signals = [np.concatenate([curve.without_signals for curve in member]) for member in standing]
 
+    def voted(candidates: Sequence["Candidate"]) -> tuple[Array, Array, Array]:
+        roots = np.array([*full, *(candidate.roots for candidate in candidates)])
+        return roots, *vote(roots, measured, weights, folds, standing=len(standing), tools=len(histories))
+
+    def errors_by_tool(candidates: Sequence["Candidate"]) -> Array:
+        *_, out_of_fold = voted(candidates)
+        errors = np.nan_to_num(weights * np.abs(out_of_fold - measured))
+        return np.array([errors[rows].sum() for rows in row_slices(sizes)])
+
     candidates = []
     if budget.left_s() > IMPORT_S and not is_measured_at_removal(histories):
         from fedwear_client.life.automl.search import Examples, fit, learnable, search
@@ -97,10 +110,12 @@ def train_ensemble(
         blocks = [blocks_of(first.inputs, first.survey, typical, history) for history in histories]
         names = np.repeat(list(blocks[0]), [block.shape[1] for block in blocks[0].values()])
         cuts = Examples(np.vstack([np.hstack(list(each.values())) for each in blocks]), names, measured, weights)
-        candidates = search(cuts, folds, full[0], budget, seed=seed, progress=progress)
+        candidates = search(cuts, folds, full[0], budget, errors_by_tool=errors_by_tool, seed=seed, progress=progress)
 
-    roots = np.array([*full, *(candidate.roots for candidate in candidates)])
-    shares, out_of_fold = vote(roots, measured, weights, folds, standing=len(standing), tools=len(histories))
+    tried = len(candidates)
+    if candidates and errors_by_tool(candidates).sum() >= errors_by_tool([]).sum():
+        candidates = []
+    roots, shares, out_of_fold = voted(candidates)
     is_member = (shares > 0) | (np.arange(len(shares)) < len(standing))
     chosen = list(compress(candidates, is_member[len(standing) :]))
     pipelines = tuple(fit(each.recipe, learnable(cuts), seed).as_arrays() for each in chosen)
@@ -112,7 +127,7 @@ def train_ensemble(
     from_signals = shares @ roots - ensemble.weights @ without_signals
     stacked = Curve(out_of_fold, out_of_fold - from_signals)
     learners = tuple(each.recipe.learner for each in chosen)
-    return Trained(ensemble, learners, len(candidates), [stacked.at(rows) for rows in row_slices(sizes)])
+    return Trained(ensemble, learners, tried, [stacked.at(rows) for rows in row_slices(sizes)])
 
 
 def is_measured_at_removal(histories: Sequence[History]) -> bool:

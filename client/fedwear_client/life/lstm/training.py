@@ -82,6 +82,7 @@ def train_lstm(
         else:
             study.tell(trial, error)
         progress("Tuning the LSTM", trial.number + 1, planned)
+    progress("Tuning the LSTM", planned, planned)
     return best[1]
 
 

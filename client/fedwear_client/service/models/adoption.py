@@ -1,13 +1,10 @@
 """Putting a delivered model into use without a person, where the site has chosen that."""
 
 import logging
-from typing import TYPE_CHECKING
 
+from fedwear_client.service.models.registry import ModelRegistry
 from fedwear_client.store.folder import ServiceFolder
 from fedwear_common.settings import Document
-
-if TYPE_CHECKING:
-    from fedwear_client.service.models.registry import ModelRegistry
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +23,7 @@ class AdoptionRule(Document):
         return cls.load(folder.adoption) if folder.adoption.is_file() else cls()
 
 
-def adopt_if_better(registry: "ModelRegistry", folder: ServiceFolder) -> None:
+def adopt_if_better(registry: ModelRegistry, folder: ServiceFolder) -> None:
     """Apply the site's rule. A model that someone has rolled back from is no candidate, and so stays out."""
     with registry.lock:
         delivered = [each.number for each in registry.candidates() if each.origin == "federated"]

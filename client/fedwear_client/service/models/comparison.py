@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import stdtrit
 
+from fedwear_client.life.budget import LEAST_GAIN
 from fedwear_client.life.scores import Changes, Errors, Replay, fixed_counter
 from fedwear_common.intervals import Interval
 from fedwear_common.settings import Settings
@@ -18,8 +19,6 @@ from fedwear_common.settings import Settings
 FEWEST_PAIRS = 3
 CONFIDENCE = 0.9
 """A difference counts where its two-sided interval of this level, by a paired t-test over tools, excludes zero."""
-LEAST_GAIN = 0.03
-"""However sure it is, a difference below this share of the error is none that a shop would notice."""
 
 Unit = Literal["min", "cuts", "parts"]
 Outcome = Literal["better", "worse", "alike", "mixed", "unknown"]

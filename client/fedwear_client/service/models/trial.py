@@ -2,7 +2,7 @@
 
 Each model keeps its folds: the same recipe, trained without a third of the tools that the site had then. A tool is
 replayed under the fold that never saw it. So a model can be tried again when readings are added or corrected, and is
-never tried on what it learned from.
+never tried on what it learned from. A large site only ever tries one third of its tools, so one fold is enough there.
 """
 
 import sys
@@ -29,7 +29,7 @@ from fedwear_client.store.database import now
 from fedwear_client.store.folder import ServiceFolder
 from fedwear_client.store.snapshot import load_snapshot
 from fedwear_common.arrays import thinned
-from fedwear_common.data.folds import as_shown
+from fedwear_common.data.folds import Fold, as_shown, folds_by_tool
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.deployment.processes import lower_priority
 from fedwear_common.errors import UserError
@@ -37,7 +37,10 @@ from fedwear_common.models.life.fit import tells_wear
 from fedwear_common.models.life.law import job_of
 from fedwear_common.storage import write_atomically
 
+FOLDS = 3
 MOST_TRIED = 60
+LARGE_SITE = 4 * MOST_TRIED
+"""From so many measured or worn tools on, a third of them fills a trial."""
 MOST_JOBS = 12
 LIFE_STEPS = 30
 """A life of which a log has only the end is replayed in so many steps."""
@@ -45,7 +48,7 @@ LIFE_STEPS = 30
 
 def run_trial(folder: ServiceFolder, site: Site, order: TrialOrder, new: Mapping[int, TrainingRecord]) -> None:
     """Score the ordered models and `new` ones, whose records are not stored yet, and store that as the latest trial."""
-    tools, scores, failures = tools_to_try(site), {}, {}
+    tools, scores, failures = tools_to_try(site, order), {}, {}
     for number in (*new, *order.models):
         files = ModelFolder(folder.model(number))
         try:
@@ -56,9 +59,27 @@ def run_trial(folder: ServiceFolder, site: Site, order: TrialOrder, new: Mapping
     write_atomically(trial_file(folder), trial.model_dump_json().encode())
 
 
-def tools_to_try(site: Site) -> list[Tool]:
+def trial_folds(site: Site, order: TrialOrder) -> list[Fold]:
+    """Those that a new model is trained on for its trials. Tools that may be measured later are dealt out too."""
+    if reserved := _reserved(site, order):
+        return [Fold.of(site, reserved)]
+    return folds_by_tool(site, sorted(site.tools, key=lambda tool: not tells_wear(site, tool)), FOLDS)
+
+
+def _reserved(site: Site, order: TrialOrder) -> list[Tool]:
+    """The third of a large site's tools that models are tried on. It goes by their first names, so it never changes."""
+    if sum(tells_wear(site, tool) for tool in site.tools) < LARGE_SITE:
+        return []
+    return [tool for tool in site.tools if _lot(order.first_names.get(tool.name, tool.name), FOLDS) == 0]
+
+
+def _lot(name: str, lots: int) -> int:
+    return zlib.crc32(name.encode()) % lots
+
+
+def tools_to_try(site: Site, order: TrialOrder) -> list[Tool]:
     """Those that were measured or have worn out. Of very many, several of each of some jobs, to set a counter from."""
-    telling = [tool for tool in site.tools if tells_wear(site, tool)]
+    telling = [tool for tool in _reserved(site, order) or site.tools if tells_wear(site, tool)]
     jobs: dict[int, list[Tool]] = defaultdict(list)
     for tool in telling:
         jobs[_job(tool)].append(tool)
@@ -88,11 +109,11 @@ def _scores(
             if name in left_out_of:
                 folder = left_out_of[name]
             elif trained:  # a later tool meets a fold too, or this model would know more tools than a newer one's folds
-                folder = trained[zlib.crc32(name.encode()) % len(trained)]
+                folder = trained[_lot(name, len(trained))]
             else:
                 folder = files.folder
             if folder.is_dir():
-                is_flattered = folder == files.folder and not learned.isdisjoint((name, tool.name))
+                is_flattered = name not in left_out_of and not learned.isdisjoint((name, tool.name))
                 yield score(forecaster_in(folder), site, tool).model_copy(update={"is_flattered": is_flattered})
 
     unit: Unit = "min" if files.card().unit == "min" else site.cut_unit

@@ -19,10 +19,10 @@ from fedwear_client.service.models.folder import (
     TrainingRecord,
     exiting_on_a_full_disk,
 )
-from fedwear_client.service.models.trial import run_trial
+from fedwear_client.service.models.trial import FOLDS, run_trial, trial_folds
 from fedwear_client.store.folder import ServiceFolder
 from fedwear_client.store.snapshot import load_snapshot
-from fedwear_common.data.folds import Fold, folds_by_tool
+from fedwear_common.data.folds import Fold
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.deployment.processes import lower_priority
 from fedwear_common.errors import UserError
@@ -31,7 +31,6 @@ from fedwear_common.models.model import Model, load_model
 from fedwear_common.progress import Progress
 from fedwear_common.storage import write_atomically
 
-FOLDS = 3
 SHARED = "It starts from a model that may have learned from these tools, which would flatter it."
 
 
@@ -99,9 +98,8 @@ class TrainingRun:
             return choice.model, choice.reason
 
     def _train_folds(self) -> list[Fold]:
-        """Each is made in the same way, in a third of the time. Tools that may be measured later are dealt out too."""
-        tools = sorted(self.site.tools, key=lambda tool: not tells_wear(self.site, tool))
-        folds = folds_by_tool(self.site, tools, FOLDS)
+        """Each is made in the same way, in a third of the time."""
+        folds = trial_folds(self.site, self.order)
         for index, fold in enumerate(folds):
             span = 0.45 / len(folds)
             progress = self._progress(f"Trial {index + 1} of {len(folds)}: ", 0.45 + index * span, span)

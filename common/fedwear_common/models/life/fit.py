@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedwear_common.arrays import Array
+from fedwear_common.data.folds import sample_of
 from fedwear_common.data.readings import is_impossibly_low
 from fedwear_common.data.site import Cut, Site, Tool
 from fedwear_common.errors import Problem, UserError
@@ -26,6 +27,8 @@ EXTRAPOLATION_SD = 0.7
 """Of the logarithm of an extrapolated life, over the logarithm of the share of life that had been used."""
 RUN_IN = 0.1
 """A reading that points to a smaller share of life tells no pace."""
+MOST_SHAPING_TOOLS = 500
+"""The shape has nine pieces, so further tools would add nothing but time."""
 ASSUMED_SCATTER = 0.2
 WELL_WORN, BREAKING_SHARE, FEWEST_BREAKAGES = 0.5, 1 / 3, 2
 """Readings win no life where this share of the tools, and so many, broke between that share of their limit and all."""
@@ -61,9 +64,10 @@ class LawFit:
     held_out: tuple[HeldOutPace | None, ...]
 
 
-def teaching_site(site: Site) -> Site:
-    """The tools to learn from. Each takes its turn at validating, whatever its split.
+def with_telling_lives(site: Site) -> Site:
+    """The site with the tools that say something about life, if only that they lasted so far.
 
+    A censored life counts, though it teaches no wear model. Each tool takes its turn at validating, whatever its split.
     An unmeasured tool in service has lasted so far only in a shop that notices the end of a life without measuring.
     """
     tools = [replace(tool, split=None) for tool in site.tools if tool.cuts and tool.split != "test"]
@@ -192,7 +196,9 @@ def _dated(history: History, shape: WearShape) -> History:
 
 def _shape(histories: Sequence[History], prior: WearShape) -> WearShape:
     """The shape and the extrapolated lives depend on each other, so each is found twice."""
-    measured = [history for history in histories if relevance(history).any()]
+    measured = [history for history in histories if history.tool.latest_measured]
+    drawn = sample_of((history.tool.name for history in measured), MOST_SHAPING_TOOLS)
+    measured = [history for history in measured if history.tool.name in drawn]
     ended = [history for history in measured if history.known_life()]
     if 2 * sum(map(_broke_early, ended)) <= len(ended):  # breakage is then no part of how tools wear here
         measured = [replace(history, end=None) if _broke_early(history) else history for history in measured]
@@ -240,7 +246,7 @@ class _Tools:
     def __init__(self, histories: list[History], lives: list[KnownLife], jobs: Sequence[int], width: int) -> None:
         self.histories, self._lives = histories, lives
         self.numbers, self.rows = np.unique(np.array(jobs, dtype=np.int64), return_inverse=True)
-        self._shares = [np.diff(each.age, prepend=0) / each.age[-1] for each in histories]
+        self._shares = [each.running.steps(each.age) / each.age[-1] for each in histories]
         self.design = np.zeros((len(self.numbers), 1 + width))
         for row, history, shares in zip(self.rows, histories, self._shares, strict=True):
             self.design[row, 0] += 1

@@ -15,6 +15,8 @@ from fedwear_common.history.running import WHOLE_LIFE, Running
 _MEMORIES, _PULLS = np.array(list(product((0.0, 0.7, 0.95), (0.0, 1.0, 10.0)))).T
 _SHORTEST_SHARE = 0.1
 """Of the average cut; it stands in for a first one that took no time."""
+MOST_OPERATIONS = 1000
+"""Of a plan."""
 RECENT_CUTS = 3
 _STEADY_SHARE = 0.02
 """Recent cuts that differ by no more than this share count as the same."""
@@ -31,8 +33,10 @@ class FutureCuts:
     def as_run(cls, history: History) -> "FutureCuts":
         """What the tool really went on to do. Its first cuts follow its last, so nothing shows where its life ends."""
         work = _work_of(history)
-        windows = sliding_window_view(np.vstack([work[1:], work]), len(history), axis=0).transpose(0, 2, 1)
-        return cls(np.maximum(windows[..., 0], 1e-9), windows[..., 1:])
+        work[:, 0] = np.maximum(work[:, 0], 1e-9)
+        windows = sliding_window_view(np.vstack([work[1:], work]), min(len(history), MOST_OPERATIONS), axis=0)
+        windows = windows[: len(history)].transpose(0, 2, 1)
+        return cls(windows[..., 0], windows[..., 1:])
 
     def after(self, row: int) -> "FutureCuts":
         """Those that follow one cut."""

@@ -15,7 +15,6 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from fedwear_client.life.explain import Explanation
-from fedwear_client.life.plan import MOST_OPERATIONS
 from fedwear_client.life.suggestions import Suggestion
 from fedwear_client.machining.nc.faults import MAX_BYTES as PROGRAM_BYTES
 from fedwear_client.service import questions
@@ -24,6 +23,7 @@ from fedwear_client.service.web.gate import Floor
 from fedwear_client.service.web.views import Board, BoardFilter, ToolState, assessed, board
 from fedwear_client.store import cuts, files, recordings, tools, undo
 from fedwear_common.errors import Problem, TooLargeError, UserError
+from fedwear_common.models.life.future import MOST_OPERATIONS
 from fedwear_common.settings import Settings
 from fedwear_common.web.gate import Access
 
