@@ -4,6 +4,7 @@ The own model reads all of the site's inputs, shared or not, and has the level o
 come from the site's held-out tools, so a shared model that does not suit the site drops out.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -166,10 +167,15 @@ def _own_model(task: Task, tools: Sequence[History], everyone: Everyone) -> Mode
 
 
 def _own_trials(task: Task, tools: Sequence[History], everyone: Everyone) -> HeldOutCurves:
-    """Each tool's curve by a model that was trained anew without its fold. Empty where a fold leaves no tool."""
+    """Each tool's curve by a model that was trained anew without its fold. Empty where a fold leaves no tool.
+
+    A fold leaves out one in `FOLDS` of the site's tools, so where only some are tried there are fewer folds.
+    """
     tried = validating(tools)
     trials: dict[str, HeldOutCurve] = {}
-    folds = dict(zip((history.tool.name for history in tried), dealt(len(tried), FOLDS), strict=True))
+    measured = max(sum(history.tool.readings > 0 for history in tools), len(tried))
+    count = math.ceil(FOLDS * len(tried) / measured)
+    folds = dict(zip((history.tool.name for history in tried), dealt(len(tried), count), strict=True))
     for fold in set(folds.values()):
         rest = [history for history in tools if folds.get(history.tool.name) != fold]
         if all(history.tool.split == "validation" for history in rest):

@@ -19,6 +19,8 @@ ERROR_FACTORS = (0.5, 1.0, 2.0)
 """On the error of the estimates. Much of it may be one that the law makes too, or an offset that lasts."""
 LSTM_SHARES = (0.0, 0.3, 0.6)
 LEAST_LSTM_SHARE = 0.1
+LEAST_SLOPE = 0.1
+"""Of a trend, over the mean slope of wear in a usual life."""
 SHARPNESS = 5.0
 MOST_CUTS = 6
 """Of each tool that are scored."""
@@ -54,12 +56,12 @@ class HeldOutTool:
         return float(np.maximum(LEVELS * misses, (LEVELS - 1) * misses).mean())
 
     def with_trend(self) -> "HeldOutTool":
-        """With a stand-in for the LSTM: wear goes on at the pace of the estimates in the later half of the cuts."""
+        """With a stand-in for the LSTM: wear goes straight on as the estimates did in the later half of the cuts."""
         course, halfway = self.course, np.arange(len(self.history)) // 2
-        exposures, reached = np.cumsum(course.gains), course.shape.exposure_at(wear_of(course.estimates))
-        spans, limit = exposures - exposures[halfway], course.shape.exposure_at(self.history.limit_um)
-        paces = np.clip((reached - reached[halfway]) / np.where(spans > 0, spans, np.nan), 1 / 3, 3)
-        lives = exposures + np.maximum(limit - reached, 0) / paces
+        exposures, wears_um, limit_um = np.cumsum(course.gains), wear_of(course.estimates), self.history.limit_um
+        spans, limit = exposures - exposures[halfway], course.shape.exposure_at(limit_um)
+        slopes = (wears_um - wears_um[halfway]) / np.where(spans > 0, spans, np.nan)
+        lives = exposures + np.maximum(limit_um - wears_um, 0) / np.maximum(slopes, LEAST_SLOPE * limit_um / limit)
         return replace(self, course=replace(course, lstm_log_factors=np.nan_to_num(np.log(limit / lives))))
 
 
@@ -67,7 +69,7 @@ def trend_helps(tools: Sequence[HeldOutTool], trust: Trust) -> bool:
     """Whether the way that a tool's estimates have risen improves its forecast. That is what an LSTM would read."""
     if len(tools) < FEWEST_TOOLS:
         return False
-    trusting = replace(trust, lstm_share=np.array(LSTM_SHARES[1]))
+    trusting = replace(trust, lstm_share=np.array(LSTM_SHARES[-1]))
     with_trend = np.array([tool.with_trend().loss(trusting) for tool in tools])
     return is_promising(with_trend, np.array([tool.loss(trust) for tool in tools]))
 

@@ -5,11 +5,13 @@
 3. `validate`: sites take each of their tools out of the summed matrices, and score every prior on it.
 4. `calibrate`: they do so again with the weighted committee, and score the tracker's settings.
 
-Among sites with one owner, the result equals pooled training. A *guarded* committee is one among sites that must not
-read each other: its survey has no histograms, and each site integrates its own effects out of what it sends.
+Among sites with one owner, the result equals pooled training, up to `MOST_LEFT_OUT` tools of a type. A *guarded*
+committee is one among sites that must not read each other: its survey has no histograms, and each site integrates its
+own effects out of what it sends.
 """
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -18,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedwear_common.arrays import Array, Arrays, Shapes, add_up, soft_weights, under
+from fedwear_common.data.folds import sample_of
 from fedwear_common.history.history import History, root_of, wear_of
 from fedwear_common.models.linear import moments
 from fedwear_common.models.linear.basis import GUARDED, Basis, Designs, basis_widths, members_for
@@ -38,6 +41,8 @@ ADAPTED_SCATTER = "adapted scatter"
 PRIOR_SHARPNESS = 1.5
 MEMBER_SHARPNESS = 2.0
 """Both times the root of the number of held-out tools: the more evidence, the more it decides."""
+MOST_LEFT_OUT = 100
+"""Of a site's tools of one type, unless it is guarded. More would hardly move the weights. All tools are fitted."""
 _SCALING = ("survey/", "pace", "span")
 _SUMS = (*_SCALING, "gram/", "oldest paced")
 _STORED = ("survey/", "pace/", "span", "oldest paced", GUARDED, ADAPTED_SCATTER, "members", "tracker/")
@@ -253,9 +258,19 @@ class FeaturesLearner:
             fit, basis = self._fit(known), Basis.of(self.trainer.inputs, known)
             sent = fit.sums.shared | {PACE_GRAM: self._pace_gram}
             others = {name: known[name] - own for name, own in sent.items()}
-            self._latest = key, others, [_without_itself(basis, fit, n, others) for n in range(len(self.histories))]
+            self._latest = key, others, [_without_itself(basis, fit, place, others) for place in self._left_out()]
             self._latest_fit = None  # it holds the columns of every cut, and no later exchange needs it
         return self._latest[1:]
+
+    def _left_out(self) -> list[int]:
+        """The places of the tools that are scored. Each type's committee must get the same ones as the common one."""
+        by_type: dict[str, list[str]] = defaultdict(list)
+        for tool in (history.tool for history in self.histories):
+            by_type[(tool.tool_type or "").casefold()].append(tool.name)
+        most = len(self.histories) if self.trainer.guarded else MOST_LEFT_OUT
+        drawn = {name for names in by_type.values() for name in sample_of(names, most)}
+        tools = enumerate(history.tool for history in self.histories)
+        return [place for place, tool in tools if tool.name in drawn or tool.split == "validation"]
 
     def _errors(self, tool: OutOfFold, typical_root: float) -> Arrays:
         """The members are weighed as the site will use them, with its own effects."""

@@ -7,6 +7,7 @@ import torch
 from fedwear import train_life
 from fedwear_client.life.budget import Budget
 from fedwear_client.life.forecast import Forecaster
+from fedwear_client.life.lstm import training
 from fedwear_client.life.lstm.network import HIDDEN, roll_out
 from fedwear_client.life.lstm.training import train_lstm
 from fedwear_common.data.site import Cut, Site, Tool
@@ -38,3 +39,22 @@ def test_it_learns_how_long_an_unseen_tool_lasts():
     lstm = train_lstm(learned, Budget(19))
     left = lstm.remaining(unseen, forecaster.future(unseen), unseen.wear_um, 300)
     assert left[2:10] == pytest.approx(unseen.life() - unseen.age[2:10], rel=0.15)
+
+
+@pytest.mark.parametrize(("noise_um", "budget_s", "is_tried"), [(2, 60, True), (500, 60, False), (500, 61, True)])
+def test_it_is_trained_only_where_the_trend_helps_or_the_budget_asks(monkeypatch, noise_um, budget_s, is_tried):
+    """Each tool wears along a straight line, which its signal shows either clearly or not at all."""
+    rng, tried = np.random.default_rng(0), []
+
+    def tool(number):
+        pace_um = rng.uniform(8, 16)
+        wears_um = enumerate(np.arange(40, 300 + pace_um, pace_um).tolist(), start=1)
+        cuts = (Cut(n, float(n), w, features={"load": w + rng.normal(0, noise_um)}) for n, w in wears_um)
+        return Tool(f"T{number}", tuple(cuts))
+
+    monkeypatch.setattr(training, "train_lstm", lambda *given, **options: tried.append(given))
+    monkeypatch.setattr("fedwear_client.life.automl.training.IMPORT_S", np.inf)  # no search
+    monkeypatch.setattr("fedwear_client.life.start.MOST_FOLDS", 3)
+    card = train_life(Site("site", 300, tuple(map(tool, range(14))), features=("load",)), budget_s=budget_s).card
+    assert bool(tried) == is_tried
+    assert ("trend" in card.no_lstm) != is_tried

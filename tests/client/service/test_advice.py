@@ -68,6 +68,16 @@ def test_a_forecast_starts_from_a_reading_that_jumped(board):
     assert state["cuts_left"]["value"] < 30 / min(PACES_UM)
 
 
+def test_a_guessed_time_does_not_hide_that_a_reading_is_doubted(board):
+    board.call("POST", "/tools", {"name": "untimed"})
+    for cut in (1, 2):
+        board.call("PUT", f"/tools/untimed/cuts/{cut}", {})
+    board.enter("untimed", 1, 200)
+    reason = board.enter("untimed", 2, 20)["reason"]
+    assert "The reading of 20 µm cannot be right" in reason
+    assert "How long its cuts take is not known" in reason
+
+
 def test_without_a_model_a_reading_just_under_the_limit_means_change(service):
     start(service, "unmodelled", [1])
     service.enter("unmodelled", 1, 299)

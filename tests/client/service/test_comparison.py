@@ -9,9 +9,10 @@ from fedwear_client.life.forecast import Forecaster
 from fedwear_client.life.training import train_life
 from fedwear_client.service.models.comparison import ToolScore, ToolScores, Trial, compare
 from fedwear_client.service.models.folder import ModelFolder, TrainingRecord, TrialOrder, trial_file
-from fedwear_client.service.models.trial import run_trial, score
+from fedwear_client.service.models.trial import LARGE_SITE, run_trial, score, tools_to_try, trial_folds
 from fedwear_client.store.folder import ServiceFolder
 from fedwear_common.data.folds import folds_by_tool
+from fedwear_common.data.site import Cut, Site, Tool
 
 
 def scores(wear_um, flattered=(), **others):
@@ -72,3 +73,18 @@ def test_a_tool_is_tried_under_the_fold_that_never_saw_it_also_once_renamed(tmp_
     tried = {each.tool: each for each in Trial.model_validate_json(trial_file(folder).read_bytes()).scores[1].tools}
     for fold, model in zip(folds, models, strict=True):
         assert all(tried[tool.name] == score(Forecaster(model), site, tool) for tool in fold.tested)
+
+
+def test_a_large_site_trains_one_fold_and_tries_no_tool_of_it_however_the_site_grows(tmp_path):
+    def site_of(count):
+        return Site("large", 300, tuple(Tool(f"T{n}", (Cut(1, 10.0, 310),)) for n in range(count)))
+
+    order = TrialOrder(site_folder=tmp_path, models=(), data="", first_names={})
+    assert len(trial_folds(site_of(LARGE_SITE - 1), order)) == 3
+    (fold,) = trial_folds(site_of(LARGE_SITE), order)
+    learned = {tool.name for tool in fold.training.tools}
+    assert len(learned) == pytest.approx(2 / 3 * LARGE_SITE, rel=0.15)
+    for count in (LARGE_SITE, 3 * LARGE_SITE):
+        tried = {tool.name for tool in tools_to_try(site_of(count), order)}
+        assert len(tried) >= 30
+        assert not tried & learned
