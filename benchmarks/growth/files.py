@@ -11,10 +11,14 @@ from fedwear_client.node.folder import Node
 from fedwear_client.service.serving import web_app
 from fedwear_client.service.shopfloor import open_shopfloor
 from fedwear_client.sources.watcher import REST_S
-from fedwear_common.cache import cache_folder
 from fedwear_server.hosting.folder import open_coordinator
 from fedwear_server.web.office import Office
 from fedwear_server.web.serving import page_app
+
+
+def _unread(site: Path) -> Path:
+    """A copy, so that what is cached of it does not speed up the next command."""
+    return shutil.copytree(site, site.with_name("copy"))
 
 
 def time_programs(watch: Stopwatch, folder: Path, scale: int) -> None:
@@ -27,8 +31,7 @@ def time_long_recordings(watch: Stopwatch, folder: Path, scale: int) -> None:
     site = write_recorded_site(folder / "site", 4 * scale, cuts=2)
     recording = recording_of(4 * scale, 0)
     watch.run("operations, a recording of 4 s", site, site / "T1_1.csv")
-    watch.run("check, recordings of 4 s", site)
-    shutil.rmtree(cache_folder())
+    watch.run("check, recordings of 4 s", _unread(site))
     watch.run("train, recordings of 4 s", site, "--out", folder / "model")
     with open_shopfloor(site, folder / "state") as floor, visiting(watch, web_app(floor, None), "4 s: ") as ask:
         ask("POST /api/tools/T1/recordings?filename=a.csv", content=recording)
@@ -39,8 +42,7 @@ def time_long_recordings(watch: Stopwatch, folder: Path, scale: int) -> None:
 
 def time_many_recordings(watch: Stopwatch, folder: Path, scale: int) -> None:
     site = write_recorded_site(folder / "site", 0.8, cuts=4 * scale)
-    watch.run("check, 12 recordings", site)
-    shutil.rmtree(cache_folder())
+    watch.run("check, 12 recordings", _unread(site))
     watch.run("train, 12 recordings", site, "--out", folder / "model")
     watch.run("predict, 12 known recordings", folder / "model", site, "--out", folder / "estimates.csv")
     exports = shutil.copytree(site, folder / "exports", ignore=shutil.ignore_patterns("site.toml", "cuts.csv"))
