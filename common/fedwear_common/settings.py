@@ -44,7 +44,10 @@ class GrownSettings(Settings):
     ADDED: ClassVar[tuple[str, ...]]
 
     @model_serializer(mode="wrap")
-    def _without_added_defaults(self, serialise: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
+    def _without_added_defaults(  # type: ignore[no-untyped-def]
+        self, serialise: SerializerFunctionWrapHandler, info: SerializationInfo
+    ):
+        """A return type would replace the fields in the JSON schema."""
         written = serialise(self)
         for name in self.ADDED:
             if info.context != IN_FULL and getattr(self, name) == type(self).model_fields[name].default:

@@ -294,3 +294,9 @@ def test_a_drafted_task_shows_every_setting_and_a_stored_one_gains_no_keys(tmp_p
     stored = Task().model_dump()
     assert "settings" not in stored["strategy"]
     assert "optimiser" not in stored["training"]
+
+
+def test_the_schema_of_a_written_task_describes_every_setting():
+    described = Task.model_json_schema(mode="serialization")["$defs"]
+    for kind in (Strategy, Training):
+        assert described[kind.__name__]["properties"].keys() == kind.model_fields.keys()
