@@ -1,4 +1,4 @@
-"""The site's model under the default policy. Usage: python -m benchmarks.levels DATA [SEEDS]"""
+"""The site's model under the default policy. Usage: python -m benchmarks.levels DATA"""
 
 import sys
 from collections.abc import Sequence
@@ -22,6 +22,8 @@ PARTITIONS = (
 )
 """A dataset, the column that deals it to three sites, and any laboratory that then joins them as a fourth."""
 METHODS = ("local", "personalised")
+DRAWS = 4
+"""Of the blur. Each seed has its own."""
 
 
 def over(score: WearScore, rival: WearScore, sites: Sequence[Site]) -> str:
@@ -29,22 +31,35 @@ def over(score: WearScore, rival: WearScore, sites: Sequence[Site]) -> str:
     return f"{max(score.by_site[site.name].mae_um / rival.by_site[site.name].mae_um for site in sites):.2f}"
 
 
-def measure(data: Path, name: str, column: str, stranger: str | None, seeds: int) -> None:
-    sites = partition(load_site(data / name), column)
-    alone, joined = map(run_benchmark(sites, methods=METHODS, seeds=seeds).results.score, METHODS)
-    with_fourth = ["", "", ""]
-    if stranger:
-        fourth = load_site(data / stranger)
-        all_alone, all_joined = map(
-            run_benchmark([*sites, fourth], methods=METHODS, seeds=seeds).results.score, METHODS
-        )
-        with_fourth = [stranger, over(all_joined, joined, sites), over(all_joined, all_alone, [fourth])]
-    label = f"{name}{', by condition' * (column != 'site')}"
-    row(label, alone.mae_um, joined.mae_um, over(joined, alone, sites), f"{joined.coverage:.0%}", *with_fourth)
+def scores(sites: Sequence[Site], seeds: int = 1) -> list[WearScore]:
+    """Each tool is left out singly however many there are, so that a fourth site does not change the folds."""
+    results = run_benchmark(sites, methods=METHODS, seeds=seeds, folds=sum(len(site.tools) for site in sites)).results
+    return [results.score(method) for method in METHODS]
+
+
+def among_like_sites(label: str, sites: Sequence[Site]) -> None:
+    alone, joined = scores(sites, DRAWS)
+    draws_um = [each.mae_um for each in joined.by_seed.values()]
+    spread = f"{joined.mae_um:.1f} ({min(draws_um):.1f} to {max(draws_um):.1f})"
+    row(label, alone.mae_um, draws_um[0], spread, over(joined, alone, sites), f"{joined.coverage:.0%}")
+
+
+def with_a_fourth(label: str, sites: Sequence[Site], fourth: Site) -> None:
+    (_, without), (alone, joined) = scores(sites), scores([*sites, fourth])
+    row(label, fourth.name, over(joined, without, sites), over(joined, alone, [fourth]))
 
 
 if __name__ == "__main__":
-    titles = ("Alone", "Site's model", "Worst site, over alone", "In 90% interval", "Fourth site")
-    header("MAE, µm", *titles, "Worst of the three, over without it", "The fourth, over alone")
-    for each in PARTITIONS:
-        measure(Path(sys.argv[1]), *each, seeds=int(sys.argv[2]) if len(sys.argv) > 2 else 1)
+    data = Path(sys.argv[1])
+    federations = [
+        (f"{name}{', by condition' * (column != 'site')}", partition(load_site(data / name), column), stranger)
+        for name, column, stranger in PARTITIONS
+    ]
+    titles = ("Site's model, default seed", f"Mean of {DRAWS} seeds (range)", "Worst site, over alone")
+    header("MAE, µm", "Alone", *titles, "In 90% interval")
+    for label, sites, _ in federations:
+        among_like_sites(label, sites)
+    header("Three sites", "Fourth site", "Worst of the three, over without it", "The fourth, over alone")
+    for label, sites, stranger in federations:
+        if stranger:
+            with_a_fourth(label, sites, load_site(data / stranger))

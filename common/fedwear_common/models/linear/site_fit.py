@@ -30,8 +30,8 @@ CLOSE_OFFSETS, MOST_AGREEMENT = 0.075, 10.0
 MOST_SETUPS = 32
 """So many of the most frequent have an effect of their own. Tools of other setups have that of their machine."""
 WEIGHT_SPREAD = 0.1
-KEPT_GRAMS = 32
-"""The Gram matrices of so many tools are kept, at about a megabyte each. Those of any others are made again."""
+KEPT_VALUES = 2**23
+"""The Gram matrices of single tools are kept up to so many values in all. Those of any further tools are made again."""
 
 
 def secret_weight(history: History, member: str) -> float:
@@ -176,10 +176,12 @@ class SiteFit:
 
     @cached_property
     def _first_grams(self) -> list[dict[str, Array]]:
-        return [self._weighted_grams(tool) for tool in self.designs[:KEPT_GRAMS]]
+        values = sum((len(member.groups(self.basis.widths)) + 1) ** 2 for member in self.basis.members)
+        return [self._weighted_grams(tool) for tool in self.designs[: KEPT_VALUES // values]]
 
     def _grams(self, place: int) -> dict[str, Array]:
-        return self._first_grams[place] if place < KEPT_GRAMS else self._weighted_grams(self.designs[place])
+        kept = self._first_grams
+        return kept[place] if place < len(kept) else self._weighted_grams(self.designs[place])
 
     def _weighted_grams(self, tool: Designs) -> dict[str, Array]:
         grams = replace(tool).grams()  # a copy, so that its wide matrices are not held for all tools at once
