@@ -86,6 +86,7 @@ class Personaliser:
             self._child.close()
         if self._site_folder and self._state.policy().learning.transfers:
             self._child = Worker(__name__, self._state.folder, self._site_folder)
+            self._child.give_way()
 
 
 def main(state_folder: str, site_folder: str) -> None:

@@ -81,6 +81,10 @@ class Worker:
         """How it ended, or None while it runs."""
         return self._process.poll()
 
+    def give_way(self) -> None:
+        """Lower its priority now, so that even its imports let other work go first."""
+        lower_priority(self._process.pid)
+
     def close(self) -> None:
         """Ask it to end, and then kill it and whatever it started."""
         if self.exit_code is not None:
@@ -99,10 +103,10 @@ def parent_id() -> int:
     return int(os.environ[_PARENT_VARIABLE])
 
 
-def lower_priority() -> None:
+def lower_priority(process_id: int | None = None) -> None:
     """Let all other work go first. Call it before the work starts its threads, which take the priority over."""
-    with contextlib.suppress(psutil.AccessDenied):  # it is lower already
-        psutil.Process().nice(_LOW_PRIORITY)
+    with contextlib.suppress(psutil.AccessDenied, psutil.NoSuchProcess):  # it is lower already, or has ended
+        psutil.Process(process_id).nice(_LOW_PRIORITY)
 
 
 def _descendants(process_id: int) -> list[psutil.Process]:
