@@ -54,6 +54,7 @@ class Course:
     gains: Array  # of exposure
     scatters: Array
     noticed_um: Array
+    outlasted: Array  # of exposure
     estimates: Array  # the root of wear; NaN without a signal
     estimate_scales: Array
     lstm_log_factors: Array
@@ -86,6 +87,7 @@ class Course:
             gains=gains,
             scatters=np.hypot(law.scatter(conditions_so_far, rows), added),
             noticed_um=np.where(law.ends_are_noticed, law.jobs.limits_um[rows], np.inf),
+            outlasted=law.jobs.outlasted[rows] * paces,
             estimates=np.where(sight.has_signal, sight.roots, np.nan),
             estimate_scales=np.where(sight.is_unfamiliar, UNFAMILIAR_SIGNALS, 1.0),
             lstm_log_factors=log_factors,
@@ -127,6 +129,7 @@ class Beliefs:
             scatter=float(course.scatters[row]),
             log_factor=float(trust.lstm_share * course.lstm_log_factors[row]),
             noticed_um=float(course.noticed_um[row]),
+            outlasted=float(course.outlasted[row]),
             exposure=float(self._exposures[row]),
             estimate=self._estimate(self._estimated_rows[row]),
         ).after_cut(float(course.gains[row]), float(course.estimates[row]), self._estimate_sd(row))

@@ -20,7 +20,7 @@ def from_first_format(arrays: Arrays) -> tuple[WearLaw, Trust]:
     shape = WearShape(_EXPOSURES, wears_um, WearShape.assumed(_LIMIT_UM).diffusion)
     exponents, (low, high) = arrays["curve/exponents/"], arrays["blend/reach/"][0]
     intercept = _mean_job_effect(arrays["kin/jobs/"], arrays["kin/weights/"]) - np.log(arrays["curve/typical_age/"])
-    any_job = Jobs(*np.array([[0], [0], [1], [(high - low) / _INTERVAL_IN_SCALES], [_LIMIT_UM]]))
+    any_job = Jobs(*np.array([[0], [0], [1], [(high - low) / _INTERVAL_IN_SCALES], [_LIMIT_UM], [0]]))
     law = WearLaw(
         shape=shape,
         coefficients=np.append(intercept, exponents),

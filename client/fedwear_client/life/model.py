@@ -52,7 +52,7 @@ _TYPICAL = _Keys(Typical, "volume_cm3", "removal_rate")
 _PIPELINE = _Keys(Pipeline, "selected", "is_signal", "medians", "slopes", "intercept")
 _TREES = _Keys(Trees, "roots", "columns", "thresholds", "children", "values")
 _SHAPE = _Keys(WearShape, "exposures", "wears_um", "diffusion")
-_JOBS = _Keys(Jobs, "numbers", "effects", "unexplained", "scatters", "limits_um")
+_JOBS = _Keys(Jobs, "numbers", "effects", "unexplained", "scatters", "limits_um", "outlasted")
 _LAW = _Keys(
     WearLaw, "coefficients", "covariance", "job_sd", "slowest", "is_undecided", "ends_are_noticed", "breaks_below_limit"
 )

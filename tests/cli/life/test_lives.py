@@ -156,3 +156,11 @@ def test_a_low_reading_puts_off_no_change_where_well_worn_tools_break_below_thei
     assert (low.safe_cuts > unknown.safe_cuts) == wins_life
     assert (unknown.measure_in_cuts is not None) == wins_life
     assert ("often break" in low.caveat) != wins_life
+
+
+def test_no_stop_is_due_well_before_the_age_that_all_tools_of_the_job_have_passed():
+    worn = [life(f"worn {pieces}", pieces, "worn") for pieces in (380, 400, 450)]
+    early = [life(f"early {number}", 150, "preventive", part="hub") for number in range(3)]
+    model = train_life(log_of([*worn, *early]), budget_s=0)
+    (fresh,) = predict_life(model, log_of([life("fresh", 1, None, part="hub")]), now=True)
+    assert 135 < fresh.safe_cuts < 300

@@ -34,6 +34,8 @@ BUILT_UP = 0.12
 """The chance that what a reading shows beyond the expected wear is no flank wear, unless its type says that it is."""
 UNNOTICED = 0.02
 """Where lives end by being noticed, the chance that a tool is still in service after that end."""
+OUTLASTED = 0.1
+"""The weight that is left to a life which is shorter than the job's earlier tools are known to have lasted."""
 RESOLUTION = 0.02
 """Of the root of wear; about half a µm."""
 HARDLY_CUT = 0.02
@@ -126,7 +128,7 @@ class Belief:
 
     `scatter` and `log_factor` are the prior's scale and centre. Up to `unknown_start` of exposure came before
     monitoring began, and up to `missed` more went unrecorded. A tool in service has very likely not passed
-    `noticed_um`.
+    `noticed_um`, and it probably lasts for the exposure that earlier ones `outlasted`.
 
     >>> fresh = Belief(WearShape.assumed(300), limit_um=300, scatter=0.2)
     >>> halfway = fresh.after_cut(0.5)
@@ -142,6 +144,7 @@ class Belief:
     unknown_start: float = 0.0
     missed: float = 0.0
     noticed_um: float = np.inf
+    outlasted: float = 0.0
     exposure: float = 0.0
     estimate: SignalEstimate | None = None
     reading: FlankReading | None = None
@@ -221,6 +224,12 @@ class Belief:
         )
         return _Hypotheses(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def _log_prior(self) -> Array:
+        factors, log_weights = _prior(self.scatter, self.log_factor)
+        if not self.outlasted:
+            return log_weights
+        return log_weights + np.log(OUTLASTED) * (factors * self.outlasted > self.shape.exposure_at(self.limit_um))
+
     def _reached(self, exposure: float, missed: float) -> Array:
         """Where on the shape each hypothesis stands."""
         factors, _ = _prior(self.scatter, self.log_factor)
@@ -235,7 +244,7 @@ class Belief:
         return self.shape.diffusion * np.abs(root_of(np.array(self.limit_um)) - roots) + RESOLUTION**2
 
     def _given_estimate(self) -> _Hypotheses:
-        _, log_weights = _prior(self.scatter, self.log_factor)
+        log_weights = self._log_prior()
         reached = self._reached(self.exposure, self.missed)
         means = self.shape.root(reached)
         variances = self._departure(means)
@@ -249,7 +258,7 @@ class Belief:
         return _Hypotheses(_normalised(log_weights), self._lefts(reached), means, variances)
 
     def _given_reading(self, before: "Belief", wear_um: float) -> _Hypotheses:
-        _, log_weights = _prior(self.scatter, self.log_factor)
+        log_weights = self._log_prior()
         # Time that went unrecorded may have come after the reading, unless the tool has not cut since.
         reached = self._reached(self.exposure, self.missed)
         reached_then = reached if self.is_just_measured else self._reached(before.exposure, 0)

@@ -170,6 +170,7 @@ def fit_law(
             unexplained=np.append(fit.unexplained, 1.0),
             scatters=np.append(fit.job_scatters, fit.scatter),
             limits_um=np.append(job_limits_um, shape.wear_um(1.0)),
+            outlasted=np.append(tools.outlasted(), 0.0),
         ),
         slowest=float(slowest),
         is_undecided=is_undecided,
@@ -263,6 +264,17 @@ class _Tools:
         return LogLives(
             log_life, is_censored > 0, variance, self.rows, np.array([*map(_broke_early, self.histories)], bool)
         )
+
+    def outlasted(self) -> Array:
+        """For each job, the lower bound that censored lives alone give. A symmetric posterior cannot hold it."""
+        by_job: list[list[KnownLife]] = [[] for _ in self.numbers]
+        for row, life in zip(self.rows, self._lives, strict=True):
+            by_job[row].append(life)
+        bounds = np.zeros(len(by_job))
+        for row, lives in enumerate(by_job):
+            if len(lives) > 1 and all(life.is_censored for life in lives):
+                bounds[row] = sorted(life.age for life in lives)[-2]
+        return bounds
 
     @property
     def have_varied_conditions(self) -> bool:

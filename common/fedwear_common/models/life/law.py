@@ -62,6 +62,7 @@ class Jobs(NamedTuple):
     unexplained: Array  # the share of that effect's variance which is still open
     scatters: Array  # of the logarithm of life between the job's tools
     limits_um: Array  # at which those were changed
+    outlasted: Array  # where all of its lives are censored, the age that two of them reached; else 0
 
 
 @dataclass(frozen=True)
