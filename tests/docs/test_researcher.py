@@ -28,8 +28,8 @@ def test_the_walkthrough_leads_to_a_leaderboard_with_an_entrant_of_ones_own(tmp_
     _, extended, _, compared = printed
     assert "Cells computed: 1. Reused: 2." in extended
     assert "conditions:3,alpha=0.1,seed=0 against site" in compared
-    board = names["board"]
-    entrants = board.table[board.table["kind"] == "entrant"]
-    assert (board.computed, len(entrants)) == (0, 2)
+    ranking = names["ranking"]
+    entrants = ranking.table[ranking.table["kind"] == "entrant"]
+    assert (ranking.computed, len(entrants)) == (0, 2)
     assert entrants[["mae_um", "life_used", "bytes_from_sites"]].notna().all(axis=None)
     assert list(entrants[entrants["entrant"] == "private"]["epsilon"]) == [8]
