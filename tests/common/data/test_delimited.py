@@ -153,3 +153,16 @@ def test_a_row_whose_time_is_damaged_is_a_gap_and_keeps_the_others_at_their_time
 def test_a_row_above_the_data_that_may_be_a_sample_is_named(tmp_path, top, notes):
     (path := tmp_path / "a.csv").write_text(top + "".join(f"{n / 10},1\n" for n in range(1, 40)))
     assert [each.cause for each in describe(path)[0].notes] == notes
+
+
+@pytest.mark.parametrize("top", ["2024-03-01 Test 4", "2024-03-01 12:00", "3 channels", "---", "###"])
+def test_a_row_of_properties_above_the_names_is_no_damaged_sample(read, top):
+    rows = "".join(f"{n / 10};{n};2\n" for n in range(40))
+    np.testing.assert_array_equal(read(f"{top};1000;3\ntime;x;y\n{rows}"), [[n, 2] for n in range(40)])
+
+
+@pytest.mark.parametrize("title", ["### pass 2", "### pass 2 of 3"])
+def test_a_title_among_the_samples_is_a_comment_and_no_gap(read, title):
+    rows = [f"{n / 10} {n} 2" for n in range(40)]
+    text = "\n".join(["time x y", *rows[:20], title, *rows[20:]])
+    np.testing.assert_array_equal(read(text), [[n, 2] for n in range(40)])

@@ -28,7 +28,8 @@ from fedwear_common.data.units import quantity_of
 
 _SEPARATORS = ("\t", ";", "|", " ", ",")
 _TYPICAL_ROWS = 12
-_MISTYPED_NUMBER = re.compile(r"[+-]?[0-9].*")  # unlike the word that begins a row of properties
+_MISTYPED_NUMBER = re.compile(r"[+-]?[0-9]\S*")  # unlike the word that begins a row of properties
+_MISTYPED_DATE_AND_TIME = re.compile(r"[0-9]\S* [0-9]\S*")
 _DOUBLE_COMMA = (
     "the comma is both separator and decimal mark, so any row that can be read in two ways counts as a gap. "
     "Export with a semicolon or tab to keep them all"
@@ -53,6 +54,8 @@ def open_file(path: Path) -> Iterator[Contents]:
         raise UnreadableError(f"has no rows of numbers in its first {HEAD_BYTES // 1024} KiB")
     limits.refuse_above(2 * limits.RECORDING_COLUMNS, len(typical[0]), "columns", path)
     start = next(number for number, line in enumerate(lines) if _is_like(split(line), typical))
+    while start and _has_damaged_time(split(lines[start - 1]), typical):
+        start -= 1
     above = [line.lstrip("#% ") for line in lines[:start] if re.search(r"\w", line)]
     worded = [row for row in map(split, above) if not any(map(is_number, row)) and not row[0].endswith(":")]
     names, units = _names_and_units(worded[-2:], typical, separator)
@@ -114,10 +117,17 @@ def _is_like(row: Row, typical: Sequence[Row]) -> bool:
     numbers, text = sum(map(is_sample, row)), _text_positions(row) - _text_positions(typical[-1])
     fewest = min(sum(map(is_sample, each)) for each in typical[len(typical) // 2 :])
     if text:
-        is_labelled = 0 in text and not (_MISTYPED_NUMBER.fullmatch(row[0]) or is_error_value(row[0]))
-        is_mostly_numbers = numbers > len(text) or (numbers > 0 and text == {0} and is_error_value(row[0]))
-        return is_mostly_numbers and not is_labelled and len(row) == len(typical[-1])
+        is_labelled = 0 in text and not _MISTYPED_NUMBER.fullmatch(row[0])
+        return numbers > len(text) and not is_labelled and len(row) == len(typical[-1])
     return numbers > 0 and (2 * numbers > fewest or (len(row) == len(typical[-1]) > 1 and not is_sample(row[0])))
+
+
+def _has_damaged_time(row: Row, typical: Sequence[Row]) -> bool:
+    """Whether a row right above the data is a sample but for its first cell. Further up it would be a property."""
+    if len(row) != len(typical[-1]) or not any(map(is_sample, row)):
+        return False
+    is_damaged = is_error_value(row[0]) or bool(_MISTYPED_DATE_AND_TIME.fullmatch(row[0]))
+    return is_damaged and _text_positions(row) - _text_positions(typical[-1]) == {0}
 
 
 def _names_and_units(rows: Sequence[Row], typical: Sequence[Row], separator: str) -> tuple[Row, Row]:

@@ -300,8 +300,17 @@ def is_comment(row: Sequence[str]) -> bool:
 
     >>> is_comment(["# paused", "1"]), is_comment(["#####", "1"]), is_comment(["#VALUE!", "1"]), is_comment(["#####"])
     (True, False, False, True)
+    >>> is_comment(["###", "pass", "2"])
+    True
     """
-    return row[0].startswith("#") and not (is_error_value(row[0]) and any(map(is_sample, row[1:])))
+    if not row[0].startswith("#"):
+        return False
+    is_title = set(row[0]) == {"#"} and any(cell[:1].isalpha() and not _is_value(cell) for cell in row[1:])
+    return is_title or not (is_error_value(row[0]) and any(map(is_sample, row[1:])))
+
+
+def _is_value(cell: str) -> bool:
+    return is_sample(cell) or is_missing(cell)
 
 
 def is_error_value(cell: str) -> bool:
