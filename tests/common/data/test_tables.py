@@ -1,4 +1,5 @@
 import csv
+import datetime
 import io
 import zipfile
 
@@ -196,3 +197,19 @@ def test_the_first_part_of_a_time_in_two_parts_is_in_the_stated_unit(site_of, he
 @pytest.mark.parametrize("heading", ["cutting time", "cutting time [s]"])
 def test_a_time_in_two_parts_is_refused_where_no_unit_settles_it(refusal, heading):
     assert "'1:30' could be hours and minutes, or minutes and seconds" in refusal(f"tool,cut,{heading}\nT1,1,1:30\n")
+
+
+@pytest.mark.parametrize("cell", ["01:30:00", "25:30:00"])
+def test_minutes_and_seconds_that_a_spreadsheet_took_for_hours_are_refused(refusal, cell):
+    assert "may have taken 1:30 for 90 minutes" in refusal(f"tool,cut,cutting time [mm:ss]\nT1,1,{cell}\n")
+
+
+@pytest.mark.parametrize("cell", [datetime.time(1, 30), datetime.timedelta(hours=25, minutes=30)])
+def test_so_are_they_in_a_workbook(refusal, tmp_path, cell):
+    workbook(tmp_path / "log.xlsx", Data=[["tool", "cut", "cutting time [mm:ss]"], ["T1", 1, cell]])
+    assert "may have taken 1:30 for 90 minutes" in refusal(toml=LOG)
+
+
+def test_minutes_and_seconds_may_be_written_in_full(site_of):
+    (tool,) = site_of("tool,cut,cutting time [mm:ss]\nT1,1,0:01:30\nT1,2,0:03:00\n").tools
+    assert [cut.cutting_time_min for cut in tool.cuts] == [1.5, 3]

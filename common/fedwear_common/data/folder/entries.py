@@ -23,6 +23,7 @@ from fedwear_common.data.folder.fields import (
     is_quantity,
     notation_of,
     notation_of_counts,
+    seem_turned_into_hours,
 )
 from fedwear_common.data.folder.site_file import Column, SiteFile, TableSettings, WearLog
 from fedwear_common.data.names import did_you_mean, listing, name_key
@@ -79,6 +80,8 @@ def find_cells(table: Table, field: Field, column: Column, tools: Sequence[Cell]
             cells = list(accumulate(cells, _or_above))
         if column.folder:
             cells = [_in_folder(column.folder, cell) for cell in cells]
+        if seem_turned_into_hours(cells, column.unit or heading.unit):
+            raise _turned_into_hours(table, heading)
         found.append(Cells(heading, cells, _to_unit(table, heading, field, column)))
     return found
 
@@ -109,6 +112,12 @@ def _ambiguous(table: Table, name: str, headings: Sequence[Heading]) -> UserErro
     edges = ' If they are edges, add edges = "worst" or "mean".' if name == "wear_um" else ""
     remedy = f"Rename one, or give the right one's number in site.toml, like {name} = {headings[0].index + 1}.{edges}"
     return UserError(Problem(table.sheet.place(table.header_row), cause, remedy))
+
+
+def _turned_into_hours(table: Table, heading: Heading) -> UserError:
+    cause = f"{heading.name!r} has no seconds in any time, so a spreadsheet may have taken 1:30 for 90 minutes"
+    remedy = "Type the times in full, like 0:01:30. If they are right as they are, state the unit as min."
+    return UserError(Problem(table.sheet.place(table.header_row, heading.index), cause, remedy))
 
 
 def _to_unit(table: Table, heading: Heading, field: Field, column: Column) -> float | None:

@@ -80,6 +80,15 @@ def is_two_part_time(cell: Cell) -> bool:
     return isinstance(cell, str) and bool(_TWO_PART_TIME.fullmatch(split_quantity(cell)[0]))
 
 
+def seem_turned_into_hours(cells: Iterable[Cell], unit: str | None) -> bool:
+    """Whether a column of minutes and seconds looks as a spreadsheet leaves it, which makes 1:30 into 1:30:00."""
+    if ":" not in (unit or "") or factor(unit, "min") != 1:
+        return False
+    quantities = (split_quantity(str(cell)) for cell in cells)
+    seconds = [parse_number(text, ".") or 0 for text, own_unit in quantities if own_unit == "s"]
+    return any(seconds) and not any(each % 60 for each in seconds)
+
+
 def _two_part_time(cell: str, unit: str | None, to_unit: float | None) -> float:
     """The first part is in the unit of the cell or else of its column, which has to be hours or minutes."""
     whole, _, sixtieths = split_quantity(cell)[0].partition(":")
