@@ -1,7 +1,8 @@
 """Following one tool as its cuts come in, so that a new cut costs the same however long the tool has lived.
 
 A cut that is added, or a change to the latest one, is worked out from where the earlier cuts left off. Any other change
-starts again from the first cut. Both ways give the same forecast.
+starts again from the first cut, and so does a change to a recording that could not be read. Both ways give the same
+forecast, as long as the files of the earlier cuts that were read stay as they are.
 """
 
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from fedwear_client.life.forecast import NO_PLAN, Checkpoints, Forecaster
 from fedwear_client.life.histories import with_volumes
 from fedwear_client.life.plan import Plan
 from fedwear_client.life.projection import Outlook
+from fedwear_common.cache import cache_key
 from fedwear_common.data.ages import RECENT_CUTS
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.errors import UserError
@@ -30,6 +32,10 @@ class FollowedTool:
     tool: Tool
     history: History
     checkpoints: Checkpoints = field(default_factory=dict)
+    unreadable_files: set[str] = field(init=False)  # the `cache_key` that each had
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "unreadable_files", self._unreadable_files_now())
 
     @classmethod
     def of(
@@ -49,9 +55,16 @@ class FollowedTool:
 
     def _leads_to(self, tool: Tool) -> bool:
         """Whether nothing has changed before the latest cut. Time that went unrecorded is no part of any cut."""
+        if self.unreadable_files != self._unreadable_files_now():
+            return False
         kept = len(self.tool.cuts) - 1
         has_same_facts = replace(self.tool, cuts=(), missed_min=tool.missed_min) == replace(tool, cuts=())
         return has_same_facts and OVERLAP <= kept < len(tool.cuts) and tool.cuts[:kept] == self.tool.cuts[:kept]
+
+    def _unreadable_files_now(self) -> set[str]:
+        """Such a recording may only have been half copied, or on a share that was away."""
+        recordings = (view.tool.cuts[row].recording for view in self.history.views for row in view.unreadable)
+        return {cache_key(each.path) for each in recordings if each}
 
     def _continued(self, tool: Tool) -> History | None:
         """None where the ages of the latest cuts cannot be told without all the earlier ones."""

@@ -111,6 +111,21 @@ def test_another_model_starts_from_the_first_cut(shop, forecaster):
 
 
 @pytest.mark.slow
+def test_a_recording_that_could_not_be_read_counts_from_the_first_cut_after_it_is_mended(tmp_path):
+    site = load_site(write_shop(tmp_path, replace(TINY, sites=1, tools=3, cuts_per_life=14, faults=0)).dataset)
+    forecaster, tool = Forecaster(train_life(site, budget_s=0)), max(site.tools, key=lambda each: len(each.cuts))
+    path = tool.cuts[0].recording.path
+    path.rename(away := tmp_path / "away")
+    earlier = follow(forecaster, site, replace(tool, cuts=tool.cuts[: OVERLAP + 2]))
+    assert [*earlier.history.unreadable] == [0]
+
+    away.rename(path)
+    followed = FollowedTool.of(forecaster, site, replace(tool, cuts=tool.cuts[: OVERLAP + 3]), earlier)
+    assert not followed.history.unreadable
+    assert_as_from_scratch(followed)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("is_timed", [True, False])
 def test_so_it_is_with_recordings_under_an_adapted_model_and_a_searched_ensemble(tmp_path, is_timed):
     design = replace(TINY, sites=2, tools=4, cuts_per_life=14, recording_s=1.0, faults=3)
