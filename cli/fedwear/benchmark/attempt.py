@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,7 +81,7 @@ class AttemptJournal:
     """
 
     def __init__(self, out: Path | None, *basis: object) -> None:
-        self._folder, self._basis = out and out / FOLDER, (version("fedwear"), basis)
+        self._folder, self._basis = out and out / FOLDER, basis
 
     def attempts(self, key: object, make: Callable[[], Iterable[Attempt]]) -> list[Attempt]:
         """Those that are on record under this key, or else new ones, which go on record."""

@@ -21,8 +21,8 @@ from fedwear.benchmark.results import BenchmarkResults, Dataset, Entrant, Holdin
 from fedwear.benchmark.scores import compare_all, score, score_classes
 from fedwear.benchmark.studies import choose_studies, run_studies
 from fedwear.benchmark.verdict import notices, verdict
-from fedwear.evaluation.evidence import versions
 from fedwear.parallel import check_jobs, in_parallel
+from fedwear.provenance import fingerprint, software
 from fedwear.task_choice import choose_task
 from fedwear_client.federation.policy import PolicyName
 from fedwear_common.data.export import csv_bytes
@@ -36,7 +36,6 @@ from fedwear_common.web.page import PREDICTIONS, ReportOutput
 COLUMNS = ["method", "seed", "tool", "cut", "measured_um", "wear_um", "low_um", "high_um"]
 MORE_COLUMNS = ["task", "site", "wear_type", "status"]
 OUTPUT = ReportOutput(BenchmarkResults, {PREDICTIONS: is_table(COLUMNS + MORE_COLUMNS)})
-LIBRARIES = ("fedwear", "flwr", "numpy", "scipy", "pywavelets", "scikit-learn", "torch")
 
 Found = TypeVar("Found")
 Attempts = Mapping[Entrant, Sequence[tuple[int, Attempt]]]
@@ -120,11 +119,12 @@ def run_benchmark(
 
 
 def journal_for(plan: BenchmarkPlan, folder: Path | None) -> AttemptJournal:
-    """The journal in this folder, which serves only runs on the same data, sites and rules."""
+    """The journal in this folder, which serves only runs of the same code on the same data, sites and rules."""
+    if folder is None:
+        return AttemptJournal(None)
     scheme = plan.evaluation
-    return AttemptJournal(
-        folder, plan.data_digest, scheme.partition, scheme.sites, scheme.readings_every, scheme.policy
-    )
+    rules = (scheme.partition, scheme.sites, scheme.readings_every, scheme.policy)
+    return AttemptJournal(folder, fingerprint(plan.tasks), plan.data_digest, *rules)
 
 
 def run_plan(
@@ -199,7 +199,7 @@ def _results(plan: BenchmarkPlan, attempts: Attempts, predictions: pd.DataFrame)
         ),
         evaluation=plan.evaluation,
         tasks=tuple(plan.tasks),
-        versions=versions(LIBRARIES),
+        versions=software(plan.tasks),
         scores=tuple(score(predictions, entrant) for entrant in attempts),
         comparisons=tuple(compare_all(predictions, list(attempts))),
         classes=tuple(score_classes(predictions, list(attempts), plan.tasks)),

@@ -16,12 +16,13 @@ from fedwear.api import Datasets, Location, as_site
 from fedwear.benchmark.plan import check_options, named_apart
 from fedwear.dealing import Deal
 from fedwear.leaderboard import cells
-from fedwear.leaderboard.cells import CellStore, code_digest, software
+from fedwear.leaderboard.cells import CellStore
 from fedwear.leaderboard.report import COLUMNS, failures, report_html, table_rows
 from fedwear.leaderboard.results import Contest, ContestRules, LeaderboardResults, NotRun, Placing
 from fedwear.leaderboard.scoring import SplitDataset, score_entrant, score_rivals
 from fedwear.parallel import check_jobs
 from fedwear.partition import partition, spelled_out
+from fedwear.provenance import fingerprint, software
 from fedwear.task_choice import choose_task
 from fedwear_client.federation.policy import PolicyName
 from fedwear_common.data.digest import digest
@@ -176,7 +177,11 @@ class _ContestRunner:
     contests: list[Contest] = field(default_factory=list)
     not_run: list[NotRun] = field(default_factory=list)
     was_reused: Counter[bool] = field(default_factory=Counter)
-    own_code: str = field(default_factory=code_digest)
+
+    def __post_init__(self) -> None:
+        """The code is that of the start, whatever is edited during a long run."""
+        self._rivals_code = fingerprint()
+        self._entrants_code = {task.name: fingerprint([task]) for task in self.entrants}
 
     def run_dataset(self, name: str, dataset: Site | Path) -> None:
         try:
@@ -187,14 +192,14 @@ class _ContestRunner:
         contests = list(self._empty_contests(name, data))
         if not contests:
             return
-        basis = (self.own_code, software(), contests[0].digest, data.rules)
+        basis = (self._rivals_code, contests[0].digest, data.rules)
         with self._activity(f"{name}, simple rivals", 0, 1):
             rivals = self._cell("rivals", basis, partial(score_rivals, data, self.jobs, self.progress))
         total = len(contests) * len(self.entrants)
         for number, contest in enumerate(contests):
             placings = []
             for done, task in enumerate(self.entrants, start=number * len(self.entrants)):
-                own = (basis, contest.sites, task.digest(), software([task]), code_digest(task))
+                own = (basis, contest.sites, task.digest(), self._entrants_code[task.name])
                 make = partial(score_entrant, data, contest.partition, task, self.jobs, self.progress)
                 with self._activity(f"{name}, {contest.partition}, {task.name}", done, total):
                     placings += self._cell(task.name, own, make)

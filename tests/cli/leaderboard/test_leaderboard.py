@@ -8,9 +8,9 @@ from importlib import invalidate_caches
 
 import pytest
 
-from fedwear import Task, UserError, evaluate_life, run_benchmark, run_leaderboard
+from fedwear import Task, UserError, evaluate_life, provenance, run_benchmark, run_leaderboard
 from fedwear.benchmark import attempt
-from fedwear.leaderboard import cells, run, scoring
+from fedwear.leaderboard import run, scoring
 from fedwear.leaderboard.overall import Overall
 from fedwear.leaderboard.results import LeaderboardResults
 from fedwear_common.task.task import Privacy
@@ -127,8 +127,8 @@ def test_a_cell_is_not_reused_once_anything_that_it_rests_on_differs(change, lab
     monkeypatch.setattr(run, "score_entrant", started)
     monkeypatch.setattr(run, "score_rivals", lambda *_: [])
     if change == "version":
-        versions = cells.versions
-        monkeypatch.setattr(cells, "versions", lambda names: versions(names) | {"fedwear": "9.0"})
+        versions = provenance.versions
+        monkeypatch.setattr(provenance, "versions", lambda names: versions(names) | {"fedwear": "9.0"})
     with pytest.raises(KeyboardInterrupt):
         run_leaderboard(**{"datasets": lab, "out": out} | OPTIONS | CHANGES[change](lab))
 
