@@ -100,10 +100,10 @@ def _columns(tool: Tool) -> dict[str, str]:
     per_cut = [{"machine": cut.machine, **cut.parameters} for cut in tool.cuts] or [{}]
     constant = {name: value for name, value in per_cut[0].items() if all(cut.get(name) == value for cut in per_cut)}
     columns = {"tool_type": tool.tool_type, **constant, **tool.labels}
-    return {name.casefold(): _as_name(value) for name, value in columns.items() if value}
+    return {name.casefold(): _as_name(value) for name, value in columns.items() if value not in (None, "")}
 
 
-def _as_name(value: str | float) -> str:
+def _as_name(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 

@@ -40,6 +40,11 @@ def test_a_parameter_can_name_the_sites_in_any_letter_case():
     assert found == [("iron", ["b"]), ("steel", ["a"])]
 
 
+def test_a_value_of_zero_names_a_site_too():
+    found = owners(tool("a", materials=[0.0]), tool("b", materials=[1.0]), column="material")
+    assert found == [("0", ["a"]), ("1", ["b"])]
+
+
 def test_every_training_tool_without_one_owner_is_named():
     with pytest.raises(UserError) as caught:
         owners(tool("a"), tool("b", materials=["iron", "steel"]), tool("c", materials=[]), column="material")

@@ -11,10 +11,12 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
 from fedwear import api
 from fedwear.containers.compose import render, write_compose
 from fedwear.containers.provision import provision
+from fedwear.main import app
 from fedwear.partition import partition
 from fedwear.shop import Design, shop_in_memory
 from fedwear_client.federation.policy import policy_named
@@ -235,15 +237,16 @@ def test_the_repositorys_compose_file_is_the_one_that_would_be_written():
 
 def test_a_compose_file_for_n_sites_provisions_each_with_its_own_tools(shop, tmp_path):
     dataset = shutil.copytree(shop.dataset, tmp_path / 'a: "$HOME" #')
-    write_compose(dataset, tmp_path, Task(), count=4)
+    assert CliRunner().invoke(app, ["compose", str(dataset), "--sites", "4", "--out", str(tmp_path)]).exit_code == 0
     services = yaml.safe_load((tmp_path / "docker-compose.yml").read_text())["services"]
     assert services["provision"]["volumes"][0]["source"] == str(dataset).replace("$", "$$")
     assert services["site-4"]["volumes"] == ["site-4-state:/state", "site-4-data:/data:ro"]
 
-    assert provision(tmp_path, dataset, count=4) == ["site-1", "site-2", "site-3", "site-4"]
+    *_, spelling = services["provision"]["command"]
+    assert provision(tmp_path, dataset, spelling) == ["site-1", "site-2", "site-3", "site-4"]
     assert provision(tmp_path, None) == list(open_coordinator(tmp_path / "coordinator").roster().names)
-    shares = [[tool.name for tool in api.as_site(folder).tools] for folder in tmp_path.glob("site-*/data")]
-    assert sorted(name for share in shares for name in share) == sorted(t.name for t in api.as_site(dataset).tools)
+    for site in partition(api.as_site(dataset), "even:4"):
+        assert [t.name for t in api.as_site(tmp_path / site.name / "data").tools] == [t.name for t in site.tools]
 
 
 @pytest.mark.parametrize(("model", "extra"), [("features", "${FEDWEAR_EXTRA:-}"), ("sensor-cnn", "torch")])
@@ -256,7 +259,7 @@ def test_a_compose_file_builds_an_image_with_torch_for_a_network(shop, tmp_path,
 
 def test_a_compose_file_needs_three_sites(shop, tmp_path):
     with pytest.raises(UserError, match="hides nothing"):
-        write_compose(shop.dataset, tmp_path, Task(), count=2)
+        write_compose(shop.dataset, tmp_path, Task(), column="even:2")
 
 
 def test_the_one_owner_policy_is_chosen_at_enrolment_and_keeps_the_owners_other_rules(shop, fedwear, tmp_path):

@@ -11,7 +11,11 @@ from fedwear.terminal import console, progress_bars
 
 app = typer.Typer()
 
-Sites = Annotated[int | None, Option(min=1, help="Deal the tools out to this many sites instead.")]
+Sites = Annotated[int | None, Option(min=1, metavar="N", help="Short for --partition even:N.")]
+
+
+def _spelling(partition: str, sites: int | None) -> str:
+    return partition if sites is None else f"even:{sites}"
 
 
 @app.command()
@@ -34,7 +38,7 @@ def compose(
         checkout = source
     chosen = named_task(task, model)
     with progress_bars("Reading the dataset"):
-        names = write_compose(dataset, out, chosen, column=partition, count=sites, source=checkout)
+        names = write_compose(dataset, out, chosen, column=_spelling(partition, sites), source=checkout)
     console.print("\n".join(f"Container {service} holds site {name}." for service, name in names.items()))
     if checkout is None:
         variable = "FEDWEAR_EXTRA=torch " if chosen.model in NETWORKS else ""
@@ -48,6 +52,6 @@ def provision(root: Path, dataset: Path | None = None, partition: Partition = "s
     """Fill the volumes of a compose file."""
     from fedwear.containers import provision
 
-    names = provision.provision(root, dataset, partition, sites)
+    names = provision.provision(root, dataset, _spelling(partition, sites))
     remark = "" if dataset else ", with simulated data"
     console.print(f"Provisioned {', '.join(names)}{remark}.")

@@ -1,14 +1,12 @@
 """Writing a compose file for a dataset's sites."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import jinja2
 
 from fedwear.partition import partition
 from fedwear_common.data.folder.loading import load_site
-from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.outputs import FolderOutput, is_sealed, sealed
 from fedwear_common.task.known_models import NETWORKS
@@ -21,15 +19,6 @@ COMPOSE_FILE, TASK_FILE = "docker-compose.yml", "task.toml"
 OUTPUT = FolderOutput("compose project", {COMPOSE_FILE: is_sealed, TASK_FILE: is_sealed})
 
 
-def split(dataset: Site, column: str, count: int | None) -> list[Site]:
-    """The sites that `column` names or, given `count`, that many with the tools dealt out in turn."""
-    if count is None:
-        return partition(dataset, column)
-    if count > len(dataset.tools):
-        raise UserError(Problem(dataset.name, f"has only {len(dataset.tools)} tools", "Ask for fewer --sites."))
-    return [replace(dataset, name=name, tools=dataset.tools[i::count]) for i, name in enumerate(services(count))]
-
-
 def services(count: int) -> list[str]:
     """The names of the sites' containers.
 
@@ -40,7 +29,7 @@ def services(count: int) -> list[str]:
 
 
 def write_compose(
-    dataset: Path, out: Path, task: Task, *, column: str = "site", count: int | None = None, source: Path | None = None
+    dataset: Path, out: Path, task: Task, *, column: str = "site", source: Path | None = None
 ) -> dict[str, str]:
     """Write docker-compose.yml and task.toml, and return each site's name by its service's.
 
@@ -49,15 +38,14 @@ def write_compose(
     OUTPUT.check(out)
     dataset = dataset.resolve()
     whole = load_site(dataset)
-    sites = split(whole, column, count)
+    sites = partition(whole, column)
     if len(sites) < FEWEST_SITES:
         cause = f"has {len(sites)} sites, and a sum over fewer than {FEWEST_SITES} hides nothing"
         raise UserError(Problem(str(dataset), cause, "Choose another --partition, or deal the tools out with --sites."))
     if outside := [path for path in whole.files() if not path.resolve().is_relative_to(dataset)]:
         cause = "lies outside the dataset's folder, where no container can see it"
         raise UserError(Problem(str(outside[0]), cause, "Copy it into the folder."))
-    how_to_split = ["--sites", str(count)] if count else ["--partition", column]
-    options = ["--dataset", "/dataset", *how_to_split]
+    options = ["--dataset", "/dataset", "--partition", column]
     text = render(len(sites), options, dataset=dataset, source=source and source.resolve(), task=task)
     OUTPUT.write(out, {COMPOSE_FILE: sealed(text), TASK_FILE: sealed(task_toml(task))})
     return dict(zip(services(len(sites)), (site.name for site in sites), strict=True))

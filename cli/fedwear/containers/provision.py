@@ -4,7 +4,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from fedwear.containers.compose import PORT, services, split
+from fedwear.containers.compose import PORT, services
+from fedwear.partition import partition
 from fedwear.shop import write_shop
 from fedwear.stand_in.machine import SIMULATED
 from fedwear_client.node.enrolment import approve, enrol
@@ -22,13 +23,13 @@ DATA_MOUNT = Path("/data")
 SIMULATED_AGENT = "http://machine:5000"
 
 
-def provision(root: Path, dataset: Path | None, column: str = "site", count: int | None = None) -> list[str]:
+def provision(root: Path, dataset: Path | None, column: str = "site") -> list[str]:
     """Fill the volumes under `root`, from a dataset or the simulated shop, unless that is done. Returns the sites."""
     coordinator = Coordinator(root / "coordinator")
     done = coordinator.folder / "provisioned"
     if not done.exists():
         with tempfile.TemporaryDirectory() as scratch:
-            sites = split(load_site(dataset or write_shop(scratch).dataset), column, count)
+            sites = partition(load_site(dataset or write_shop(scratch).dataset), column)
             _set_up(coordinator, sites, [root / service for service in services(len(sites))])
         if dataset is None:
             start_site(root / "machine" / "data")
