@@ -123,7 +123,7 @@ def life_chart(rows: pd.DataFrame, unit: str, methods: Sequence[str]) -> charts.
         left = rows.loc[rows["method"] == method, "left"].round(2).tolist()
         if left:
             traces.append(charts.line(method, ages, left, COLOURS[method]))
-    x_title = "Cutting time (min)" if unit == "min" else "Cuts made"
+    x_title = "Cutting time (min)" if unit == "min" else f"{unit.capitalize()} made"
     return charts.plot(traces, x_title=x_title, y_title=f"Life left ({unit})", height=220, legend=False)
 
 

@@ -20,6 +20,7 @@ from fedwear.evaluation.scores import LifeResults, PolicyScore, Repeat, ToolOutc
 from fedwear.parallel import check_jobs, in_parallel
 from fedwear.task_choice import choose_task
 from fedwear_client.life.budget import DEFAULT_S, Budget
+from fedwear_client.life.counters import Unit
 from fedwear_client.life.lstm.network import LEAST_BUDGET_S
 from fedwear_client.life.model import Importance, LifeCard
 from fedwear_client.life.scores import Replay
@@ -53,7 +54,7 @@ class Evaluation:
 
     def save(self, folder: Location) -> None:
         """Write results.json, predictions.csv, report.html, and decisions.csv, which is that of the first seed."""
-        rows, unit = self.forecasts.round(4), self.results.unit
+        rows, unit = self.forecasts.round(4), "min" if self.results.unit == "min" else "cuts"
         ages = {each: {f"{name}_{each}": rows[own] for own, name in _AGES.items()} for each in ("min", "cuts")}
         table = rows[["method", "tool", "cut"]].assign(**dict.fromkeys(ages["min"]) | ages[unit], seed=rows["seed"])
         outcomes = (each for policy in self.results.policies for each in policy.outcomes)
@@ -210,11 +211,11 @@ def _tables(site: Site, by_method: Mapping[str, Mapping[Repeat, Replay]]) -> Ite
             yield pd.DataFrame(columns)[each.is_scored]
 
 
-def _unit(site: Site, cards: Sequence[LifeCard]) -> Literal["min", "cuts"]:
+def _unit(site: Site, cards: Sequence[LifeCard]) -> Unit:
     if len({card.unit for card in cards}) > 1:
         cause = "some folds count in minutes and others in cuts"
         raise UserError(Problem(site.name, cause, "Give cutting_time_min for every tool, or for none."))
-    return cards[0].unit
+    return "min" if cards[0].unit == "min" else site.cut_unit
 
 
 def _pooled(rankings: Sequence[Sequence[Importance]]) -> tuple[Importance, ...]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fedwear.evaluation.evidence import range_of_mean
+from fedwear_client.life.counters import Unit
 from fedwear_client.life.model import Importance
 from fedwear_client.life.scores import Changes, Decision, Errors, Replay
 from fedwear_common.arrays import Array
@@ -153,7 +154,7 @@ class LifeResults(Settings):
     data_digest: str
     task: Task
     versions: dict[str, str]
-    unit: Literal["min", "cuts"]
+    unit: Unit
     split: Literal["leave-one-tool-out", "folds", "fixed"]
     folds: tuple[tuple[str, ...], ...] = ()  # the tested tools of each; none in format 1
     readings_every: int | None

@@ -113,8 +113,10 @@ def test_without_any_reading_a_tool_is_forecast_and_advised_in_parts(log):
     assert 100 + young.safe_cuts == pytest.approx(counter.change_at, rel=0.1)
 
 
-def test_a_log_of_changes_is_evaluated_in_folds(log):
-    results = evaluate_life(log, budget_s=0).results
+def test_a_log_of_changes_is_evaluated_in_folds_and_in_parts(log, tmp_path):
+    results = evaluate_life(log, budget_s=0, out=tmp_path).results
+    assert "Mean absolute error (parts)" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "remaining_cuts" in (tmp_path / "predictions.csv").read_text(encoding="utf-8")
     board, unmeasured, _ = results.policies
     assert (results.split, board.readings) == ("folds", 0)
     assert board.outcomes == tuple(each.model_copy(update={"policy": "board"}) for each in unmeasured.outcomes)

@@ -138,7 +138,7 @@ def _wear_and_life(number: int, subject: str, columns: Sequence[_Column]) -> tup
 
 
 def _published(number: int, method: str, unit: str) -> tuple[Errors, ...]:
-    if unit == "cuts":  # the paper counts minutes
+    if unit in ("cuts", "parts"):  # the paper counts minutes
         return ()
     return tuple(Errors(mae=mae, rmse=rmse) for mae, rmse in _PUBLISHED.get((number, method), ()))
 
