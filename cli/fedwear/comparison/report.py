@@ -24,6 +24,8 @@ def print_comparison(comparison: RunComparison) -> None:
             table.add_row(*_cells(pair))
         console.print(title, style="bold")
         console.print(table, "")
+    for notice in comparison.notices:
+        console.print(notice, style="yellow")
     if comparison.other_settings:
         console.print(f"The runs also differ in {'; '.join(comparison.other_settings)}.")
     for line in comparison.unpaired:

@@ -6,7 +6,16 @@ from typing import Literal
 
 from fedwear.api import Location
 from fedwear.benchmark.paired import ByTool, PairedDifference
-from fedwear.comparison.tables import LIFE_USED, WEAR_ERROR, Basis, FigureTable, RunResults, load_results, tables_of
+from fedwear.comparison.tables import (
+    LIFE_USED,
+    WEAR_ERROR,
+    Basis,
+    FigureTable,
+    RunResults,
+    load_results,
+    notices_of,
+    tables_of,
+)
 from fedwear.leaderboard.results import ENTRANT_METHODS
 from fedwear_common.data.names import counted, listing, natural_key
 from fedwear_common.errors import Problem, UserError
@@ -28,12 +37,16 @@ class ComparedPair(Settings):
 
 
 class RunComparison(Settings):
-    """`other_settings` name what differs between the runs besides their entrants. `unpaired` say what was left out."""
+    """`other_settings` name what differs between the runs besides their entrants. `unpaired` say what was left out.
+
+    `notices` are the runs' own warnings about their figures.
+    """
 
     format: Literal[1] = 1
     pairs: tuple[ComparedPair, ...]
     other_settings: tuple[str, ...]
     unpaired: tuple[str, ...]
+    notices: tuple[str, ...]
 
 
 def compare_results(
@@ -52,7 +65,8 @@ def compare_results(
     if method not in (None, *ENTRANT_METHODS):
         remedy = f"Choose from {', '.join(ENTRANT_METHODS)}."
         raise UserError(Problem("--method", f"there is no method '{method}' to compare", remedy))
-    own, others = (tables_of(each if isinstance(each, RunResults) else load_results(each)) for each in (first, second))
+    runs = [each if isinstance(each, RunResults) else load_results(each) for each in (first, second)]
+    own, others = map(tables_of, runs)
     matches = [(table, other) for table in own for other in _partners(table, others, across_partitions)]
     unpaired = [*_unpaired(own, others, [table for table, _ in matches], is_first=True)]
     pairs = [pair for table, other in matches for pair in _pairs(table, other, method)]
@@ -61,8 +75,13 @@ def compare_results(
         raise UserError(*([lacking] if matches else unpaired or [_NO_ENTRANT]))
     unpaired += _unpaired(others, own, [other for _, other in matches], is_first=False)
     settings = (line for table, other in matches for line in _other_settings(table.basis, other.basis))
+    named = zip(("First", "Second"), runs, strict=True)
+    notices = (f"{name} run: {notice}" for name, run in named for notice in notices_of(run))
     return RunComparison(
-        pairs=tuple(pairs), other_settings=tuple(dict.fromkeys(settings)), unpaired=tuple(map(str, unpaired))
+        pairs=tuple(pairs),
+        other_settings=tuple(dict.fromkeys(settings)),
+        unpaired=tuple(map(str, unpaired)),
+        notices=tuple(notices),
     )
 
 

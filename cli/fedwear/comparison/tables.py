@@ -10,6 +10,7 @@ from fedwear.api import Location
 from fedwear.benchmark.methods import family
 from fedwear.benchmark.paired import ByTool, ToolMean, tool_means, wear_means
 from fedwear.benchmark.results import BenchmarkResults, WearErrors
+from fedwear.benchmark.verdict import task_notices
 from fedwear.evaluation.scores import LifeResults, PolicyScore
 from fedwear.leaderboard.results import LeaderboardResults, ToolFolds
 from fedwear_common.errors import Problem, UserError
@@ -72,6 +73,13 @@ def tables_of(results: RunResults) -> list[FigureTable]:
     else:
         tables = _leaderboard_tables(results)
     return [table for table in tables if table.entrants]
+
+
+def notices_of(results: RunResults) -> Iterable[str]:
+    """What a reader must know before trusting the run's figures, such as that a model was told what no shop knows."""
+    if isinstance(results, LifeResults):
+        return [*task_notices([results.task]), *results.notes]
+    return task_notices(results.tasks)
 
 
 def _benchmark_table(results: BenchmarkResults) -> FigureTable:

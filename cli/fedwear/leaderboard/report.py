@@ -20,7 +20,8 @@ COLUMNS = [
     *("format", "dataset", "simulated", "partition", "entrant", "kind", "rank", "model", "optimiser"),
     *("mae_um", "mae_low_um", "mae_high_um", "coverage", *(f"{method}_mae_um" for method in ENTRANT_METHODS[1:])),
     *("life_used", "life_used_low", "life_used_high", "late_tools", "life_tools", "readings_per_tool"),
-    *("bytes_from_sites", "bytes_to_sites", "runs", "one_owner_runs", "masked", "epsilon", "delta", "problems"),
+    *("bytes_from_sites", "bytes_to_sites", "runs", "one_owner_runs", "masked", "epsilon", "delta"),
+    *("notice", "problems"),
 ]
 HEADINGS = ("Entrant", "Error, µm (90% range)", "Life used", "Late", "Readings", "Bytes")
 RIVALS = {name: method.description for name, method in METHODS.items()} | {COUNTER: POLICIES[COUNTER].lower()}
@@ -37,6 +38,7 @@ def table_rows(results: LeaderboardResults) -> list[list[object]]:
             own = {
                 "model": task.model,
                 "optimiser": task.strategy.optimiser,
+                "notice": " ".join(task_notices([task])) or None,
                 "rank": rank if entrant.is_scored else None,
             }
             rows.append(place | {"kind": "entrant"} | own | _figures(entrant))

@@ -1,5 +1,6 @@
 import json
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from fedwear import Task, UserError, compare_results, load_results, run_benchmark
 from fedwear.benchmark.results import Entrant
 from fedwear.benchmark.scores import compare
+from fedwear_common.task.task import Training
 
 OPTIONS = {"partition": "even:2", "folds": 2, "methods": ["federated"]}
 
@@ -41,6 +43,16 @@ def test_a_leaderboard_compares_with_a_benchmark_and_says_what_has_no_partner(fi
     (pair,) = comparison.pairs
     assert (pair.difference.range, pair.better, pair.first) == ((0, 0), None, "features")
     assert comparison.unpaired == ("the first run's replay of the board: the other run has none.",)
+
+
+def test_a_model_that_was_told_the_wear_type_is_labelled_in_a_comparison_and_in_the_table(finished):
+    results = finished[0].results
+    told = Task(name="features", model="sensor-cnn", training=Training(context="paper"))
+    flattered = results.model_copy(update={"tasks": (told,)})
+    (notice,) = compare_results(results, flattered).notices
+    assert notice.startswith("Second run: Task features follows the paper")
+    (in_table,) = replace(finished[0], results=flattered).table["notice"].dropna()
+    assert in_table == notice.removeprefix("Second run: ")
 
 
 def test_more_life_used_is_better_and_more_readings_are_worse(finished):
