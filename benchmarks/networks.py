@@ -19,8 +19,9 @@ from fedwear.benchmark.run import run_benchmark
 from fedwear.partition import partition
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.data.site import Site
+from fedwear_common.task.files import load_task
 from fedwear_common.task.known_models import model_names
-from fedwear_common.task.task import Task, load_task
+from fedwear_common.task.task import Task
 
 METHODS = ("centralized", "federated", "local", "mean")
 SEEDS = 3

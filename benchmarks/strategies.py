@@ -9,7 +9,8 @@ import sys
 
 from benchmarks.networks import scored_cuts
 from fedwear_common.data.folder.loading import load_site
-from fedwear_common.task.task import Task, load_task
+from fedwear_common.task.files import load_task
+from fedwear_common.task.task import Task
 
 PRESETS = ("fedprox", "fedavgm", "fedadam", "fedyogi", "scaffold")
 

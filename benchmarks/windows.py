@@ -29,7 +29,8 @@ from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.networks.network_learner import hold_out
 from fedwear_common.models.networks.sensor_cnn import windows
 from fedwear_common.signals.summary import Reader
-from fedwear_common.task.task import Task, load_task
+from fedwear_common.task.files import load_task
+from fedwear_common.task.task import Task
 
 REPEATS = 3
 

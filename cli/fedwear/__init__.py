@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from fedwear_common.data.folder.loading import load_site as load_site
     from fedwear_common.errors import UserError as UserError
     from fedwear_common.models.model import load_model as load_model
+    from fedwear_common.task.files import load_task as load_task
     from fedwear_common.task.task import Task as Task
-    from fedwear_common.task.task import load_task as load_task
 
 
 @cache

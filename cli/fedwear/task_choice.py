@@ -4,8 +4,9 @@ from pathlib import Path
 
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.optimisers import check_strategy
+from fedwear_common.task.files import load_task
 from fedwear_common.task.known_models import model_names, require_packages
-from fedwear_common.task.task import Task, load_task
+from fedwear_common.task.task import Task
 
 
 def choose_task(task: Task | Path | str | None, model: str | None = None) -> Task:

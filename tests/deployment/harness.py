@@ -21,7 +21,7 @@ from fedwear_common.data.folder.writing import write_site
 from fedwear_common.deployment.service import Service
 from fedwear_common.models.estimate import estimate
 from fedwear_common.protocol.holdings import has_levels
-from fedwear_common.task.task import task_toml
+from fedwear_common.task.files import task_toml
 from fedwear_server.hosting.administration import add_sites, presence
 from fedwear_server.hosting.folder import create_coordinator
 from fedwear_server.hosting.superlink import free_port

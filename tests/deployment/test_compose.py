@@ -22,7 +22,8 @@ import pytest
 from fedwear import api
 from fedwear.shop import write_shop
 from fedwear_common.models.model import Model
-from fedwear_common.task.task import Task, Training, task_toml
+from fedwear_common.task.files import task_toml
+from fedwear_common.task.task import Task, Training
 from tests.deployment.harness import largest_difference_um
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(2400)]

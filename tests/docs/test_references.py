@@ -8,7 +8,8 @@ import typer
 import fedwear
 from fedwear.main import app
 from fedwear_client.federation.policy import Policy
-from fedwear_common.task.task import Task, preset_names
+from fedwear_common.task.files import preset_names
+from fedwear_common.task.task import Task
 from tests.docs.manual import PAGES, REPOSITORY
 
 COMMAND = typer.main.get_command(app)

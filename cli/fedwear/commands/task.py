@@ -27,7 +27,7 @@ def draft_task(
     from fedwear_common.models.inputs import with_inputs
     from fedwear_common.models.optimisers import check_privacy, with_every_setting
     from fedwear_common.outputs import NEW_FILE
-    from fedwear_common.task.task import task_toml
+    from fedwear_common.task.files import task_toml
 
     NEW_FILE.check(out)
     chosen = named_task(task, model)

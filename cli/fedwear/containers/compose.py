@@ -9,8 +9,9 @@ from fedwear.partition import partition
 from fedwear_common.data.folder.loading import load_site
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.outputs import FolderOutput, is_sealed, sealed
+from fedwear_common.task.files import task_toml
 from fedwear_common.task.known_models import NETWORKS
-from fedwear_common.task.task import Task, task_toml
+from fedwear_common.task.task import Task
 
 PORT = 8443
 FEWEST_SITES = 3

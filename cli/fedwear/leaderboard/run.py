@@ -35,7 +35,8 @@ from fedwear_common.outputs import is_table
 from fedwear_common.progress import Progress, silent
 from fedwear_common.settings import refusing_invalid
 from fedwear_common.storage import FULL
-from fedwear_common.task.task import Task, load_task
+from fedwear_common.task.files import load_task
+from fedwear_common.task.task import Task
 from fedwear_common.web.page import ReportOutput
 
 PARTITIONS = ("site", "even:3", "sizes:3", "conditions:3")

@@ -16,7 +16,8 @@ from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.estimate import estimate
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import load_model
-from fedwear_common.task.task import Photos, Task, Training, load_task
+from fedwear_common.task.files import load_task
+from fedwear_common.task.task import Photos, Task, Training
 
 BRIEF = Training(rounds=3, epochs=1)
 SMALL = Photos(backbone="small", size=32)

@@ -24,7 +24,8 @@ from fedwear_common.models.networks import backbones
 from fedwear_common.models.networks.backbones import BatchNorm
 from fedwear_common.models.networks.image import Saliency
 from fedwear_common.models.networks.loop import load_weights
-from fedwear_common.task.task import Photos, Signals, Task, Training, load_task
+from fedwear_common.task.files import load_task
+from fedwear_common.task.task import Photos, Signals, Task, Training
 from tests.lab import Lab
 
 SMALL = Photos(backbone="small", size=48)

@@ -12,7 +12,8 @@ from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.networks.loop import curve_of, network_with
 from fedwear_common.models.networks.network_learner import WEIGHTS
 from fedwear_common.models.networks.sensor_cnn import SensorCnn
-from fedwear_common.task.task import Signals, Task, Training, load_task
+from fedwear_common.task.files import load_task
+from fedwear_common.task.task import Signals, Task, Training
 
 
 @pytest.fixture(scope="module")

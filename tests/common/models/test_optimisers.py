@@ -23,7 +23,8 @@ from fedwear_common.models.optimisers import optimiser_for, with_every_setting
 from fedwear_common.models.survey import Survey
 from fedwear_common.protocol import wire
 from fedwear_common.settings import Settings
-from fedwear_common.task.task import Privacy, Strategy, Task, Training, load_task, task_toml
+from fedwear_common.task.files import load_task, task_toml
+from fedwear_common.task.task import Privacy, Strategy, Task, Training
 from tests.lab import Lab, assert_same_model
 
 ROUNDS, EPOCHS, RATE = 4, 3, 0.05

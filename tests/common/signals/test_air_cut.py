@@ -14,7 +14,8 @@ from fedwear_common.models.model import Card
 from fedwear_common.signals.air_cut import Levels, cutting_in
 from fedwear_common.signals.inspection import own_signals
 from fedwear_common.signals.summary import Reader
-from fedwear_common.task.task import Signals, Task, load_task
+from fedwear_common.task.files import load_task
+from fedwear_common.task.task import Signals, Task
 
 LENGTH = 40_000
 WHOLE = [slice(0, LENGTH)]

@@ -16,7 +16,8 @@ from fedwear_common.data.folder.writing import write_site
 from fedwear_common.models.classes import Metrics
 from fedwear_common.progress import Progress
 from fedwear_common.settings import Settings
-from fedwear_common.task.task import Training, load_task
+from fedwear_common.task.files import load_task
+from fedwear_common.task.task import Training
 from fedwear_common.web.page import ReportOutput, render
 
 Company = Literal["A", "B"]

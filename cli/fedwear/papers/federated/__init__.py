@@ -29,7 +29,8 @@ from fedwear_common.models.estimate import Estimator
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.models.model import Model
 from fedwear_common.progress import Progress
-from fedwear_common.task.task import Photos, Task, load_task
+from fedwear_common.task.files import load_task
+from fedwear_common.task.task import Photos, Task
 from fedwear_common.web.page import ReportOutput, render
 
 DEFAULT, DEFAULT_UNTOLD = "default", "default, no reading"
