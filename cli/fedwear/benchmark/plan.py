@@ -10,11 +10,11 @@ from fedwear.benchmark.attempt import CLOSED_FORM
 from fedwear.benchmark.folds import PartitionedFold, has_fixed_split, make_folds
 from fedwear.benchmark.methods import Method, choose_methods
 from fedwear.benchmark.results import Entrant, Scheme
+from fedwear.evaluation.evidence import check_options
 from fedwear.partition import spelled_out
 from fedwear_client.federation.policy import PolicyName
 from fedwear_common.data.digest import digest
 from fedwear_common.data.site import Site
-from fedwear_common.errors import Problem, UserError
 from fedwear_common.models.catalogue import trainer_for
 from fedwear_common.models.inputs import check_fit, fitting, with_inputs
 from fedwear_common.task.task import Task
@@ -89,13 +89,6 @@ def make_plan(
         seeds=tuple((tasks[0].seed + offset) % 2**32 for offset in range(seeds)),
     )
     return BenchmarkPlan(dataset, sites, evaluation, made, tasks, entrants)
-
-
-def check_options(seeds: int, readings_every: int | None) -> None:
-    """Refuse numbers that cannot be."""
-    for option, value in (("--seeds", seeds), ("--readings-every", readings_every)):
-        if value is not None and value < 1:
-            raise UserError(Problem(option, f"{value} is too small", "Give a whole number from 1 up."))
 
 
 def _split(dataset: Site, folds: Sequence[PartitionedFold]) -> Literal["leave-one-tool-out", "folds", "fixed"]:

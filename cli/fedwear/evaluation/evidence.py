@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from fedwear_common.errors import Problem, UserError
 from fedwear_common.settings import Settings
 
 CONFIDENCE = 0.9
@@ -25,6 +26,13 @@ class Finding(Settings):
     tone: Literal["good", "bad", "neutral"]
     headline: str
     detail: str
+
+
+def check_options(seeds: int, readings_every: int | None) -> None:
+    """Refuse numbers that cannot be."""
+    for option, value in (("--seeds", seeds), ("--readings-every", readings_every)):
+        if value is not None and value < 1:
+            raise UserError(Problem(option, f"{value} is too small", "Give a whole number from 1 up."))
 
 
 def versions(libraries: Iterable[str]) -> dict[str, str]:

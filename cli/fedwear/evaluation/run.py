@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fedwear.api import Location, as_model, as_site
-from fedwear.evaluation.evidence import versions
+from fedwear.evaluation.evidence import check_options, versions
 from fedwear.evaluation.fold_models import FoldModels
 from fedwear.evaluation.policies import POLICIES, cut_by_cut, outcome, replayable
 from fedwear.evaluation.report import report_html
@@ -84,6 +84,7 @@ def evaluate_life(
     Folds run in at most `jobs` processes. None uses the machine's cores where that pays.
     """
     check_jobs(jobs)
+    check_options(seeds, readings_every)
     if out is not None:
         OUTPUT.check(out)
     site, chosen, given = as_site(site), choose_task(task), None if source is None else as_model(source)

@@ -13,8 +13,9 @@ from pathlib import Path
 import pandas as pd
 
 from fedwear.api import Datasets, Location, as_site
-from fedwear.benchmark.plan import check_options, named_apart
+from fedwear.benchmark.plan import named_apart
 from fedwear.dealing import Deal
+from fedwear.evaluation.evidence import check_options
 from fedwear.leaderboard import cells
 from fedwear.leaderboard.cells import CellStore
 from fedwear.leaderboard.report import COLUMNS, failures, report_html, table_rows

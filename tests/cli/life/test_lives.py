@@ -124,6 +124,12 @@ def test_a_log_of_changes_is_evaluated_in_folds_and_in_parts(log, tmp_path):
     assert results.score("default").mae < 0.3 * results.score("counter").mae
 
 
+@pytest.mark.parametrize("option", ["seeds", "readings_every"])
+def test_an_evaluation_refuses_a_count_of_zero(log, option):
+    with pytest.raises(UserError, match="0 is too small"):
+        evaluate_life(log, budget_s=0, **{option: 0})
+
+
 def test_the_command_prints_the_counters_as_text_and_as_json(log, fedwear, tmp_path):
     write_site(log, tmp_path)
     (flange, _) = json.loads(fedwear("life", "counters", tmp_path, "--json").stdout)["counters"]
