@@ -1,12 +1,14 @@
 import shlex
 
 import pandas as pd
+import pytest
 
 from fedwear.benchmark.results import BenchmarkResults
 from fedwear.shop import Design
 from fedwear.shop.history import plants
 
 
+@pytest.mark.slow
 def test_the_demo_learns_the_shop_and_its_suggestions_work(fedwear, tmp_path):
     folder = tmp_path / "fedwear-demo"
     folder.mkdir()

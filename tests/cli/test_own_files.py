@@ -43,6 +43,7 @@ COMMANDS = {
     "demo": ("notes.txt",),
     "download resnet18": ("resnet18/model.safetensors",),
     "init .": ("site.toml",),
+    "leaderboard nowhere": (*REPORT, "leaderboard.csv"),
     "life evaluate nowhere": (*REPORT, "predictions.csv"),
     "life predict nowhere nowhere": ITSELF,
     "life train nowhere": ("life.json", "life.safetensors"),

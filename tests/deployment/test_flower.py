@@ -97,6 +97,7 @@ def reply_to(grid, ids):
     return reply
 
 
+@pytest.mark.slow
 def test_a_model_of_100_mb_passes_nginx_both_ways(link):
     weights = os.urandom(100 * 2**20)
     content = RecordDict({"model": ArrayRecord({"weights": Array("uint8", (len(weights),), "bytes", weights)})})

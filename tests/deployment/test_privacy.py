@@ -103,7 +103,7 @@ def test_a_swapped_key_a_shrunken_group_and_a_request_without_masks_are_refused(
     policy = nasa_federation.sites["A"].state / POLICY
     rules = policy.read_text()
     try:
-        policy.write_text("min_sites = 2")
+        policy.write_text("min_sites = 2\nallow_smaller_group = false")
         assert cause(new_group(task, roster, "AB")) == "refused (allow-smaller-group)"
     finally:
         policy.write_text(rules)

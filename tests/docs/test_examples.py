@@ -41,7 +41,10 @@ def demo(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name == "photos.md")) for page in EXAMPLES],
+)
 def test_the_examples_of_a_page_run(page, demo, tmp_path, monkeypatch):
     (tmp_path / demo.name).symlink_to(demo)
     (tmp_path / "my-shop").mkdir()

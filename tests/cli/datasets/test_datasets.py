@@ -44,6 +44,7 @@ def facts(site):
     return [replace(tool, cuts=(), labels={"site": tool.labels["site"]}) for tool in site.tools]
 
 
+@pytest.mark.slow
 def test_vicomtechs_table_gives_the_prepared_folder_which_is_rounded_to_seven_digits(data, tmp_path):
     imported = import_dataset("vicomtech", data / "native/vicomtech", tmp_path / "site").site
     prepared = load_site(data / "vicomtech")

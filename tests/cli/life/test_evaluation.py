@@ -44,6 +44,7 @@ def test_on_real_tools_the_forecast_and_the_board_beat_the_counters_even_without
     assert board.readings == 0 or board.life_used > counter.life_used
 
 
+@pytest.mark.slow
 def test_in_the_die_shop_the_search_beats_spectra_and_ignores_planted_noise(tmp_path):
     design = PocketDesign(reference_tools=False, life_scale=0.6, recording_s=0.5)
     write_pocket_shop(tmp_path, design)

@@ -9,6 +9,7 @@ class Stop(BaseException):
     pass
 
 
+@pytest.mark.slow
 def test_an_interrupted_experiment_goes_on_and_gives_every_table(tmp_path):
     trained = []
 

@@ -299,7 +299,7 @@ def test_neither_leaving_nor_returning_shows_a_site(tmp_path, sums):
     assert lab.run().status().participants == tuple("abcd")
 
     assert len(sums) == 3 * 4
-    first, without_d, with_d = (total["like sites 1/wear"][0] for total in sums[::4])
+    first, without_d, with_d = (total["like sites 1/counts"][1] for total in sums[::4])
     readings_a_tool = 6
     assert (without_d - first) / readings_a_tool == pytest.approx(3 + 3 + 3 - 3)  # new at a, b and c, less all of d
     assert (with_d - without_d) / readings_a_tool == pytest.approx(3 + 3 + 6)  # new at a and b, and all of d

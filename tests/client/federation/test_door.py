@@ -66,6 +66,7 @@ def test_a_swapped_peer_key_is_refused(tmp_path):
 )
 def test_a_shrunken_or_padded_group_is_refused(tmp_path, participants, rule):
     lab = Lab(tmp_path, d={}, r=None)
+    lab.set_policy("allow_smaller_group = false")
     group = lab.group(participants=participants)
     assert_refused(lab, lab.ask("a", wire.Census(group=group)), rule)
     assert_refused(lab, lab.ask("a", wire.Exchange(group=group, number=1, step="survey"), NO_ARRAYS), rule)

@@ -12,6 +12,7 @@ from tests.client.service.harness import serve
 from tests.waiting import eventually
 
 
+@pytest.mark.slow
 def test_a_held_out_tool_goes_from_continue_to_change_before_it_passes_its_limit(data, page, tmp_path):
     nasa = load_site(data / "nasa")
     tool = max(nasa.tools, key=lambda each: len(each.cuts))

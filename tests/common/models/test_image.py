@@ -69,6 +69,7 @@ def last_tools(shop):
     return shop.with_tools(site.tools[-1] for site in partition(shop))
 
 
+@pytest.mark.slow
 def test_fusion_learns_photos_although_a_site_has_none(fused, shop):
     test = last_tools(shop)
     readings = np.array([cut.wear_um for _, cut in test.cuts()], float)
