@@ -72,16 +72,20 @@ class Watcher:
 
     def step(self) -> bool:
         """Take in the files that are at rest. Returns whether any are left."""
+        earlier = set(self._resting)
         if time.monotonic() >= self._next_scan_s:
             self._scan()
         while self._noticed:
             self._look_at(self._noticed.pop())
-        for path in sorted(self._resting, key=self._order):
+        # Files are noticed in no order, so those of one step come to rest together.
+        now_s = time.monotonic()
+        self._resting |= {path: (self._resting[path][0], now_s) for path in self._resting.keys() - earlier}
+        for path in sorted(self._resting, key=lambda path: self._order(path, now_s)):
             stamp, since_s = self._resting[path]
             if _stamp_of(path) != stamp:
                 del self._resting[path]
                 self._look_at(path)
-            elif time.monotonic() - since_s >= REST_S:
+            elif now_s - since_s >= REST_S:
                 self._deliver(DeliveredFile(path, self._name(path), stamp))
                 del self._resting[path]
             else:
@@ -98,9 +102,9 @@ class Watcher:
             # Machines make entries all the time, and after each a waiting file would be read again.
             self._next_retry_s = max(self._next_retry_s, began_s) + (time.monotonic() - began_s) / SCAN_SHARE
 
-    def _order(self, path: Path) -> tuple[bool, int, object, bool]:
+    def _order(self, path: Path, now_s: float) -> tuple[bool, int, object, bool]:
         stamp, since_s = self._resting[path]
-        is_fresh = time.monotonic() - since_s < REST_S
+        is_fresh = now_s - since_s < REST_S
         return is_fresh, int(stamp.split()[1]), natural_key(str(path.with_suffix(""))), path.suffix != NOTE
 
     def _scan(self) -> None:
