@@ -9,8 +9,8 @@ from fedwear.benchmark.paired import ByTool, PairedDifference
 from fedwear.comparison.tables import (
     LIFE_USED,
     WEAR_ERROR,
-    Basis,
     FigureTable,
+    MeasuredOn,
     RunResults,
     load_results,
     notices_of,
@@ -96,12 +96,12 @@ def _partners(table: FigureTable, others: Sequence[FigureTable], across_partitio
     return namesakes or same_sites or (alike if across_partitions else [])
 
 
-def _have_same_sites(first: Basis, second: Basis) -> bool:
+def _have_same_sites(first: MeasuredOn, second: MeasuredOn) -> bool:
     """Where a run did not list its sites' tools, the same data and column make the same sites."""
     return first.sites == second.sites if first.sites and second.sites else first.partition == second.partition
 
 
-def _fold_differences(first: Basis, second: Basis) -> list[tuple[str, str]]:
+def _fold_differences(first: MeasuredOn, second: MeasuredOn) -> list[tuple[str, str]]:
     """All that makes a comparison tool by tool meaningless, each as a cause and its remedy."""
     found = []
     if first.digest != second.digest:
@@ -115,14 +115,14 @@ def _fold_differences(first: Basis, second: Basis) -> list[tuple[str, str]]:
     return found
 
 
-def _folds_in_words(first: Basis, second: Basis) -> str:
+def _folds_in_words(first: MeasuredOn, second: MeasuredOn) -> str:
     if len(first.folds) != len(second.folds):
         return f"the first run has {counted(len(first.folds), 'fold')}, and the second {len(second.folds)}"
     moved = {tool for fold in first.folds ^ second.folds for tool in fold}
     return f"they disagree on the tools {listing(sorted(moved, key=natural_key))}"
 
 
-def _differences(first: Basis, second: Basis) -> list[tuple[str, str]]:
+def _differences(first: MeasuredOn, second: MeasuredOn) -> list[tuple[str, str]]:
     found = _fold_differences(first, second)
     if first.digest == second.digest and not _have_same_sites(first, second):
         remedy = "Run both with the same --partition, or compare them with --across-partitions."
@@ -130,7 +130,7 @@ def _differences(first: Basis, second: Basis) -> list[tuple[str, str]]:
     return found
 
 
-def _partition(basis: Basis) -> str:
+def _partition(basis: MeasuredOn) -> str:
     return basis.partition or "no partition"
 
 
@@ -157,7 +157,7 @@ def _unpaired(
     return list(dict.fromkeys(problems))
 
 
-def _likeness(own: Basis, other: Basis) -> tuple[bool, ...]:
+def _likeness(own: MeasuredOn, other: MeasuredOn) -> tuple[bool, ...]:
     return own.digest == other.digest, own.dataset == other.dataset, own.partition == other.partition
 
 
@@ -197,7 +197,7 @@ def _methods(own: Mapping[str, ByTool], other: Mapping[str, ByTool], asked: str 
     return None if asked else (next(iter(own)), next(iter(other)))
 
 
-def _other_settings(first: Basis, second: Basis) -> Iterator[str]:
+def _other_settings(first: MeasuredOn, second: MeasuredOn) -> Iterator[str]:
     for name, value in first.settings.items():
         if second.settings.get(name, value) != value:
             yield f"{name}: {value} and {second.settings[name]}"

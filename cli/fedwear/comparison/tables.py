@@ -24,7 +24,7 @@ BOARD = "board"
 
 
 @dataclass(frozen=True)
-class Basis:
+class MeasuredOn:
     """What a figure was measured on. Results of 0.1 do not list the tools of `sites`, and those of life have none.
 
     `settings` may differ between two runs that are compared, and are then named.
@@ -45,7 +45,7 @@ class FigureTable:
     """One figure on one dataset under one partition: each tool's value, by entrant and then by method."""
 
     figure: str
-    basis: Basis
+    basis: MeasuredOn
     entrants: Mapping[str, Mapping[str, ByTool]]
 
 
@@ -89,7 +89,7 @@ def _benchmark_table(results: BenchmarkResults) -> FigureTable:
     for score in results.scores:
         if score.task:
             errors[score.task][family(score.method)].append(score.by_tool)
-    basis = Basis(
+    basis = MeasuredOn(
         dataset.name,
         dataset.digest,
         _sets(scheme.folds or _implied_folds(scheme.split, results.scores[0].by_tool)),
@@ -107,7 +107,7 @@ def _life_tables(results: LifeResults) -> Iterator[FigureTable]:
     own = results.scores[0]
     folds = results.folds if results.split == "folds" else _implied_folds(results.split, own.by_tool)
     settings = _settings(results.versions, own.by_seed, budget=f"{results.budget_s:g} s")
-    basis = Basis(
+    basis = MeasuredOn(
         results.site,
         results.data_digest,
         _sets(folds, among=own.by_tool),
@@ -124,7 +124,7 @@ def _life_tables(results: LifeResults) -> Iterator[FigureTable]:
 def _leaderboard_tables(results: LeaderboardResults) -> Iterator[FigureTable]:
     rules = results.rules
     for contest in results.contests:
-        basis = Basis(
+        basis = MeasuredOn(
             contest.dataset,
             contest.digest,
             _sets(contest.wear_folds),
@@ -142,7 +142,7 @@ def _leaderboard_tables(results: LeaderboardResults) -> Iterator[FigureTable]:
         yield from _policy_tables(replace(basis, folds=_sets(contest.life_folds, among=scored)), lives)
 
 
-def _policy_tables(basis: Basis, scores: Mapping[str, PolicyScore]) -> Iterator[FigureTable]:
+def _policy_tables(basis: MeasuredOn, scores: Mapping[str, PolicyScore]) -> Iterator[FigureTable]:
     """The board asks for readings by itself, so those that were revealed to estimates of wear do not matter."""
     for figure, name, factor in ((LIFE_USED, "life_used", 100), (LATE, "late", 100), (READINGS, "readings", 1)):
         entrants = {
