@@ -31,6 +31,7 @@ from fedwear_common.data.folder.fields import (
     is_quantity,
     is_two_part_time,
     notation_of,
+    seem_turned_into_hours,
     split_quantity,
 )
 from fedwear_common.data.folder.lives import AGES, says_in_service, t_number
@@ -227,9 +228,11 @@ class _Proposer:
         cells = self.table.cells(heading)
         two_part = next((cell for cell in cells if is_two_part_time(cell) and str(cell)[-1].isdigit()), None)
         is_bare = two_part or any(is_number(cell) and numbers([cell]) != [0] for cell in cells)
-        if not given and (heading.unit or heading.suffix_unit or not is_bare):
+        in_name = words.time_unit_in_name(heading)
+        is_doubtful = seem_turned_into_hours(cells, in_name, in_workbook=self.table.sheet.is_workbook)
+        if not given and (heading.unit or heading.suffix_unit or not (is_bare or is_doubtful)):
             return None
-        if not given and (in_name := words.time_unit_in_name(heading)):
+        if not given and in_name:
             return in_name
         may_be_parts = words.is_life(heading) and not self.found.get("cut")
         choices: tuple[str, ...] = ("s", "min", "h", _PARTS) if may_be_parts else ("s", "min", "h")

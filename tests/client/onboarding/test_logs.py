@@ -2,7 +2,7 @@
 
 import random
 import zipfile
-from datetime import date, timedelta
+from datetime import date, time, timedelta
 
 import h5py
 import numpy as np
@@ -371,3 +371,13 @@ def test_lives_may_be_written_like_a_clock(init, heading, unit, minutes):
 def test_a_life_like_a_clock_without_a_unit_is_asked_about(init):
     with pytest.raises(UserError, match=r"is 1:30 hours and minutes \(h\), or minutes and seconds \(min\)"):
         init("Tool,Tool life,Reason|T3,1:30,worn|T3,1:15,worn")
+
+
+@pytest.mark.parametrize("heading", ["Minutes", "Tool life [min]"])
+def test_minutes_that_a_workbook_took_for_hours_are_refused(init, tmp_path, heading):
+    book = openpyxl.Workbook()
+    for row in (["Tool", heading, "Reason"], ["T3", time(1, 30), "worn"], ["T3", time(1, 15), "worn"]):
+        book.active.append(row)
+    book.save(tmp_path / "log.xlsx")
+    with pytest.raises(UserError, match="may have taken 1:30 for 90 minutes"):
+        init()

@@ -199,15 +199,40 @@ def test_a_time_in_two_parts_is_refused_where_no_unit_settles_it(refusal, headin
     assert "'1:30' could be hours and minutes, or minutes and seconds" in refusal(f"tool,cut,{heading}\nT1,1,1:30\n")
 
 
+IN_MINUTES = ["cutting time [mm:ss]", "cutting time [min]", "cutting_time_min"]
+
+
+@pytest.mark.parametrize("heading", IN_MINUTES)
 @pytest.mark.parametrize("cell", ["01:30:00", "25:30:00"])
-def test_minutes_and_seconds_that_a_spreadsheet_took_for_hours_are_refused(refusal, cell):
-    assert "may have taken 1:30 for 90 minutes" in refusal(f"tool,cut,cutting time [mm:ss]\nT1,1,{cell}\n")
+def test_minutes_and_seconds_that_a_spreadsheet_took_for_hours_are_refused(refusal, heading, cell):
+    assert "may have taken 1:30 for 90 minutes" in refusal(f"tool,cut,{heading}\nT1,1,{cell}\n")
 
 
-@pytest.mark.parametrize("cell", [datetime.time(1, 30), datetime.timedelta(hours=25, minutes=30)])
-def test_so_are_they_in_a_workbook(refusal, tmp_path, cell):
-    workbook(tmp_path / "log.xlsx", Data=[["tool", "cut", "cutting time [mm:ss]"], ["T1", 1, cell]])
+@pytest.mark.parametrize("heading", [*IN_MINUTES, "cutting time [s]"])
+@pytest.mark.parametrize("cell", [datetime.time(0, 45), datetime.time(1, 30), datetime.timedelta(hours=25, minutes=30)])
+def test_so_are_they_in_a_workbook(refusal, tmp_path, heading, cell):
+    workbook(tmp_path / "log.xlsx", Data=[["tool", "cut", heading], ["T1", 1, cell]])
     assert "may have taken 1:30 for 90 minutes" in refusal(toml=LOG)
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "minutes"),
+    [
+        ("cutting time [min]", datetime.time(0, 1, 30), 1.5),
+        ("cutting time [min]", datetime.timedelta(hours=25, seconds=1.5), 1500.025),
+        ("cutting time [min]", "1:30", 1.5),
+        ("cutting time [min]", "7200 s", 120),
+        ("cutting time [h:mm]", datetime.time(1, 30), 90),
+        ("cutting time [h:mm]", datetime.timedelta(hours=25, minutes=30), 1530),
+    ],
+)
+def test_a_workbooks_time_that_can_mean_one_thing_is_read(site_of, tmp_path, heading, cell, minutes):
+    workbook(tmp_path / "log.xlsx", Data=[["tool", "cut", heading], ["T1", 1, cell]])
+    assert site_of(toml=LOG).tools[0].cuts[0].cutting_time_min == pytest.approx(minutes)
+
+
+def test_whole_minutes_may_be_written_in_full_in_a_text_file(site_of):
+    assert site_of("tool,cut,cutting_time_min\nT1,1,0:02:00\n").tools[0].cuts[0].cutting_time_min == 2
 
 
 def test_minutes_and_seconds_may_be_written_in_full(site_of):

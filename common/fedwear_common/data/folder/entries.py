@@ -80,8 +80,8 @@ def find_cells(table: Table, field: Field, column: Column, tools: Sequence[Cell]
             cells = list(accumulate(cells, _or_above))
         if column.folder:
             cells = [_in_folder(column.folder, cell) for cell in cells]
-        if seem_turned_into_hours(cells, column.unit or heading.unit):
-            raise _turned_into_hours(table, heading)
+        if quantity_of(field.unit) == "time":
+            _refuse_turned_into_hours(table, heading, cells, column.unit or heading.unit or heading.suffix_unit)
         found.append(Cells(heading, cells, _to_unit(table, heading, field, column)))
     return found
 
@@ -114,10 +114,14 @@ def _ambiguous(table: Table, name: str, headings: Sequence[Heading]) -> UserErro
     return UserError(Problem(table.sheet.place(table.header_row), cause, remedy))
 
 
-def _turned_into_hours(table: Table, heading: Heading) -> UserError:
-    cause = f"{heading.name!r} has no seconds in any time, so a spreadsheet may have taken 1:30 for 90 minutes"
-    remedy = "Type the times in full, like 0:01:30. If they are right as they are, state the unit as min."
-    return UserError(Problem(table.sheet.place(table.header_row, heading.index), cause, remedy))
+def _refuse_turned_into_hours(table: Table, heading: Heading, cells: Sequence[Cell], unit: str | None) -> None:
+    if seem_turned_into_hours(cells, unit, in_workbook=table.sheet.is_workbook):
+        cause = f"{heading.name!r} has no seconds in any time, so a spreadsheet may have taken 1:30 for 90 minutes"
+        remedy = (
+            "Type the times in full, like 0:01:30, or as plain numbers. "
+            "If they do begin with hours, change the column's unit to [h:mm]."
+        )
+        raise UserError(Problem(table.sheet.place(table.header_row, heading.index), cause, remedy))
 
 
 def _to_unit(table: Table, heading: Heading, field: Field, column: Column) -> float | None:

@@ -80,13 +80,20 @@ def is_two_part_time(cell: Cell) -> bool:
     return isinstance(cell, str) and bool(_TWO_PART_TIME.fullmatch(split_quantity(cell)[0]))
 
 
-def seem_turned_into_hours(cells: Iterable[Cell], unit: str | None) -> bool:
-    """Whether a column of minutes and seconds looks as a spreadsheet leaves it, which makes 1:30 into 1:30:00."""
-    if ":" not in (unit or "") or factor(unit, "min") != 1:
+def seem_turned_into_hours(cells: Iterable[Cell], unit: str | None, *, in_workbook: bool) -> bool:
+    """Whether a column of minutes or seconds looks as a spreadsheet leaves it, which makes 1:30 into 1:30:00.
+
+    A workbook does not keep what was typed. In a text file, 0:02:00 under [min] is taken to be written in full.
+    """
+    unit_min = factor(unit, "min")
+    if unit is None or unit_min is None or unit_min > 1:
         return False
-    quantities = (split_quantity(str(cell)) for cell in cells)
-    seconds = [parse_number(text, ".") or 0 for text, own_unit in quantities if own_unit == "s"]
-    return any(seconds) and not any(each % 60 for each in seconds)
+    clocks = (_CLOCK.fullmatch(cell) for cell in set(cells) if isinstance(cell, str))
+    times_s = [seconds_of(*clock.groups()) for clock in clocks if clock]
+    if not any(times_s) or any(each % 60 for each in times_s):
+        return False
+    reaches_an_hour = unit_min == 1 and max(times_s) >= 3600
+    return in_workbook or ":" in unit or reaches_an_hour
 
 
 def _two_part_time(cell: str, unit: str | None, to_unit: float | None) -> float:
