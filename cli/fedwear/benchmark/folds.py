@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from fedwear_common.data.folds import Fold, as_shown, evaluation_folds
+from fedwear_common.data.folds import Fold, as_shown, evaluation_folds, fixed_fold
 from fedwear_common.data.site import Site
 from fedwear_common.errors import Problem, UserError
 
@@ -56,7 +56,7 @@ def make_folds(
     are_folders: bool = False,
 ) -> list[PartitionedFold]:
     """One fold for the `split` column if there is one; otherwise folds that test each tool with a reading once."""
-    made = [_fixed_fold(dataset, folds)] if has_fixed_split(dataset) else _rotating_folds(dataset, folds)
+    made = [_fold_of_split(dataset, folds)] if has_fixed_split(dataset) else _rotating_folds(dataset, folds)
     return [partitioned(fold, sites, readings_every, are_folders=are_folders) for fold in made]
 
 
@@ -84,14 +84,11 @@ def _rotating_folds(dataset: Site, folds: int | None) -> list[Fold]:
     return evaluation_folds(dataset, measured, folds)
 
 
-def _fixed_fold(dataset: Site, folds: int | None) -> Fold:
+def _fold_of_split(dataset: Site, folds: int | None) -> Fold:
     place, measured = f"{dataset.name}, cuts.csv", [tool for tool in dataset.tools if tool.readings]
-    if folds is not None:
-        cause = "the column 'split' already says which tools are tested"
-        raise UserError(Problem(place, cause, "Leave out --folds, or remove that column."))
     tested = [tool for tool in measured if tool.split == "test"]
     if not 0 < len(tested) < len(measured):
         cause = f"{'every' if tested else 'no'} tool with readings has the split 'test'"
         remedy = "Mark some tools 'test' and others 'train', or remove the column to leave one tool out in turn."
         raise UserError(Problem(place, cause, remedy))
-    return Fold.of(dataset, tested)
+    return fixed_fold(dataset, tested, folds)

@@ -26,7 +26,7 @@ from fedwear_client.life.model import Importance, LifeCard
 from fedwear_client.life.scores import Replay
 from fedwear_common.data.digest import digest
 from fedwear_common.data.export import csv_bytes
-from fedwear_common.data.folds import Fold, evaluation_folds
+from fedwear_common.data.folds import Fold, evaluation_folds, fixed_fold
 from fedwear_common.data.site import Site, Tool
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.history.history import has_ended_unmeasured
@@ -108,7 +108,7 @@ def evaluate_life(
 def folds_of(site: Site, folds: int | None = None) -> list[Fold]:
     """One for the tools of the `test` split, if there are any; otherwise one for each tool whose life is known.
 
-    Many such tools are dealt into a few folds, or into as many as `folds` says.
+    Many such tools are dealt into a few folds, or into as many as `folds` says, which a `test` split refuses.
     """
     fixed = [tool for tool in site.tools if tool.split == "test"]
     ended = [tool for tool in fixed or site.tools if tool.cuts and _has_ended(site, tool)]
@@ -119,7 +119,7 @@ def folds_of(site: Site, folds: int | None = None) -> list[Fold]:
     others = (tool for tool in site.tools if tool.split != "test" and (fixed or tool is not ended[0]))
     if not any(tells_wear(site, tool) for tool in others):
         raise UserError(Problem(site.name, "no other tool has a reading or a life to learn from", "Add tools."))
-    return [Fold.of(site, ended)] if fixed else evaluation_folds(site, ended, folds)
+    return [fixed_fold(site, ended, folds)] if fixed else evaluation_folds(site, ended, folds)
 
 
 def _has_ended(site: Site, tool: Tool) -> bool:

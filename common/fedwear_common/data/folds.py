@@ -59,6 +59,14 @@ def evaluation_folds(site: Site, tested: Sequence[Tool], folds: int | None = Non
     return [Fold.of(site, [tool for tool in tested if fold_of[tool.name] == fold]) for fold in range(folds)]
 
 
+def fixed_fold(site: Site, tested: Sequence[Tool], folds: int | None = None) -> Fold:
+    """The one fold of a site whose `split` column says which tools are tested. A number of `folds` is refused."""
+    if folds is not None:
+        cause = "the column 'split' already says which tools are tested"
+        raise UserError(Problem(f"{site.name}, cuts.csv", cause, "Leave out --folds, or remove that column."))
+    return Fold.of(site, tested)
+
+
 def sample_of(names: Iterable[str], most: int) -> set[str]:
     """At most so many of these tools, drawn by the hashes of their names. Every Nth tool might be of the same type.
 

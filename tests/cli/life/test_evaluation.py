@@ -35,6 +35,12 @@ def test_a_site_without_a_worn_tool_has_nothing_to_score(shop):
         evaluate_life(shop.with_tools(replace(tool, wear_limit_um=5000) for tool in shop.tools))
 
 
+def test_a_fixed_split_takes_no_number_of_folds(shop):
+    site = shop.with_tools(replace(tool, split="test" if n < 4 else "train") for n, tool in enumerate(shop.tools))
+    with pytest.raises(UserError, match="Leave out --folds"):
+        evaluate_life(site, folds=2, budget_s=0)
+
+
 @pytest.mark.parametrize(("name", "most_min"), [("nasa", 3.8), ("nuaa", 8), ("piecuch-lives", 30)])
 def test_on_real_tools_the_forecast_and_the_board_beat_the_counters_even_without_a_search(data, name, most_min):
     results = evaluate_life(data / name, budget_s=0).results
