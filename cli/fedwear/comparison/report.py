@@ -26,6 +26,8 @@ def print_comparison(comparison: RunComparison) -> None:
         console.print(table, "")
     for notice in comparison.notices:
         console.print(notice, style="yellow")
+    for name, settings in comparison.task_differences.items():
+        console.print(f"The two tasks named {name} differ in {'; '.join(settings)}.")
     if comparison.other_settings:
         console.print(f"The runs also differ in {'; '.join(comparison.other_settings)}.")
     for line in comparison.unpaired:

@@ -15,7 +15,9 @@ from fedwear.comparison.tables import (
     load_results,
     notices_of,
     tables_of,
+    tasks_of,
 )
+from fedwear.comparison.tasks import differing_settings
 from fedwear.leaderboard.results import ENTRANT_METHODS
 from fedwear_common.data.names import counted, listing, natural_key
 from fedwear_common.errors import Problem, UserError
@@ -39,11 +41,13 @@ class ComparedPair(Settings):
 class RunComparison(Settings):
     """`other_settings` name what differs between the runs besides their entrants. `unpaired` say what was left out.
 
-    `notices` are the runs' own warnings about their figures.
+    `task_differences` has, for each name that two unlike tasks share, the settings in which they differ. `notices` are
+    the runs' own warnings about their figures.
     """
 
     format: Literal[1] = 1
     pairs: tuple[ComparedPair, ...]
+    task_differences: dict[str, tuple[str, ...]]
     other_settings: tuple[str, ...]
     unpaired: tuple[str, ...]
     notices: tuple[str, ...]
@@ -79,6 +83,7 @@ def compare_results(
     notices = (f"{name} run: {notice}" for name, run in named for notice in notices_of(run))
     return RunComparison(
         pairs=tuple(pairs),
+        task_differences=_task_differences(runs, pairs),
         other_settings=tuple(dict.fromkeys(settings)),
         unpaired=tuple(map(str, unpaired)),
         notices=tuple(notices),
@@ -195,6 +200,13 @@ def _methods(own: Mapping[str, ByTool], other: Mapping[str, ByTool], asked: str 
     if common:
         return common[0], common[0]
     return None if asked else (next(iter(own)), next(iter(other)))
+
+
+def _task_differences(runs: Sequence[RunResults], pairs: Sequence[ComparedPair]) -> dict[str, tuple[str, ...]]:
+    first, second = map(tasks_of, runs)
+    namesakes = dict.fromkeys(pair.first for pair in pairs if pair.first == pair.second)
+    found = {name: tuple(differing_settings(first[name], second[name])) for name in namesakes}
+    return {name: settings for name, settings in found.items() if settings}
 
 
 def _other_settings(first: MeasuredOn, second: MeasuredOn) -> Iterator[str]:

@@ -16,6 +16,7 @@ from fedwear.leaderboard.results import LeaderboardResults, ToolFolds
 from fedwear_common.errors import Problem, UserError
 from fedwear_common.outputs import is_document
 from fedwear_common.settings import refusing_invalid
+from fedwear_common.task.task import Task
 from fedwear_common.web.page import RESULTS
 
 RunResults = BenchmarkResults | LifeResults | LeaderboardResults
@@ -75,11 +76,16 @@ def tables_of(results: RunResults) -> list[FigureTable]:
     return [table for table in tables if table.entrants]
 
 
+def tasks_of(results: RunResults) -> dict[str, Task]:
+    """The task of each entrant, by its name."""
+    tasks = [results.task] if isinstance(results, LifeResults) else results.tasks
+    return {task.name: task for task in tasks}
+
+
 def notices_of(results: RunResults) -> Iterable[str]:
     """What a reader must know before trusting the run's figures, such as that a model was told what no shop knows."""
-    if isinstance(results, LifeResults):
-        return [*task_notices([results.task]), *results.notes]
-    return task_notices(results.tasks)
+    notes = results.notes if isinstance(results, LifeResults) else ()
+    return [*task_notices([*tasks_of(results).values()]), *notes]
 
 
 def _benchmark_table(results: BenchmarkResults) -> FigureTable:

@@ -8,6 +8,7 @@ import pytest
 from fedwear import Task, UserError, compare_results, load_results, run_benchmark
 from fedwear.benchmark.results import Entrant
 from fedwear.benchmark.scores import compare
+from fedwear.comparison.report import print_comparison
 from fedwear_common.task.task import Training
 
 OPTIONS = {"partition": "even:2", "folds": 2, "methods": ["federated"]}
@@ -36,6 +37,23 @@ def test_separate_runs_compare_as_two_tasks_of_one_run_do(both):
     assert (found.range, found.tools_higher) == (pytest.approx(within.gain_range_um), within.tools_better)
     assert (found.range[0] > 0, pair.better) == (True, "second")
     assert comparison.other_settings == ("policy: default and one-owner",)
+
+
+def test_two_tasks_of_one_name_are_told_apart_by_their_settings(both, capsys):
+    results = only(both.results, "default")
+    plain, blind = results.tasks
+    changed = blind.model_copy(update={"name": "default", "seed": 7, "training": Training(rounds=5)})
+    comparison = compare_results(results, results.model_copy(update={"tasks": (changed,)}))
+    features, rounds = comparison.task_differences["default"]
+    assert features.startswith(f'inputs.features: only the first has "{plain.inputs.features[0]}"')
+    assert rounds == "training.rounds: 40 and 5"
+    print_comparison(comparison)
+    assert rounds in " ".join(capsys.readouterr().out.split())
+
+
+def test_inputs_that_were_left_to_the_dataset_are_no_difference(both):
+    results = only(both.results, "default")
+    assert compare_results(results, results.model_copy(update={"tasks": (Task(),)})).task_differences == {}
 
 
 def test_a_leaderboard_compares_with_a_benchmark_and_says_what_has_no_partner(finished, both):
