@@ -44,6 +44,8 @@ def _modules() -> dict[str, str]:
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return __dir__()
     if name not in _modules():
         raise AttributeError(f"module 'fedwear' has no attribute {name!r}")
     return getattr(import_module(_modules()[name]), name)
