@@ -16,6 +16,7 @@ from fedwear_client.life.projection import Outlook
 from fedwear_client.life.suggestions import Suggestion, rank
 from fedwear_client.service.alarms.register import Alarm, AlarmRegister
 from fedwear_client.service.models.registry import InUse, ModelRegistry
+from fedwear_client.service.recording_stamps import RecordingStamps
 from fedwear_client.store.logbook import Logbook
 from fedwear_client.store.tool_log import ToolLog
 from fedwear_common.data.site import Cut
@@ -53,6 +54,7 @@ class Assessment:
     seen: Seen | None = None
     problems: tuple[Problem, ...] = ()
     alarm: Alarm | None = None
+    stamps: RecordingStamps | None = None
 
     @property
     def urgency(self) -> tuple[int, float, float]:
@@ -84,16 +86,36 @@ class Assessor:
 
     def assess(self, tool_log: ToolLog) -> Assessment:
         """The current assessment, made now if there is none."""
-        with self._locks.setdefault(tool_log.id, threading.Lock()):  # a request and the background task both ask
-            if found := self.current(tool_log):
-                return found
-            earlier = self._known.get(tool_log.id)
-            found = _assess(self._book, tool_log, self._registry.in_use, earlier.seen if earlier else None)
-            if alarm := self._alarms.open_for(tool_log):
-                found = replace(found, advice=alarmed(found.advice, alarm.action, alarm.reason), alarm=alarm)
-            if self._book.tool_logs.get(tool_log.id) is tool_log or earlier is None:
-                self._known[tool_log.id] = found
-            return found
+        with self._lock_of(tool_log.id):
+            return self.current(tool_log) or self._renew(tool_log, self._known.get(tool_log.id))
+
+    def follow_recordings(self) -> None:
+        """Assess again, from its first cut, each tool of which a recording in the site folder was overwritten.
+
+        This looks at every file, so it is a task of its own and no part of taking in a cut.
+        """
+        for tool, known in list(self._known.items()):
+            if known.stamps and known.stamps.are_outdated():
+                with self._lock_of(tool):
+                    if tool_log := self._book.tool_logs.get(tool):
+                        self._renew(tool_log, None)
+
+    def _lock_of(self, tool: str) -> threading.Lock:
+        """A request and the background tasks may all ask at once."""
+        return self._locks.setdefault(tool, threading.Lock())
+
+    def _renew(self, tool_log: ToolLog, earlier: Assessment | None) -> Assessment:
+        """Assess the tool, going on from an `earlier` assessment as far as that holds. The caller has its lock."""
+        filed, stamps = self._book.filed_tool(tool_log), earlier.stamps if earlier else None
+        if stamps is None or stamps.tool is not filed:  # after the folder is loaded again, all is read again
+            stamps = RecordingStamps.of(filed)
+        found = _assess(self._book, tool_log, self._registry.in_use, earlier.seen if earlier else None)
+        found = replace(found, stamps=stamps)
+        if alarm := self._alarms.open_for(tool_log):
+            found = replace(found, advice=alarmed(found.advice, alarm.action, alarm.reason), alarm=alarm)
+        if self._book.tool_logs.get(tool_log.id) is tool_log or earlier is None:
+            self._known[tool_log.id] = found
+        return found
 
     def waiting(self) -> list[ToolLog]:
         """The tools in use that have no current assessment."""
@@ -103,16 +125,16 @@ class Assessor:
         """Assess the tools that changed last, and say whether there were any."""
         self._forget_retired()
         waiting = self.waiting()
-        for tool_log in heapq.nlargest(
-            BATCH, waiting, key=lambda each: each.changed.timestamp() if each.changed else 0
-        ):
+        for tool_log in heapq.nlargest(BATCH, waiting, key=lambda each: each.changed_s):
             self.assess(tool_log)
         return bool(waiting)
 
     def _forget_retired(self) -> None:
         """All but the latest, or the memory would grow with every life. One that is asked for is assessed again."""
-        in_use = self._book.in_use
-        for tool in [each for each in list(self._known) if each not in in_use][:-KEPT_RETIRED]:
+        tool_logs, in_use = self._book.tool_logs, self._book.in_use
+        retired = [tool for tool in list(self._known) if tool not in in_use]
+        retired.sort(key=lambda tool: tool_logs[tool].changed_s if tool in tool_logs else -1)
+        for tool in retired[:-KEPT_RETIRED]:
             del self._known[tool]
 
 

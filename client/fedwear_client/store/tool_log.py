@@ -108,6 +108,11 @@ class ToolLog:
         return self.lines[-1].time if self.lines else None
 
     @property
+    def changed_s(self) -> float:
+        """The same as a Unix time, to order tools by. It is 0 for a tool without entries."""
+        return self.changed.timestamp() if self.changed else 0.0
+
+    @property
     def start(self) -> DatedEntry | None:
         """The line that started it, unless it is the site folder's."""
         lines = (line for line in self.lines if not isinstance(line.entry, WithdrawalEntry))

@@ -1,8 +1,18 @@
 """What the service keeps in memory about its tools."""
 
-from fedwear_client.service import assessor
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from fedwear import train_life
+from fedwear.shop import TINY, write_shop
+from fedwear_client.life.following import OVERLAP
+from fedwear_client.life.forecast import Forecaster
+from fedwear_client.service import assessor, recording_stamps
+from fedwear_client.service.models.registry import InUse
 from fedwear_client.service.shopfloor import open_shopfloor
-from fedwear_client.store import slots
+from fedwear_client.store import cuts, slots, tools, undo
 from fedwear_client.store.tool_log import Slot
 from tests.client.store.books import small_site
 
@@ -15,3 +25,41 @@ def test_only_the_latest_retired_tools_keep_their_assessments(tmp_path, monkeypa
             lives.append(slots.change_in(floor.book, Slot("M1", 1), "worn"))
             floor.assessor.catch_up()
         assert [floor.assessor.latest(each) is not None for each in lives] == [False, False, True, True, True]
+
+
+def test_the_tool_that_retired_longest_ago_is_forgotten_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(assessor, "KEPT_RETIRED", 1)
+    with open_shopfloor(small_site(tmp_path / "site"), tmp_path / "state") as floor:
+        lives = []
+        for number in (1, 2):
+            lives.append(slots.change_in(floor.book, Slot("M1", number), "worn"))
+            floor.assessor.catch_up()
+        for each in reversed(lives):
+            tools.retire(floor.book, [each.id], "worn")
+        floor.assessor.catch_up()
+        assert [floor.assessor.latest(each) is not None for each in lives] == [True, False]
+
+
+def test_an_overwritten_recording_counts_as_after_a_restart_and_a_new_cut_looks_at_no_file(tmp_path, monkeypatch):
+    site = write_shop(tmp_path / "shop", replace(TINY, sites=1, cuts_per_life=14)).dataset
+    model = InUse(1, Forecaster(train_life(site, budget_s=0)))
+    with open_shopfloor(site, tmp_path / "state") as floor:
+        floor.registry.in_use = model
+        tool_log = max(floor.book.tool_logs.values(), key=lambda each: len(each.tool.cuts))
+        first, *_, last = (cut.recording.path for cut in tool_log.tool.cuts)
+        assert len(tool_log.tool.cuts) > OVERLAP + 1
+        before = floor.assessor.assess(tool_log)
+
+        first.rename(away := tmp_path / "away")
+        floor.assessor.follow_recordings()
+        assert floor.assessor.latest(tool_log) is before
+
+        shutil.copyfile(last, away.rename(first))
+        floor.assessor.follow_recordings()
+        after = floor.assessor.latest(tool_log)
+        restarted = assessor.Assessor(floor.book, floor.registry, floor.alarms).assess(tool_log)
+        assert after.seen.outlook.forecast == restarted.seen.outlook.forecast != before.seen.outlook.forecast
+
+        undo.reinstate(floor.book, tool_log.id)
+        monkeypatch.setattr(recording_stamps, "cache_key", pytest.fail)
+        floor.assessor.assess(cuts.note_cut(floor.book, tool_log.id, tool_log.next_number, cuts.CutFacts()))

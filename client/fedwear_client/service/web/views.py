@@ -182,7 +182,7 @@ def board(floor: Shopfloor, wanted: BoardFilter, *, offset: int, limit: int) -> 
     actions = {each: assessment.advice.action if assessment else None for each, assessment in known.items()}
     if wanted.show == "retired":
         found = wanted.narrowed(each for each in book.tool_logs.values() if each.tool.end_reason)
-        first = heapq.nlargest(offset + limit, reversed(found), key=_changed_s)
+        first = heapq.nlargest(offset + limit, reversed(found), key=lambda each: each.changed_s)
     elif wanted.show == "sisters":
         found = first = wanted.narrowed(each for each in book.tool_logs.values() if each.is_spare)
     else:
@@ -195,7 +195,3 @@ def board(floor: Shopfloor, wanted: BoardFilter, *, offset: int, limit: int) -> 
 
 def _urgency(assessment: Assessment | None) -> tuple[float, ...]:
     return assessment.urgency if assessment else (len(ACTIONS),)
-
-
-def _changed_s(tool_log: ToolLog) -> float:
-    return tool_log.changed.timestamp() if tool_log.changed else 0.0
