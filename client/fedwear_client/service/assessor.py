@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 BATCH = 10
 KEPT_RETIRED = 100
-TIME_IS_GUESSED = "How long its cuts take is not known: enter that in its setup."
+TIME_IS_GUESSED = "How long its {} take is not known: enter that in its setup."
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,7 +181,7 @@ def _assess(book: Logbook, tool_log: ToolLog, model: InUse | None, earlier: Seen
 
 def _outlook(tool_log: ToolLog, followed: FollowedTool) -> Outlook:
     """What the setup leaves open is said in place of the model's caveat, but never hides a doubted reading."""
-    caveat = TIME_IS_GUESSED if tool_log.is_time_guessed else ""
+    caveat = TIME_IS_GUESSED.format(followed.site.cut_unit) if tool_log.is_time_guessed else ""
     try:
         outlook = followed.now(setup_plan(tool_log, followed.history, followed.forecaster))
     except UserError as error:

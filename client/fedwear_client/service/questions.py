@@ -58,12 +58,14 @@ def reasons(assessment: Assessment) -> Explanation:
 
 def ask_job(book: Logbook, assessment: Assessment, job: Job) -> Answer:
     """Whether the tool will last for so many more cuts."""
-    model, seen = _ready_for_work(assessment)
+    model, seen = _ready_for_work(book, assessment)
     given = {name: value for name, value in job.parameters.items() if not is_missing(value)}
     listed = typed.parameters(book, {name: value for name, value in given.items() if name in book.filed.parameters})
     tool_log = assessment.tool_log
     usual = {name: value for name, value in tool_log.parameters.items() if name in model.forecaster.parameters}
-    duration_min = tool_log.cut_min if job.cut_min is None else typed.amount(job.cut_min, "time per cut", "min")
+    duration_min = tool_log.cut_min
+    if job.cut_min is not None:
+        duration_min = typed.amount(job.cut_min, f"time per {book.filed.cut_word}", "min")
     plan = Plan((Operation(duration_min, usual, place="job"),) * job.cuts)
     changes = {name: value for name, value in (given | listed).items() if usual.get(name) != value}
     return _answer(assessment, seen.followed.now(plan.at(book.filed).changing(changes, "job")))
@@ -71,7 +73,7 @@ def ask_job(book: Logbook, assessment: Assessment, job: Job) -> Answer:
 
 def ask_program(book: Logbook, assessment: Assessment, path: Path, repeats: int) -> Answer:
     """From an NC program, or a table of operations."""
-    model, seen = _ready_for_work(assessment)
+    model, seen = _ready_for_work(book, assessment)
     plan = read_plan(path, model.forecaster.parameters, with_programs=False).at(book.filed)
     if repeats > 1 and any(each.ends_at_min is not None for each in plan.operations):
         raise UserError(Problem(str(path), "it holds running totals, which cannot be repeated", "Give duration_min."))
@@ -87,13 +89,13 @@ def _ready(assessment: Assessment) -> tuple[InUse, Seen]:
     return assessment.model, assessment.seen
 
 
-def _ready_for_work(assessment: Assessment) -> tuple[InUse, Seen]:
+def _ready_for_work(book: Logbook, assessment: Assessment) -> tuple[InUse, Seen]:
     tool_log = assessment.tool_log
     if tool_log.tool.end_reason:
         remedy = (
             f"Ask about its successor, {tool_log.successor}." if tool_log.successor else "Put it back in use first."
         )
-        raise ClashError(Problem(tool_log.name, "it is retired, and makes no more cuts", remedy))
+        raise ClashError(Problem(tool_log.name, f"it is retired, and makes no more {book.filed.cut_unit}", remedy))
     return _ready(assessment)
 
 

@@ -87,11 +87,11 @@ class Deliveries:
             if known and known.stamp == file.stamp and known.outcome not in NOT_TAKEN:
                 return  # a person has decided meanwhile
             try:
-                delivery = _delivery(file, intake.take_in(self._book, names, file))
+                delivery = _delivery(file, intake.take_in(self._book, names, file), self._book.filed.cut_word)
             except FileNotFoundError:
                 return
             except UserError as error:
-                delivery = _refusal(file, error)
+                delivery = _refusal(file, error, self._book.filed.cut_word)
             if known and delivery.outcome == "duplicate":
                 delivery = replace(delivery, entry=known.entry)
             self._store([known if known and replace(known, time=delivery.time) == delivery else delivery])
@@ -100,7 +100,8 @@ class Deliveries:
         """Give a file to this tool and cut, whatever its name says and wherever it went before."""
         with self.lock:
             where, entry = Destination(self._book.tool_log(tool), cut), self.delivery(file.name).entry
-            self._store([_delivery(file, intake.assign(self._book, file, entry, where, asking, replace=replace))])
+            receipt = intake.assign(self._book, file, entry, where, asking, replace=replace)
+            self._store([_delivery(file, receipt, self._book.filed.cut_word)])
             return self.known[file.name]
 
     def dismiss(self, names: Iterable[str]) -> None:
@@ -117,7 +118,9 @@ class Deliveries:
             if known.entry:
                 intake.withdraw(self._book, DeliveredFile(Path(name), name, known.stamp), known.entry)
             elif known.outcome == "taken":
-                raise ClashError(Problem(name, "its cut is not noted with it", "Withdraw the cut on the tool's page."))
+                word = self._book.filed.cut_word
+                remedy = f"Withdraw the {word} on the tool's page."
+                raise ClashError(Problem(name, f"its {word} is not noted with it", remedy))
             self._store([replace(known, outcome="dismissed", message="Withdrawn." if known.entry else known.message)])
 
     def delivery(self, name: str) -> Delivery:
@@ -141,18 +144,18 @@ class Deliveries:
         self._troubled = {name: each for name, each in troubled.items() if each.outcome in _TROUBLES}
 
 
-def _delivery(file: DeliveredFile, receipt: Receipt) -> Delivery:
+def _delivery(file: DeliveredFile, receipt: Receipt, cut_word: str) -> Delivery:
     taken = receipt.taken
-    message = f"{_SAID[taken.outcome]} cut {taken.cut} of {taken.tool}."
+    message = f"{_SAID[taken.outcome]} {cut_word} {taken.cut} of {taken.tool}."
     outcome: Outcome = "duplicate" if taken.outcome == "duplicate" else "taken"
     if taken.warning:
         outcome, message = "incomplete", f"{message} {taken.warning} The whole file will replace it."
     return Delivery(file.name, file.stamp, now(), outcome, message, receipt.entry)
 
 
-def _refusal(file: DeliveredFile, error: UserError) -> Delivery:
+def _refusal(file: DeliveredFile, error: UserError, cut_word: str) -> Delivery:
     outcome: Outcome = "waiting" if isinstance(error, NotFoundError | ClashError) else "refused"
-    causes = (str(problem).removeprefix(f"{file.name}: ").removeprefix("cut: ") for problem in error.problems)
+    causes = (str(problem).removeprefix(f"{file.name}: ").removeprefix(f"{cut_word}: ") for problem in error.problems)
     message = printable(" ".join(causes))
     return Delivery(file.name, file.stamp, now(), outcome, message[:1].upper() + message[1:])
 

@@ -101,17 +101,18 @@ def assign(
             if present and present.tool == tool_log.name and where.cut in (None, present.cut):
                 return Receipt(Taken(*present, "added"), entry)
             if not tool_log.is_in_use and (where.cut or tool_log.next_number) >= tool_log.next_number:
-                raise ClashError(Problem("tool", f"{tool_log.name} is not in use", "Choose one of its cuts."))
+                remedy = f"Choose one of its {book.filed.cut_unit}."
+                raise ClashError(Problem("tool", f"{tool_log.name} is not in use", remedy))
             # Whatever could refuse the file comes first, so that a refusal leaves it where it is.
             if checked:
-                recordings.placed(tool_log, where.cut, checked, replace=replace)
+                recordings.placed(book, tool_log, where.cut, checked, replace=replace)
                 ask(recordings.questions_about(book, tool_log, where.cut or tool_log.next_number, checked), asking)
             elif file.suffix == NOTE:
-                _note(draft, where)
+                _note(book, draft, where)
                 _ask_about_number(book, where, asking)
             else:
                 recordings.preview(draft)
-                existing_cut(tool_log, where.cut or max(tool_log.next_number - 1, 1))
+                existing_cut(book, tool_log, where.cut or max(tool_log.next_number - 1, 1))
             book.tell(*_leaving(book, file, entry, present, keeps=tool_log.name))
             return _enter(book, file, draft, checked, where, "confirmed", replace=replace)
 
@@ -166,14 +167,15 @@ def _enter(
         if checked:
             taken = take_recording(book, where.started(book).id, where.cut, checked, replace=replace, asking=asking)
         elif file.suffix == NOTE:
-            facts, number = _note(draft, where)
+            facts, number = _note(book, draft, where)
             tool_log = where.started(book)
             note_cut(book, tool_log.id, number, facts, asking)
             taken = Taken(tool_log.name, number, "completed" if tool_log.cut(number) else "added")
         elif where.tool_log:
             taken = recordings.take_photo(book, where.tool_log.id, where.cut, draft)
         else:
-            raise NotFoundError(Problem(file.name, "its tool has not cut yet", "It is taken in after that cut."))
+            word = book.filed.cut_word
+            raise NotFoundError(Problem(file.name, f"its tool has no {word} yet", f"It is taken in after that {word}."))
         return Receipt(taken, book.journal.latest if book.entries > lines_before else None)
 
 
@@ -214,14 +216,17 @@ def _draft(book: Logbook, file: DeliveredFile) -> Iterator[Path]:
         yield draft
 
 
-def _note(draft: Path, where: Destination) -> tuple[CutFacts, int]:
+def _note(book: Logbook, draft: Path, where: Destination) -> tuple[CutFacts, int]:
+    word = book.filed.cut_word
     if where.cut is None:
-        raise UserError(Problem(str(draft), "its name has no cut number", f"Assign it, or name it like T12_5{NOTE}."))
+        raise UserError(
+            Problem(str(draft), f"its name has no {word} number", f"Assign it, or name it like T12_5{NOTE}.")
+        )
     try:
         return CutFacts.model_validate_json(draft.read_text(encoding="utf-8-sig", errors="replace")), where.cut
     except ValidationError as error:
         first = error.errors()[0]
-        problem = plain_problem(first, str(first["loc"][0]) if first["loc"] else None)
+        problem = plain_problem(first, str(first["loc"][0]) if first["loc"] else None, word)
         cause = f"{problem.place}: {problem.cause}" if first["loc"] else problem.cause
         remedy = f"A note is a JSON object with any of {', '.join(CutFacts.model_fields)}."
         raise UserError(Problem(str(draft), cause, remedy)) from error

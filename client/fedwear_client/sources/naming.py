@@ -108,7 +108,7 @@ class NameReader:
         alone, usual = _read_alone(path, is_tool), self._read_as_usual(path, tools)
         if usual is None or (needs_cut and usual.cut is None):
             if alone is None:
-                remedy = f"Start its tool, or name it like T12_5{path.suffix} for cut 5 of tool T12."
+                remedy = f"Start its tool, or name it like T12_5{path.suffix} for number 5 of tool T12."
                 raise UserError(Problem(path.name, "its name begins with that of no tool", remedy))
             return alone
         if is_tool(usual.tool):

@@ -48,7 +48,8 @@ class Watcher:
             path = next((each for each in _files_in(self.folder) if self._name(each) == name), path)
         stamp = _stamp_of(path)
         if stamp is None:
-            raise NotFoundError(Problem(name, "it has left the watched folder", "Move its cut on the tool's page."))
+            remedy = f"Move its {self._book.filed.cut_word} on the tool's page."
+            raise NotFoundError(Problem(name, "it has left the watched folder", remedy))
         return DeliveredFile(path, name, stamp)
 
     @property

@@ -68,28 +68,29 @@ def start_after_count(book: Logbook, new: NewTool, asking: Asking) -> tuple[Tool
 def add_next_cut(book: Logbook, tool: str, facts: CutFacts, key: str) -> ToolLog:
     """Add a tool's next cut, under a source's key. The caller holds the book's lock, and has looked the key up."""
     tool_log = book.tool_log(tool)
-    number = next_number(tool_log)
+    number = next_number(book, tool_log)
     return tell_cut(book, tool_log, number, _fields(book, tool_log, number, facts) | {"key": key, "is_counted": True})
 
 
-def next_number(tool_log: ToolLog) -> int:
+def next_number(book: Logbook, tool_log: ToolLog) -> int:
     """The number of a tool's next cut. Raises UserError if there is none left."""
     if tool_log.next_number > MOST_CUT:
         cause = f"{tool_log.name} has reached the highest number, {MOST_CUT}"
-        raise UserError(Problem("cut", cause, "Start a new tool."))
+        raise UserError(Problem(book.filed.cut_word, cause, "Start a new tool."))
     return tool_log.next_number
 
 
 def _fields(book: Logbook, tool_log: ToolLog, number: int, facts: CutFacts) -> dict[str, Any]:
     if facts.cutting_time_min is not None and facts.duration_min is not None:
-        raise UserError(Problem("cut", "it has both its own time and the tool's total", "Give one of them."))
+        cause = "it has both its own time and the tool's total"
+        raise UserError(Problem(book.filed.cut_word, cause, "Give one of them."))
     given: dict[str, Any] = {
         "parameters": typed.parameters(book, facts.parameters),
         "features": typed.features(book, facts.features),
     }
     if facts.cutting_time_min is not None:
         total_min = typed.amount(facts.cutting_time_min, "cutting time", "min", zero=True)
-        given["cutting_time_min"] = _in_order(tool_log, number, total_min)
+        given["cutting_time_min"] = _in_order(book, tool_log, number, total_min)
     if facts.duration_min is not None:
         given |= {"duration_min": typed.amount(facts.duration_min, "duration", "min"), "cutting_time_min": None}
     if facts.machine:
@@ -109,7 +110,7 @@ def _questions(
         cause = f"{tool_log.name} already has {word} {number}, and its next is {tool_log.next_number}"
         yield EntryQuestion(Problem(word, cause, f"Is {word} {number} to be corrected?"), is_grave=True)
     if given.get("duration_min"):
-        yield from plausibility.about_duration(tool_log, given["duration_min"])
+        yield from plausibility.about_duration(book, tool_log, given["duration_min"])
 
 
 def enter_reading(
@@ -131,7 +132,7 @@ def enter_reading(
     with book.one_entry():
         tool_log = book.tool_log(tool)
         is_count = book.filed.cut_unit == "parts" and tool_log.cut(number) is None  # it also says how many were made
-        cut, source = Cut(number) if is_count else existing_cut(tool_log, number), reading.moved_from
+        cut, source = Cut(number) if is_count else existing_cut(book, tool_log, number), reading.moved_from
         given: dict[str, Any] = {"wear_um": wear_um, "edges_um": edges_um, "wear_type": reading.wear_type}
         is_known = _is_known(tool_log, number, given)
         read = replace(cut, wear_um=wear_um, wear_type=reading.wear_type, is_confirmed=is_known and cut.is_confirmed)
@@ -156,7 +157,7 @@ def remove_reading(book: Logbook, tool: str, number: int) -> ToolLog:
     """Withdraw a cut's reading, if it has one."""
     with book.lock:
         tool_log = book.tool_log(tool)
-        if existing_cut(tool_log, number).wear_um is None:
+        if existing_cut(book, tool_log, number).wear_um is None:
             return tool_log
         return tell_cut(
             book, tool_log, number, {"wear_um": None, "edges_um": (), "wear_type": None, "is_confirmed": False}
@@ -167,7 +168,7 @@ def remove_file(book: Logbook, tool: str, number: int, file: FileKind) -> ToolLo
     """Take a recording or a photo that was entered here from its cut."""
     with book.lock:
         tool_log = book.tool_log(tool)
-        if getattr(existing_cut(tool_log, number), file) is None:
+        if getattr(existing_cut(book, tool_log, number), file) is None:
             return tool_log
         if told_of(tool_log, number).get(file) is None:
             remedy = f"Correct the table there, or withdraw the {book.filed.cut_word}."
@@ -175,11 +176,12 @@ def remove_file(book: Logbook, tool: str, number: int, file: FileKind) -> ToolLo
         return tell_cut(book, tool_log, number, {file: None})
 
 
-def existing_cut(tool_log: ToolLog, number: int) -> Cut:
+def existing_cut(book: Logbook, tool_log: ToolLog, number: int) -> Cut:
     """The tool's cut with that number. Raises NotFoundError if there is none."""
     cut = tool_log.cut(number)
     if cut is None:
-        raise NotFoundError(Problem("cut", f"{tool_log.name} has no cut {number}", "Add the cut first."))
+        word = book.filed.cut_word
+        raise NotFoundError(Problem(word, f"{tool_log.name} has no {word} {number}", f"Add the {word} first."))
     return cut
 
 
@@ -216,16 +218,16 @@ def usual_cut_min(book: Logbook) -> float | None:
     return float(f"{statistics.fmean(middle):.3g}") if middle else None
 
 
-def _in_order(tool_log: ToolLog, number: int, total_min: float) -> float:
+def _in_order(book: Logbook, tool_log: ToolLog, number: int, total_min: float) -> float:
     """The stated totals rise, so a further one need only fit the nearest on each side."""
-    cuts = tool_log.tool.cuts
+    cuts, word = tool_log.tool.cuts, book.filed.cut_word
     earlier, later = range(tool_log.cuts_before(number))[::-1], range(tool_log.cuts_before(number + 1), len(cuts))
     for rows in (earlier, later):
         cut = next((cuts[row] for row in rows if cuts[row].number not in tool_log.derived), None)
         if cut is None or (time := cut.cutting_time_min) is None:
             continue
         if (total_min - time) * (number - cut.number) <= 0:
-            cause = f"{total_min:g} min at cut {number} does not fit {time:g} min at cut {cut.number}"
-            remedy = "It is the tool's total, and must rise. Or give the cut's own time."
+            cause = f"{total_min:g} min at {word} {number} does not fit {time:g} min at {word} {cut.number}"
+            remedy = f"It is the tool's total, and must rise. Or give the {word}'s own time."
             raise ClashError(Problem("cutting time", cause, remedy))
     return total_min

@@ -47,7 +47,7 @@ def ask(questions: Iterable[EntryQuestion], asking: Asking) -> None:
 def about_cut_number(book: Logbook, tool_log: ToolLog | None, number: int) -> Iterator[EntryQuestion]:
     """A cut that skips numbers makes the tool older by all that it skips. `tool_log` is None for a tool to come."""
     numbers = [cut.number for cut in tool_log.tool.cuts[-1:]] if tool_log else []
-    is_running = book.filed.numbering == "running"
+    is_running, word = book.filed.numbering == "running", book.filed.cut_word
     if book.filed.cut_unit == "parts" and not is_running:  # such a shop enters a count of parts now and then
         if number > _highest_likely_cut(book):
             yield EntryQuestion(
@@ -62,8 +62,8 @@ def about_cut_number(book: Logbook, tool_log: ToolLog | None, number: int) -> It
     if tool_log is None or not numbers:
         counts_from_one = not is_running and (tool_log is None or tool_log.tool.is_new)
         if counts_from_one and number > 1:
-            cause = f"a fresh tool would begin with cut {number}, so {counted(number - 1, 'cut')} would count as made"
-            yield EntryQuestion(Problem("cut", cause, "Is the number right?"), number > _highest_likely_cut(book))
+            cause = f"a fresh tool would begin with {word} {number}, so {counted(number - 1, word)} would count as made"
+            yield EntryQuestion(Problem(word, cause, "Is the number right?"), number > _highest_likely_cut(book))
         return
     step = number - numbers[-1]
     if step <= 1:
@@ -71,8 +71,8 @@ def about_cut_number(book: Logbook, tool_log: ToolLog | None, number: int) -> It
     numbers = [cut.number for cut in tool_log.tool.cuts]
     usual_step = max((b - a for a, b in pairwise(numbers if is_running else [0, *numbers])), default=1)
     if step > usual_step:
-        cause = f"{tool_log.name} is at cut {numbers[-1]}, so cut {number} would count {step - 1:,} more as made"
-        yield EntryQuestion(Problem("cut", cause, "Is the number right?"), step > max(USUAL_STEP, 2 * usual_step))
+        cause = f"{tool_log.name} is at {word} {numbers[-1]}, so {word} {number} would count {step - 1:,} more as made"
+        yield EntryQuestion(Problem(word, cause, "Is the number right?"), step > max(USUAL_STEP, 2 * usual_step))
 
 
 def _highest_likely_cut(book: Logbook) -> int:
@@ -103,9 +103,10 @@ def about_limit(book: Logbook, limit_um: float, present_um: float | None) -> Ite
         yield EntryQuestion(Problem("wear limit", cause, "Is it right?"), is_grave=factor > 2 * LIMIT_FACTOR)
 
 
-def about_duration(tool_log: ToolLog, duration_min: float) -> Iterator[EntryQuestion]:
+def about_duration(book: Logbook, tool_log: ToolLog, duration_min: float) -> Iterator[EntryQuestion]:
     """A cut that lasts ten times as long or as short as the tool's others has probably lost its decimal mark."""
     usual_min = tool_log.cut_min
     if usual_min and not usual_min / 8 < duration_min < 8 * usual_min:
-        cause = f"{duration_min:g} min is far from the {usual_min:.3g} min that a cut of {tool_log.name} takes"
+        word = book.filed.cut_word
+        cause = f"{duration_min:g} min is far from the {usual_min:.3g} min that a {word} of {tool_log.name} takes"
         yield EntryQuestion(Problem("time", cause, "Is it right?"))

@@ -110,7 +110,7 @@ def take_recording(
         if earlier and earlier.outcome == "duplicate":
             return earlier
         flaw = new.stored.flaw or _shortness(book, tool_log, new)
-        taken = earlier or placed(tool_log, number, new, replace=replace)
+        taken = earlier or placed(book, tool_log, number, new, replace=replace)
         if taken.outcome == "duplicate":
             return taken
         ask(questions_about(book, tool_log, taken.cut, new), asking)
@@ -124,12 +124,12 @@ def take_recording(
         return Taken(taken.tool, taken.cut, taken.outcome, flaw)
 
 
-def placed(tool_log: ToolLog, number: int | None, new: Checked, *, replace: bool) -> Taken:
+def placed(book: Logbook, tool_log: ToolLog, number: int | None, new: Checked, *, replace: bool) -> Taken:
     """Where a recording would go. Raises ClashError if another is in its way."""
     if number is None:
         stored = told_of(tool_log, tool_log.next_number - 1).get("recording")
         is_second_try = stored and stored.flaw and stored.delivered_as == new.stored.delivered_as
-        number = tool_log.next_number - 1 if is_second_try else next_number(tool_log)
+        number = tool_log.next_number - 1 if is_second_try else next_number(book, tool_log)
     cut = tool_log.cut(number)
     if cut is None or cut.recording is None or not cut.recording.path.is_file():
         return Taken(tool_log.name, number, "added")
@@ -139,8 +139,11 @@ def placed(tool_log: ToolLog, number: int | None, new: Checked, *, replace: bool
     if stored and stored.flaw and not new.stored.flaw and (new.stored.length_s or 0) >= stored.length_s:
         return Taken(tool_log.name, number, "completed")
     if not replace:
-        remedy = "If the tool was changed, enter that. Otherwise give it another cut, or let it replace that recording."
-        raise ClashError(Problem("cut", f"cut {number} of {tool_log.name} already has another recording", remedy))
+        word = book.filed.cut_word
+        remedy = (
+            f"If the tool was changed, enter that. Otherwise give it another {word}, or let it replace that recording."
+        )
+        raise ClashError(Problem(word, f"{word} {number} of {tool_log.name} already has another recording", remedy))
     return Taken(tool_log.name, number, "replaced")
 
 
@@ -149,7 +152,7 @@ def questions_about(book: Logbook, tool_log: ToolLog, number: int, new: Checked)
     if tool_log.cut(number) is None:
         yield from about_cut_number(book, tool_log, number)
     if known := filed_as(book, new):
-        cause = f"the site folder has the same file as cut {known.cut} of {known.tool}"
+        cause = f"the site folder has the same file as {book.filed.cut_word} {known.cut} of {known.tool}"
         yield EntryQuestion(Problem("recording", cause, "Is it to count twice?"))
 
 
@@ -240,7 +243,7 @@ def take_photo(book: Logbook, tool: str, number: int | None, draft: Path) -> Tak
             if cut.photo and cut.photo.stem == digest and number in (None, cut.number):
                 return Taken(tool_log.name, cut.number, "duplicate")
         latest = max(tool_log.next_number - 1, 1)
-        cut = existing_cut(tool_log, latest if number is None else number)
+        cut = existing_cut(book, tool_log, latest if number is None else number)
         tell_cut(book, tool_log, cut.number, {"photo": files.keep(book.folder, draft, digest)})
         return Taken(tool_log.name, cut.number, "replaced" if cut.photo else "added")
 

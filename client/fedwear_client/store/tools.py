@@ -251,7 +251,7 @@ def _questions(book: Logbook, facts: dict[str, Any], before: ToolLog | None) -> 
     if facts.get("wear_limit_um"):
         yield from plausibility.about_limit(book, facts["wear_limit_um"], before.tool.wear_limit_um if before else None)
     if before and facts.get("cut_min"):
-        yield from plausibility.about_duration(before, facts["cut_min"])
+        yield from plausibility.about_duration(book, before, facts["cut_min"])
 
 
 def _facts(book: Logbook, setup: Setup) -> dict[str, Any]:
@@ -262,7 +262,7 @@ def _facts(book: Logbook, setup: Setup) -> dict[str, Any]:
         "teeth": int,
         "wear_limit_um": typed.limit_um,
         "prior_time_min": _prior_min,
-        "cut_min": lambda value: typed.amount(value, "time per cut", "min"),
+        "cut_min": lambda value: typed.amount(value, f"time per {book.filed.cut_word}", "min"),
         "machine": lambda value: typed.spelled(book, "machine", value),
         "tool_number": typed.tool_number,
         "insert_edges": int,

@@ -79,7 +79,7 @@ def withdraw_cut(book: Logbook, tool: str, number: int, *, renumber_as_of: int |
     with book.lock:
         tool_log = book.tool_log(tool)
         if not _has_gone(book, tool_log, number, renumber_as_of):
-            existing_cut(tool_log, number)
+            existing_cut(book, tool_log, number)
             closing = () if renumber_as_of is None else _closing_gap(tool_log, number)
             book.tell(WithdrawalEntry(tool=tool_log.first_name, cut=number), *closing)
 
@@ -114,15 +114,15 @@ def move_cut(
         source, target = book.tool_log(tool), book.tool_log(to)
         if _has_gone(book, source, number, renumber_as_of):
             return
-        existing_cut(source, number)
+        existing_cut(book, source, number)
         if source is target and to_cut in (None, number):
             return
         _refuse_filed(book, source, [number])
-        to_cut = next_number(target) if to_cut is None else to_cut
+        to_cut = next_number(book, target) if to_cut is None else to_cut
         if target.cut(to_cut) is None:
             without = book.preview(WithdrawalEntry(tool=source.first_name, cut=number))
             ask(plausibility.about_cut_number(book, without.get(target.id, target), to_cut), asking)
-        elif _recorded(source, number) & _recorded(target, to_cut):
+        elif _recorded(book, source, number) & _recorded(book, target, to_cut):
             word = book.filed.cut_word
             cause = f"{word} {to_cut} of {target.name} already has its own recording or reading"
             raise ClashError(Problem(word, cause, f"Choose another number, or withdraw that {word} first."))
@@ -259,8 +259,8 @@ def _refuse_filed(book: Logbook, tool_log: ToolLog, numbers: Sequence[int]) -> N
         raise ClashError(Problem(tool_log.name, f"a {word} that the site folder lists cannot be moved", remedy))
 
 
-def _recorded(tool_log: ToolLog, number: int) -> set[str]:
-    cut = existing_cut(tool_log, number)
+def _recorded(book: Logbook, tool_log: ToolLog, number: int) -> set[str]:
+    cut = existing_cut(book, tool_log, number)
     return {name for name in ("recording", "wear_um") if getattr(cut, name) is not None}
 
 

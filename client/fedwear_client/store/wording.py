@@ -7,8 +7,12 @@ from fedwear_common.data.names import split_suffix, split_unit
 from fedwear_common.errors import Problem
 
 _FIELDS = {
-    "cut_min": "time per cut",
-    "duration_min": "the cut's own time",
+    "cut": "{cut_word}",
+    "to_cut": "to {cut_word}",
+    "last_cut": "last {cut_word}",
+    "cuts": "{cut_word}s",
+    "cut_min": "time per {cut_word}",
+    "duration_min": "the {cut_word}'s own time",
     "cutting_time_min": "total time",
     "prior_time_min": "earlier use",
     "tool_number": "T number",
@@ -52,7 +56,7 @@ _KINDS = {
 }
 
 
-def label_of(name: str) -> tuple[str, str]:
+def label_of(name: str, cut_word: str = "cut") -> tuple[str, str]:
     """What to call a field or a parameter, and its unit if the name has one.
 
     >>> label_of("speed_m_min"), label_of("cut_min"), label_of("VB_max [mm]"), label_of("material")
@@ -61,13 +65,14 @@ def label_of(name: str) -> tuple[str, str]:
     stem, unit = split_unit(name)
     if unit is None:
         stem, unit = split_suffix(name)
-    return _FIELDS.get(name) or _SYMBOLS.get(stem) or stem.replace("_", " "), "µm" if unit == "um" else unit or ""
+    label = _FIELDS.get(name, "").format(cut_word=cut_word) or _SYMBOLS.get(stem) or stem.replace("_", " ")
+    return label, "µm" if unit == "um" else unit or ""
 
 
-def plain_problem(error: Mapping[str, Any], place: str | None) -> Problem:
+def plain_problem(error: Mapping[str, Any], place: str | None, cut_word: str) -> Problem:
     """One item of a ValidationError's `errors()`, about the field `place` or else about the whole request.
 
-    >>> str(plain_problem({"type": "int_parsing"}, "teeth"))
+    >>> str(plain_problem({"type": "int_parsing"}, "teeth", "cut"))
     'teeth: it must be a whole number.'
     """
     kind = error["type"]
@@ -78,4 +83,4 @@ def plain_problem(error: Mapping[str, Any], place: str | None) -> Problem:
     if place is None:
         return Problem("request", cause)
     is_spelling = kind in ("missing", "extra_forbidden")  # whoever wrote the request needs the field's own name
-    return Problem((place if is_spelling else label_of(place)[0])[:200], cause)
+    return Problem((place if is_spelling else label_of(place, cut_word)[0])[:200], cause)

@@ -41,7 +41,7 @@ def refusal(
     return Response(body.model_dump_json(), status, headers, "application/json")
 
 
-def _as_pydantic_says(error: Mapping[str, Any], place: str | None) -> Problem:
+def _as_pydantic_says(request: Request, error: Mapping[str, Any], place: str | None) -> Problem:
     return Problem((place or "request")[:200], key_and_cause(error)[1])
 
 
@@ -56,7 +56,7 @@ class Refuser:
     statuses: Mapping[type[UserError], int] = field(default_factory=dict)
     questions: tuple[type[UserError], ...] = ()
     storage_errors: tuple[type[Exception], ...] = ()
-    invalid: Callable[[Mapping[str, Any], str | None], Problem] = _as_pydantic_says
+    invalid: Callable[[Request, Mapping[str, Any], str | None], Problem] = _as_pydantic_says
 
     def handle_errors(self, app: FastAPI) -> None:
         """Answer for this application."""
@@ -64,13 +64,13 @@ class Refuser:
             app.add_exception_handler(kind, self._answer)
 
     def _answer(self, request: Request, error: Exception) -> Response:
-        status, problems = self._explained(error)
+        status, problems = self._explained(request, error)
         if request.method == "GET" and not request.scope["path"].startswith(("/api/", "/static/")):
             return self.page(request, "problem.html", status=status, problems=problems)
         is_question = isinstance(error, self.questions)
         return refusal(status, *problems, headers=getattr(error, "headers", None), is_question=is_question)
 
-    def _explained(self, error: BaseException) -> tuple[int, tuple[Problem, ...]]:
+    def _explained(self, request: Request, error: BaseException) -> tuple[int, tuple[Problem, ...]]:
         if isinstance(error.__cause__, TooLargeError):  # FastAPI wraps what fails while it reads a body
             error = error.__cause__
         match error:
@@ -80,7 +80,7 @@ class Refuser:
                 return self.statuses.get(type(error), 422), error.problems
             case RequestValidationError():
                 fields = {_field_of(each["loc"]): each for each in reversed(error.errors())}
-                return 422, tuple(self.invalid(each, name) for name, each in reversed(fields.items()))
+                return 422, tuple(self.invalid(request, each, name) for name, each in reversed(fields.items()))
             case HTTPException():
                 return error.status_code, (Problem("request", _ROUTING.get(error.status_code, "it cannot be read")),)
             case ClientDisconnect():

@@ -1,6 +1,7 @@
 """How a route of the site's service gets the shop floor, and how its errors are answered."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 from fastapi import Depends, Request
 from sqlalchemy.exc import OperationalError
@@ -10,14 +11,20 @@ from fedwear_client.service.web.rendering import page
 from fedwear_client.store.logbook import ClashError, NotFoundError
 from fedwear_client.store.plausibility import QuestionedError
 from fedwear_client.store.wording import plain_problem
+from fedwear_common.errors import Problem
 from fedwear_common.web.refusals import Refuser
+
+
+def _invalid(request: Request, error: Mapping[str, Any], place: str | None) -> Problem:
+    return plain_problem(error, place, request.app.state.floor.book.filed.cut_word)
+
 
 REFUSER = Refuser(
     page,
     statuses={NotFoundError: 404, ClashError: 409, QuestionedError: 409},
     questions=(QuestionedError,),
     storage_errors=(OperationalError,),
-    invalid=plain_problem,
+    invalid=_invalid,
 )
 
 

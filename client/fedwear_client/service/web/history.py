@@ -168,9 +168,9 @@ def _facts(entry: ToolEntry | CutEntry, cut_word: str, *, names_cleared: bool = 
         if value is not None:
             yield _FACTS[name].format(_plain(value), cut_word=cut_word)
         elif names_cleared or name == "prior_time_min":
-            yield _CLEARED.get(name) or f"{label_of(name)[0]} cleared"
+            yield _CLEARED.get(name) or f"{label_of(name, cut_word)[0]} cleared"
     for name, each in entry.parameters.items():
-        label, unit = label_of(name)
+        label, unit = label_of(name, cut_word)
         yield f"{label} cleared" if each is None else f"{label} {_plain(each)} {unit}".rstrip()
 
 

@@ -75,7 +75,7 @@ def enter_reading(floor: Floor, tool: str, cut: CutInPath, reading: cuts.Reading
     row = before.tool_log.row_of(cut)
     expected = before.seen.outlook.expected_um(row) if before.seen and row is not None else None
     tool_log = cuts.enter_reading(floor.book, tool, cut, reading, asking, expected)
-    questions = about_reading(floor.book, tool_log, cuts.existing_cut(tool_log, cut), expected)
+    questions = about_reading(floor.book, tool_log, cuts.existing_cut(floor.book, tool_log, cut), expected)
     state = assessed(floor, tool_log)
     return replace(state, problems=(*(each.problem for each in questions), *state.problems))
 
@@ -91,9 +91,9 @@ def remove_reading(floor: Floor, tool: str, cut: CutInPath) -> ToolState:
 @Access("viewer")
 def read_waveform(floor: Floor, tool: str, cut: CutInPath) -> Waveform:
     """The outline of each channel, and where the tool cuts."""
-    source = cuts.existing_cut(floor.book.tool_log(tool), cut).recording
+    source = cuts.existing_cut(floor.book, floor.book.tool_log(tool), cut).recording
     if source is None:
-        raise NotFoundError(Problem(f"cut {cut}", "it has no recording"))
+        raise NotFoundError(Problem(f"{floor.book.filed.cut_word} {cut}", "it has no recording"))
     return waveform_of(source)
 
 
@@ -115,7 +115,7 @@ def remove_photo(floor: Floor, tool: str, cut: CutInPath) -> ToolState:
 @Access("viewer")
 def read_photo(floor: Floor, tool: str, cut: CutInPath) -> Response:
     """The photo, reduced for a screen."""
-    path = cuts.existing_cut(floor.book.tool_log(tool), cut).photo
+    path = cuts.existing_cut(floor.book, floor.book.tool_log(tool), cut).photo
     if path is None:
-        raise NotFoundError(Problem(f"cut {cut}", "it has no photo"))
+        raise NotFoundError(Problem(f"{floor.book.filed.cut_word} {cut}", "it has no photo"))
     return Response(recordings.preview(path), media_type="image/jpeg")
