@@ -22,10 +22,13 @@ from fedwear_common.errors import Problem, UserError
 _SEPARATORS = ("\t", ";", "|", ",")
 # Left to choose among all code pages, a detector reads a short German file as Icelandic or Thai.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_PLAIN_ASCII = b"\t\n\r" + bytes(range(32, 127))
 
 
 def encoding_of(content: bytes, path: Path, examined_bytes: int = limits.TABLE_BYTES) -> str:
     """The text encoding of a file's content, among those that Western European programs write."""
+    if not content.translate(None, _PLAIN_ASCII):  # as most recordings are, for which the detector is slow
+        return "utf-8"
     encoding = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=examined_bytes)["encoding"]
     if encoding is None:
         raise UserError(Problem(str(path), "is not a text file", "Save it as text (UTF-8), or correct its ending."))
@@ -62,7 +65,8 @@ def separator_of(sample: str, candidates: Iterable[str] = _SEPARATORS) -> str:
         cells = (cell for row in rows for cell in row if len(cell.split()) == 1 and not cell.endswith(","))
         return sum(map(is_number, cells)), len(rows)
 
-    return max((each for each in candidates if each in sample), key=merit, default=",")
+    present = [each for each in candidates if each in sample] or [","]
+    return present[0] if len(present) == 1 else max(present, key=merit)
 
 
 Cell = str | float
