@@ -1,6 +1,9 @@
 """Mistakes that a user can mend, told so that they can."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+MOST_ALIKE = 20
 
 
 @dataclass(frozen=True)
@@ -13,6 +16,14 @@ class Problem:
 
     def __str__(self) -> str:
         return f"{self.place}: {self.cause.rstrip('.')}. {self.remedy}".rstrip()
+
+
+def capped(problems: Iterable[Problem], most: int = MOST_ALIKE) -> list[Problem]:
+    """The first problems and a count of the rest, so that one mistake made in every row does not bury the others."""
+    problems = list(problems)
+    if len(problems) <= most + 1:
+        return problems
+    return [*problems[:most], Problem(problems[most].place, f"{len(problems) - most:,} more like this from here on")]
 
 
 class UserError(Exception):

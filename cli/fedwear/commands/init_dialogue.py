@@ -9,9 +9,8 @@ from fedwear_client.onboarding.checkup import aligned, has_only_lives, site_acco
 from fedwear_client.onboarding.proposal import Proposal, inventory_for, propose
 from fedwear_client.onboarding.questions import Answers, Interview, Prompt, one_of
 from fedwear_common.cache import cache_folder, cache_key
-from fedwear_common.data.folder.entries import capped
 from fedwear_common.data.names import counted, listing
-from fedwear_common.errors import UserError
+from fedwear_common.errors import UserError, capped
 from fedwear_common.outputs import NEW_FILE
 from fedwear_common.storage import write_atomically
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fedwear_client.machining.programs import program_faults
 from fedwear_common.data.ends import End, end_meant_by
-from fedwear_common.data.folder.entries import Origin, capped
+from fedwear_common.data.folder.entries import Origin
 from fedwear_common.data.folder.fields import STANDARD_NAMES
 from fedwear_common.data.folder.lives import falls_back
 from fedwear_common.data.folder.loading import Findings, read_folder
@@ -18,7 +18,7 @@ from fedwear_common.data.names import counted, did_you_mean, listing, name_key
 from fedwear_common.data.recordings import verified_layout
 from fedwear_common.data.site import Cut, Site, Source, Tool
 from fedwear_common.data.units import factor
-from fedwear_common.errors import Problem, UserError
+from fedwear_common.errors import Problem, UserError, capped
 from fedwear_common.progress import Progress, reporting, silent
 from fedwear_common.signals.crops import inspect_photos
 from fedwear_common.signals.inspection import inspect

@@ -14,7 +14,7 @@ from fedwear_client.onboarding.headings import (
     rank,
 )
 from fedwear_common.data.ends import end_meant_by
-from fedwear_common.data.folder.entries import DITTO_MARKS
+from fedwear_common.data.folder.columns import DITTO_MARKS
 from fedwear_common.data.folder.fields import STANDARD_NAMES, bare_number, is_quantity, is_two_part_time, split_quantity
 from fedwear_common.data.names import name_key, split_suffix
 from fedwear_common.data.tables.dates import parse_date

@@ -24,7 +24,7 @@ from fedwear_client.onboarding.log_columns import (
 )
 from fedwear_client.onboarding.log_rows import LogRows
 from fedwear_client.onboarding.questions import FEATURE, PARAMETER, UNUSED, Answers, Interview, one_of
-from fedwear_common.data.folder.entries import DITTO_MARKS
+from fedwear_common.data.folder.columns import DITTO_MARKS
 from fedwear_common.data.folder.fields import (
     STANDARD_NAMES,
     BadCellError,

@@ -16,9 +16,9 @@ from fedwear_client.onboarding.questions import FEATURE, PARAMETER, UNUSED
 from fedwear_client.service.site_setup import UPLOADS, ChannelChoice, SetupDraft
 from fedwear_client.service.web.gate import Floor
 from fedwear_client.service.web.rendering import page
-from fedwear_common.data.folder.entries import capped
 from fedwear_common.data.site import ChannelKind
 from fedwear_common.data.tables.sheets import WORKBOOK_SUFFIXES, Cell
+from fedwear_common.errors import capped
 from fedwear_common.web.gate import Access
 
 router = APIRouter(include_in_schema=False)

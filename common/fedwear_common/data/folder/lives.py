@@ -14,11 +14,11 @@ from itertools import groupby, pairwise
 from statistics import fmean, median
 
 from fedwear_common.data.file_names import CutKey
-from fedwear_common.data.folder.entries import TableEntry, capped
+from fedwear_common.data.folder.entries import TableEntry
 from fedwear_common.data.folder.fields import LOG_NAMES, UNKNOWN
 from fedwear_common.data.folder.site_file import SiteFile, WearLog
 from fedwear_common.data.names import name_key, usual_spellings
-from fedwear_common.errors import Problem
+from fedwear_common.errors import Problem, capped
 
 AGES = ("cut", "cutting_time_min")
 LEAST_BEND_UM = 0.0025

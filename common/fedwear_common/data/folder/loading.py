@@ -8,15 +8,8 @@ from datetime import datetime
 from pathlib import Path
 
 from fedwear_common.data.file_names import CutKey
-from fedwear_common.data.folder.entries import (
-    Origin,
-    TableEntry,
-    capped,
-    keys_of,
-    names_in_header,
-    read_entries,
-    table_fields,
-)
+from fedwear_common.data.folder.columns import names_in_header
+from fedwear_common.data.folder.entries import Origin, TableEntry, keys_of, read_entries, table_fields
 from fedwear_common.data.folder.fields import LOG_NAMES, OF_TOOL, PLANNED_NAMES, STANDARD_NAMES, UNKNOWN
 from fedwear_common.data.folder.lives import AGES, tell_lives_apart
 from fedwear_common.data.folder.merging import Merged, MergedTool, add_up_times, implausible, merge
@@ -26,7 +19,7 @@ from fedwear_common.data.names import did_you_mean, listing, natural_key
 from fedwear_common.data.site import Cut, Site, Source, Tool
 from fedwear_common.data.tables.sheets import Sheet, read_sheets
 from fedwear_common.data.tables.table import HEADER_SEARCH_ROWS, Heading, as_text, cell_at, find_table
-from fedwear_common.errors import Problem, UserError
+from fedwear_common.errors import Problem, UserError, capped
 from fedwear_common.memory import collector_paused
 from fedwear_common.storage import within
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from fedwear_common.data.folder.entries import Origin, TableEntry, capped
+from fedwear_common.data.folder.entries import Origin, TableEntry
 from fedwear_common.data.folder.fields import OF_TOOL
 from fedwear_common.data.folder.site_file import SiteFile
 from fedwear_common.data.names import name_key, shown, usual_spellings
 from fedwear_common.data.tables.numbers import scaled
-from fedwear_common.errors import Problem
+from fedwear_common.errors import Problem, capped
 
 _NOT_OF_CUT = OF_TOOL | {"date"}
 

@@ -8,13 +8,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from fedwear_common.data.folder.entries import capped
 from fedwear_common.data.folder.merging import Merged
 from fedwear_common.data.folder.site_file import Machine, SiteFile
 from fedwear_common.data.names import did_you_mean
 from fedwear_common.data.site import Channel, Source
 from fedwear_common.data.units import factor
-from fedwear_common.errors import Problem, UserError
+from fedwear_common.errors import Problem, UserError, capped
 
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:/|//")
 
