@@ -79,13 +79,19 @@ def read_blocks(source: Source, samples_per_block: int) -> Iterator[Recording]:
 def verified_layout(source: Source) -> Layout:
     """A file's layout, checked against site.toml as `read_recording` would, with as little reading as that takes."""
     with open_recording(source.path) as contents:
-        layout = layout_of(source.path, contents)
-        indices = layout.locate(source.channels)
-        layout.check(source, indices)
+        layout, indices = _located(source, contents)
         leader = _clocks(layout, indices, source.sample_rate_hz)[0]
         if leader.time is not None:
             _check_times(source, layout.signals[leader.time], start_of(contents, leader.time))
         return layout
+
+
+def _located(source: Source, contents: Contents) -> tuple[Layout, list[int | None]]:
+    """The file's layout, checked against site.toml, and the place in it of each of the source's channels."""
+    layout = layout_of(source.path, contents)
+    indices = layout.locate(source.channels)
+    layout.check(source, indices)
+    return layout, indices
 
 
 def _joined(pieces: list[Recording]) -> Recording:
@@ -133,9 +139,7 @@ def _pieces(source: Source) -> Iterator[Recording]:
     position = start = round((source.start_s or 0) * rate_hz)
     end = None if source.end_s is None else round(source.end_s * rate_hz)
     with open_recording(source.path) as contents:
-        layout = layout_of(source.path, contents)
-        indices = layout.locate(source.channels)
-        layout.check(source, indices)
+        layout, indices = _located(source, contents)
         missing = tuple(each.name for each, index in zip(source.channels, indices, strict=True) if index is None)
         leader, *others = _clocks(layout, indices, rate_hz)
         followers = [_follower(contents, clock, leader) for clock in others]

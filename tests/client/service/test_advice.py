@@ -18,19 +18,15 @@ from fedwear_client.store.entries import CutEntry
 from fedwear_client.store.snapshot import load_snapshot
 from fedwear_common.data.site import Cut, Tool
 from tests.client.service.harness import eventually, serve
+from tests.client.store.books import worn_site
 
 PACES_UM = (10, 6, 14, 8, 18, 7)
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder, rows = tmp_path_factory.mktemp("site"), ["tool,cut,cutting_time_min,wear_um"]
-    for tool, pace_um in enumerate(PACES_UM):
-        rows += [f"H{tool},{cut},{2 * cut},{60 + pace_um * cut}" for cut in range(1, 250 // pace_um + 1)]
-    (folder / "cuts.csv").write_text("\n".join(rows))
-    (folder / "tools.csv").write_text("\n".join(["tool,end_reason", *(f"H{n},worn" for n in range(len(PACES_UM)))]))
-    (folder / "site.toml").write_text("wear_limit_um = 300\n")
-    return folder
+    readings_um = [[60 + pace_um * cut for cut in range(1, 250 // pace_um + 1)] for pace_um in PACES_UM]
+    return worn_site(tmp_path_factory.mktemp("site"), readings_um)
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ from fedwear_client.store import slots
 from fedwear_client.store.cuts import CutFacts
 from fedwear_client.store.tools import Setup
 from tests.client.service.harness import serve
+from tests.client.store.books import worn_site
 
 LIVES_MIN = (54, 58, 60, 60, 62, 66)
 
@@ -23,14 +24,9 @@ def program(**minutes):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder, rows = tmp_path_factory.mktemp("site"), ["tool,cut,cutting_time_min,wear_um"]
-    for tool, life_min in enumerate(LIVES_MIN):
-        rows += [f"H{tool},{cut},{2 * cut},{60 + 480 * cut / life_min:.0f}" for cut in range(1, life_min // 2 + 1)]
-    (folder / "cuts.csv").write_text("\n".join(rows))
-    (folder / "tools.csv").write_text("\n".join(["tool,end_reason", *(f"H{n},worn" for n in range(len(LIVES_MIN)))]))
-    settings = 'wear_limit_um = 300\n[costs]\nreading = "never"\n[machines.Old]\ncontrol = "increments"\n'
-    (folder / "site.toml").write_text(settings)
-    return folder
+    readings_um = [[round(60 + 480 * cut / life) for cut in range(1, life // 2 + 1)] for life in LIVES_MIN]
+    settings = '[costs]\nreading = "never"\n[machines.Old]\ncontrol = "increments"\n'
+    return worn_site(tmp_path_factory.mktemp("site"), readings_um, settings)
 
 
 @pytest.fixture(scope="module")

@@ -38,6 +38,15 @@ def small_site(folder):
     return folder
 
 
+def worn_site(folder, readings_um, settings=""):
+    """A site whose tools H0, H1, ... left worn, each with these readings after its cuts of 2 minutes."""
+    rows = (f"H{n},{cut},{2 * cut},{um}" for n, own in enumerate(readings_um) for cut, um in enumerate(own, start=1))
+    (folder / "cuts.csv").write_text("\n".join(["tool,cut,cutting_time_min,wear_um", *rows]))
+    (folder / "tools.csv").write_text("\n".join(["tool,end_reason", *(f"H{n},worn" for n in range(len(readings_um)))]))
+    (folder / "site.toml").write_text(f"wear_limit_um = 300\n{settings}")
+    return folder
+
+
 def open_book(site, state):
     folder = ServiceFolder(state)
     for path in (folder.scratch, folder.files, folder.inbox):
