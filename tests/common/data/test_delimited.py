@@ -1,3 +1,4 @@
+import chardet
 import numpy as np
 import pytest
 from hypothesis import given
@@ -166,3 +167,9 @@ def test_a_title_among_the_samples_is_a_comment_and_no_gap(read, title):
     rows = [f"{n / 10} {n} 2" for n in range(40)]
     text = "\n".join(["time x y", *rows[:20], title, *rows[20:]])
     np.testing.assert_array_equal(read(text), [[n, 2] for n in range(40)])
+
+
+def test_plain_ascii_is_read_without_the_detector_of_encodings(tmp_path, monkeypatch):
+    monkeypatch.delattr(chardet, "detect")
+    (path := tmp_path / "cut.csv").write_bytes(b"Fx\r\n1.5\r\n2.5\r\n")
+    assert read_recording(Source(path, (Channel("Fx", "force"),), 1000)).samples.tolist() == [[1.5, 2.5]]

@@ -162,6 +162,8 @@ def _sample_columns(width: int, names: Row, typical: Sequence[Row]) -> list[int]
 
 def _decimal_mark(separator: str, typical: Sequence[Row]) -> Mark:
     """Instruments do not group thousands, so a mark that nothing proves is still a decimal mark."""
+    if separator != ";" and not any("," in cell for row in typical for cell in row):
+        return "."
     cells = [cell for row in typical for cell in row if is_number(cell)]
     proven = proven_marks(cells)
     if len(proven) == 1:
