@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
+from flwr.app import Message
 from flwr.serverapp import Grid
 
-from fedwear_common.deployment.service import PART_BYTES
+from fedwear_common.deployment.frames import content_of, frame_in
 from fedwear_common.errors import Problem
 from fedwear_common.protocol.roster import Member
 from fedwear_common.protocol.wire import SignedReply, WireError, digest_of, read_answer
@@ -123,7 +123,7 @@ class Transport:
         reachable = [name for name in names if name in nodes]
         if not reachable:
             return []
-        content = RecordDict({"fedwear": _record_of(frame)})
+        content = content_of(frame)
         ids = self._grid.push_messages([Message(content, nodes[name], "train") for name in reachable])
         pushed = [(name, message_id) for name, message_id in zip(reachable, ids, strict=False) if message_id]
         self._bytes_out += len(frame) * len(pushed)
@@ -157,21 +157,6 @@ class Transport:
         """Fetch the answers to repeats, which the SuperLink would otherwise hold for hours."""
         fetched = {message.metadata.reply_to_message_id for message in self._pull(self._stale, _BATCH_BYTES)}
         self._stale = [message_id for message_id in self._stale if message_id not in fetched][-20:]
-
-
-def _record_of(frame: bytes) -> ArrayRecord | ConfigRecord:
-    """Each object of a message takes a request at either end. An array takes two more, but can cross in parts."""
-    if len(frame) <= PART_BYTES:
-        return ConfigRecord({"frame": frame})
-    return ArrayRecord({"frame": Array("uint8", (len(frame),), "bytes", frame)})
-
-
-def frame_in(reply: Message) -> bytes:
-    """The frame that a site sent, in either kind of record. It is empty if there is none."""
-    match reply.content.get("fedwear"):
-        case {"frame": bytes(frame) | Array(data=frame)}:
-            return frame
-    return b""
 
 
 def unusable(site: str, error: WireError) -> Problem:

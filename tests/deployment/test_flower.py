@@ -1,4 +1,4 @@
-"""The two modules that use Flower's private API, against the real SuperLink, nginx and SuperNode."""
+"""The modules that use Flower's private API, against the real SuperLink, nginx and SuperNode."""
 
 import hashlib
 import inspect
@@ -10,14 +10,18 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from types import SimpleNamespace
 
+import httpx
 import pytest
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
 from flwr.app.message.arraychunk import ArrayChunk
+from flwr.proto.fleet_pb2 import PullMessagesRequest
 from flwr.supercore.inflatable.inflatable_object import get_object_tree
+from flwr.supernode.fleet_http_client import FleetHttpClient
 
 from fedwear_client.node.enrolment import enrol
 from fedwear_client.node.folder import Node
 from fedwear_client.node.preflight import check_connection
+from fedwear_common.deployment.frames import ENCLOSED_BYTES, content_of, frame_in
 from fedwear_common.deployment.service import flower_environment
 from fedwear_server.hosting import proxy
 from fedwear_server.hosting.child import Child
@@ -42,6 +46,11 @@ RELIED_ON = {
     "flwr.superlink.routers.fleet.router": "98ce9e07f1cb",
     "flwr.superlink.routers.fleet.node_auth": "8646e6bfd8e5",
     "flwr.superlink.servicer.fleet.fleet_handlers": "117665fa865c",
+    "flwr.superlink.main": "500f01979e16",
+    "flwr.superlink.routers.control.middlewares": "ab2711d4806d",
+    "flwr.superlink.routers.fleet.middlewares": "7c8ac1dc22ae",
+    "flwr.superlink.servicer.runtime.runtime_handlers": "3facf815e936",
+    "flwr.supercore.protobuf.routing": "73d2f1560bfd",
 }
 
 
@@ -49,7 +58,7 @@ RELIED_ON = {
 def test_the_flower_code_that_is_relied_on_is_unchanged(module):
     source = inspect.getsource(pkgutil.resolve_name(f"{module}:"))
     assert hashlib.sha256(source.encode()).hexdigest()[:12] == RELIED_ON[module], (
-        "Read what changed, check node/flower.py and hosting/flower.py against it, and then update the digest."
+        "Read what changed, check both flower.py and frames.py against it, and then update the digest."
     )
 
 
@@ -79,6 +88,7 @@ def link(tmp_path_factory):
             grid=grid,
             node=start_node(),
             start_node=start_node,
+            authority=coordinator.authority_file.read_bytes(),
             spool=coordinator.spool_folder,
             port=coordinator.invitation().address.port,
         )
@@ -105,6 +115,23 @@ def test_a_model_of_100_mb_passes_nginx_both_ways(link):
     assert sum(part.stat().st_size for part in link.spool.iterdir()) >= len(weights)
     assert reply_to(link.grid, ids).content["model"]["weights"].data == weights
     eventually(lambda: not any(link.spool.iterdir()))
+
+
+@pytest.mark.parametrize(("size", "is_enclosed"), [(ENCLOSED_BYTES - 100, True), (ENCLOSED_BYTES + 1, False)])
+def test_only_a_large_frame_takes_requests_for_its_parts(link, monkeypatch, size, is_enclosed):
+    frame, routes = os.urandom(size), set()
+    hooks = link.grid._runtime_client._client.event_hooks
+    monkeypatch.setitem(hooks, "request", [lambda request: routes.add(Path(request.url.path).name)])
+
+    assert frame_in(reply_to(link.grid, send(link.grid, content_of(frame)))) == frame
+    assert routes & {"push-object", "pull-object"} == (set() if is_enclosed else {"push-object", "pull-object"})
+
+
+def test_a_poll_without_the_signature_of_a_site_is_refused(link):
+    (node_id,) = link.grid.get_node_ids()
+    client = FleetHttpClient.from_server_address(f"127.0.0.1:{link.port}", False, link.authority, [])
+    with client, pytest.raises(httpx.HTTPStatusError, match="401"):
+        client.PullMessages(PullMessagesRequest(node={"node_id": node_id}))
 
 
 def test_a_part_stays_in_memory_where_the_disk_is_full(tmp_path):

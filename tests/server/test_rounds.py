@@ -7,12 +7,12 @@ from flwr.app import ConfigRecord, Error, Message
 
 from fedwear.simulation.federation import InProcessGrid
 from fedwear_client.federation.state import delivered_models
+from fedwear_common.deployment.frames import frame_in
 from fedwear_common.errors import UserError
 from fedwear_common.models.features import FeaturesLearner, FeaturesTrainer
 from fedwear_common.protocol import wire
 from fedwear_common.task.task import Task
 from fedwear_server.runs import open_run
-from fedwear_server.transport import frame_in
 from tests.lab import Lab, assert_same_model
 
 

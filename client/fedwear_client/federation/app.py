@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Error, Message, RecordDict
+from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 from flwr.common.constant import ErrorCode
 
@@ -10,7 +10,7 @@ from fedwear_client.federation.door import Door
 from fedwear_client.federation.frozen_snapshot import Snapshots
 from fedwear_client.federation.site_model import Personaliser
 from fedwear_client.federation.state import open_state
-from fedwear_common.deployment.service import PART_BYTES
+from fedwear_common.deployment.frames import content_of, frame_in
 
 
 def client_app(state_folder: Path, site_folder: Path | None) -> ClientApp:
@@ -26,20 +26,10 @@ def app_behind(door: Door) -> ClientApp:
     @app.train()
     def answer(message: Message, context: Context) -> Message:
         try:
-            frame = door.answer(_question_in(message))
+            frame = door.answer(frame_in(message))
         except Exception as error:
             door.on_failure(error)
             return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, "see the site's log"), reply_to=message)
-        if len(frame) <= PART_BYTES:  # it then crosses in three parts, not five
-            return Message(RecordDict({"fedwear": ConfigRecord({"frame": frame})}), reply_to=message)
-        in_parts = ArrayRecord({"frame": Array("uint8", (len(frame),), "bytes", frame)})
-        return Message(RecordDict({"fedwear": in_parts}), reply_to=message)
+        return Message(content_of(frame), reply_to=message)
 
     return app
-
-
-def _question_in(message: Message) -> bytes:
-    match message.content.get("fedwear"):
-        case {"frame": bytes(frame) | Array(data=frame)}:
-            return frame
-    return b""

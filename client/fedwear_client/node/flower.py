@@ -33,6 +33,7 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 from flwr.supernode.nodestate import NodeState, NodeStateFactory
 
+from fedwear_common.deployment.frames import EnclosureReader, announcement_of
 from fedwear_common.deployment.service import SLOWEST_BYTES_PER_S
 
 log = logging.getLogger(__name__)
@@ -84,7 +85,11 @@ def run_supernode(address: str, authority: str, key: ec.EllipticCurvePrivateKey,
     # Flower waits a second for a part of a message that is still on its way, and over an hour for one that is lost.
     pull = functools.partial(pull_objects, initial_backoff=0.03, backoff_cap=0.5, max_tries_per_object=120)
     vars(supernode).update(time=pace, pull_objects=pull, _push_messages=answer_and_push)
-    vars(fleet_http_connection).update(make_simple_http_retry_invoker=_retries, FleetHttpClient=_PatientClient)
+    vars(fleet_http_connection).update(
+        make_simple_http_retry_invoker=_retries,
+        FleetHttpClient=_PatientClient,
+        remove_content_from_message=announcement_of,
+    )
     # The heartbeat has a thread of its own. Without it the node would poll on, and count as offline for good.
     threading.excepthook = lambda failure: _end_process(failure.exc_value)
     supernode.start_client_internal(
@@ -100,7 +105,7 @@ def run_supernode(address: str, authority: str, key: ec.EllipticCurvePrivateKey,
     )
 
 
-class _PatientClient(FleetHttpClient):
+class _PatientClient(EnclosureReader, FleetHttpClient):
     """Gets the parts of a message across a line that is slow, or that drops connections without a word.
 
     A proxy takes a part at once and passes it on at the line's speed, so the time allowed grows with its size. A part

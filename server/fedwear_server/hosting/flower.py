@@ -21,14 +21,17 @@ from typing import Any, NamedTuple, TypeVar
 
 import httpx
 import uvicorn
+from fastapi import FastAPI
 from fastapi.dependencies import utils as dependencies
 from flwr.app import Array, Context, Error, Message
 from flwr.app.message.arraychunk import ArrayChunk
 from flwr.common.constant import ErrorCode, Status
 from flwr.common.serde import context_from_proto, run_from_proto
 from flwr.proto import control_pb2 as control
+from flwr.proto import fleet_pb2 as fleet
 from flwr.proto import runtime_pb2 as runtime
 from flwr.proto.fab_pb2 import Fab
+from flwr.proto.message_pb2 import ConfirmMessageReceivedRequest, PullObjectRequest, PushObjectRequest
 from flwr.server.superlink.linkstate import linkstate_factory
 from flwr.server.superlink.linkstate.in_memory_linkstate import InMemoryLinkState
 from flwr.serverapp import Grid
@@ -40,14 +43,24 @@ from flwr.supercore.inflatable.inflatable_object import get_object_body, get_obj
 from flwr.supercore.inflatable.inflatable_utils import pull_objects
 from flwr.supercore.object_store import object_store_factory
 from flwr.supercore.object_store.in_memory_object_store import InMemoryObjectStore
+from flwr.supercore.protobuf import routing
 from flwr.supercore.protobuf.client import ProtobufClient
 from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supercore.task_identity import TaskIdentity
+from flwr.superlink import main as superlink_app
 from flwr.superlink.grid import HttpGrid, http_grid
+from flwr.superlink.routers.control import middlewares as control_layers
+from flwr.superlink.routers.fleet import node_auth
+from flwr.superlink.routers.fleet.middlewares import FleetEventLogMiddleware
+from flwr.superlink.servicer.fleet import fleet_handlers
+from flwr.superlink.servicer.runtime import runtime_handlers
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
+from starlette.middleware import Middleware
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from fedwear_common.deployment.frames import EnclosureReader, announcement_of, enclosed_parts
 from fedwear_common.deployment.processes import wait_until
 from fedwear_common.deployment.service import PART_BYTES, SLOWEST_BYTES_PER_S
 from fedwear_server.hosting.folder import Coordinator
@@ -71,6 +84,23 @@ PROMPT_S = 1.5
 """For so long after a request, a poll for its replies waits for them. Looking here costs far less than a poll."""
 TOKEN_HEADER = "Fedwear-Link-Token"
 
+_QUICK_REQUESTS = (
+    fleet.PullMessagesRequest,
+    fleet.PushMessagesRequest,
+    runtime.GetNodesRequest,
+    runtime.PushAppMessagesRequest,
+    ConfirmMessageReceivedRequest,
+    PullObjectRequest,
+    PushObjectRequest,
+)
+_NOT_FOR_MESSAGES = (
+    control_layers.ControlAuthenticationMiddleware,
+    control_layers.ControlEventLogMiddleware,
+    control_layers.ControlLicenseMiddleware,
+    control_layers.ControlSensitiveResponseMiddleware,
+    FleetEventLogMiddleware,  # it needs a plug-in that is never loaded here
+)
+
 _Client = TypeVar("_Client", bound=ProtobufClient)
 
 
@@ -78,7 +108,8 @@ def run_superlink(coordinator: Coordinator) -> None:
     """`flower-superlink`, with this process's arguments."""
     serve, token = uvicorn.run, coordinator.link_token_file.read_text(encoding="ascii")
 
-    def serve_guarded(app: ASGIApp, **options: Any) -> None:
+    def serve_guarded(app: FastAPI, **options: Any) -> None:
+        app.router.routes.reverse()  # they are tried in turn, and those for messages come last
         serve(_guarded(LongPolling(app), token), **options)
 
     def new_store() -> SpoolingStore:
@@ -89,14 +120,64 @@ def run_superlink(coordinator: Coordinator) -> None:
     vars(object_store_factory).update(InMemoryObjectStore=new_store)
     vars(linkstate_factory).update(InMemoryLinkState=_WholeReplyState)
     vars(in_memory_corestate).update(OBJECT_PUSH_SESSION_TTL_SECONDS=UPLOAD_PATIENCE_S)
-    vars(dependencies).update(run_in_threadpool=_run_at_once)
+    for handlers in (fleet_handlers, runtime_handlers):
+        vars(handlers).update(push_messages=_storing_enclosed_parts(handlers.push_messages))
+    _shorten_requests()
     vars(uvicorn).update(run=serve_guarded)
     entry_points(group="console_scripts")["flower-superlink"].load()()
 
 
-async def _run_at_once(dependency: Callable[..., object], **arguments: object) -> object:
-    """The routes' dependencies only look values up. Handing each to a thread took a quarter of a request's time."""
-    return dependency(**arguments)
+def _shorten_requests() -> None:
+    """Spare the requests for messages the threads and layers that took most of their time. All checks still run."""
+    middleware = list(map(_where_needed, superlink_app._get_middleware()))
+    vars(superlink_app).update(_get_middleware=lambda: middleware)
+    vars(dependencies).update(run_in_threadpool=_run_at_once)
+    vars(node_auth).update(run_in_threadpool=_run_at_once)
+    vars(routing).update(run_in_threadpool=_run_handler)
+
+
+async def _run_at_once(step: Callable[..., object], /, *arguments: object, **options: object) -> object:
+    """Most steps of a request only look values up, and handing each to a thread takes longer than that."""
+    return step(*arguments, **options)
+
+
+async def _run_handler(handler: Callable[..., object], /, **arguments: object) -> object:
+    """Only the handlers that pass messages on without waiting run at once. The others get a thread."""
+    run = _run_at_once if isinstance(arguments.get("request"), _QUICK_REQUESTS) else run_in_threadpool
+    return await run(handler, **arguments)
+
+
+def _where_needed(middleware: Middleware) -> Middleware:
+    """Lets messages bypass a layer that would only hand them on, which costs it a task and a stream."""
+    layer: Callable[..., ASGIApp] = middleware.cls
+    if layer not in _NOT_FOR_MESSAGES:
+        return middleware
+
+    def build(app: ASGIApp) -> ASGIApp:
+        layered = layer(app)
+
+        async def choose(scope: Scope, receive: Receive, send: Send) -> None:
+            is_message = scope.get("path", "").startswith(("/v1/fleet/", "/v1/runtime/"))
+            await (app if is_message else layered)(scope, receive, send)
+
+        return choose
+
+    return Middleware(build)
+
+
+def _storing_enclosed_parts(push_messages: Callable[..., Any]) -> Callable[..., Any]:
+    """The handler of announcements then asks for no part that came with them. Flower checks those like any other."""
+
+    def handle(request: Any, state: InMemoryLinkState, *others: object) -> Any:
+        parts = enclosed_parts(request.messages_list)  # first, so that nothing is stored if this fails
+        response = push_messages(request, state, *others)
+        run_id = request.messages_list[0].metadata.run_id
+        for part_id, part in parts.items():
+            if part_id in response.objects_to_push and state.store_object(run_id, response.session_id, part_id, part):
+                response.objects_to_push.remove(part_id)
+        return response
+
+    return handle
 
 
 def _guarded(app: ASGIApp, token: str) -> ASGIApp:
@@ -232,6 +313,7 @@ class LinkControl:
         http_grid.pull_objects = functools.partial(  # type: ignore[attr-defined]
             pull_objects, initial_backoff=0.03, backoff_cap=0.5, max_tries_per_object=120
         )
+        vars(http_grid).update(RuntimeHttpClient=_RuntimeClient, remove_content_from_message=announcement_of)
         Array.inflate = staticmethod(_joined_array)  # type: ignore[assignment, method-assign]
         grid = _RestartAwareGrid(self._address, self._authority, token)
         heartbeat = HeartbeatSender(make_task_heartbeat_fn_http(self._with_token(grid._runtime_client)))
@@ -267,6 +349,10 @@ def _joined_array(content: bytes, children: Mapping[str, ArrayChunk]) -> Array:
     fields, ids = json.loads(get_object_body(content, Array)), get_object_children_ids_from_object_content(content)
     data = b"".join(children[ids[index]].data for index in fields["arraychunk_ids"])
     return Array(fields["dtype"], tuple(fields["shape"]), fields["stype"], data)
+
+
+class _RuntimeClient(EnclosureReader, RuntimeHttpClient):
+    """The grid's client."""
 
 
 class _Awaited(NamedTuple):
