@@ -1,5 +1,6 @@
 """`fedwear server`: the coordinator's side of a real federation."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -314,6 +315,7 @@ def _follow(coordinator: "Coordinator", followed: "Run", out: Path | None) -> No
     from fedwear_common.models.model import load_model
     from fedwear_server.hosting.administration import follow
 
+    gc.freeze()  # or the exit would search all that has been imported for garbage
     console.print(f"Run {followed.id}")
     for line in follow(coordinator, followed):
         console.print(line)

@@ -10,6 +10,7 @@ from fedwear_client.federation.app import client_app
 from fedwear_client.node.flower import run_supernode
 from fedwear_client.node.folder import Connection, Node
 from fedwear_client.node.preflight import check_connection
+from fedwear_common.data.tables.sheets import encoding_of
 from fedwear_common.deployment.processes import parent_id
 from fedwear_common.deployment.service import act_as_service
 from fedwear_common.errors import UserError
@@ -25,6 +26,7 @@ def work(node: Node) -> None:
     """Wait until the coordinator can be reached, and then answer it until the connection is lost."""
     for library in LOADED_EARLY:
         importlib.import_module(library)
+    encoding_of(b"text", node.folder)  # likewise the tables of the detector
     _await_connection(node)
     enrolment = node.enrolment()
     app = client_app(node.folder, enrolment.site_folder)
