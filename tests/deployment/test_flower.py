@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import os
 import pkgutil
+import socket
 import sys
 import time
 from contextlib import ExitStack, closing
@@ -132,6 +133,14 @@ def test_a_poll_without_the_signature_of_a_site_is_refused(link):
     client = FleetHttpClient.from_server_address(f"127.0.0.1:{link.port}", False, link.authority, [])
     with client, pytest.raises(httpx.HTTPStatusError, match="401"):
         client.PullMessages(PullMessagesRequest(node={"node_id": node_id}))
+
+
+def test_the_superlink_is_not_given_the_port_that_nginx_will_open(monkeypatch):
+    public, other = (socket.create_server(("127.0.0.1", 0)) for _ in range(2))
+    public_port, other_port = (probe.getsockname()[1] for probe in (public, other))
+    offers = iter([public, other])
+    monkeypatch.setattr(socket, "create_server", lambda _: next(offers))
+    assert free_port(other_than=public_port) == other_port
 
 
 def test_a_part_stays_in_memory_where_the_disk_is_full(tmp_path):

@@ -17,10 +17,12 @@ THRIFTY = {"MALLOC_MMAP_THRESHOLD_": str(2**20)}
 """In a process's environment, this makes glibc give the memory of a large message back once it is freed."""
 
 
-def free_port() -> int:
+def free_port(other_than: int | None = None) -> int:
     """A port of loopback that nothing listens on just now."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            if (port := probe.getsockname()[1]) != other_than:
+                return port
 
 
 def start_superlink(coordinator: Coordinator, port: int) -> Child:

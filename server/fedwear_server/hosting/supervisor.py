@@ -54,7 +54,7 @@ def supervise(coordinator: Coordinator, *, own_proxy: bool = True) -> None:
 
 def _serve(coordinator: Coordinator, tend_proxy: Callable[[], None]) -> None:
     """Serve for as long as one SuperLink lives."""
-    port = free_port()
+    port = free_port(other_than=coordinator.invitation().address.port)  # nginx has yet to open that
     with ExitStack() as stack:
         stack.callback(coordinator.presence_file.unlink, missing_ok=True)
         stack.callback(shutil.rmtree, coordinator.spool_folder, ignore_errors=True)
