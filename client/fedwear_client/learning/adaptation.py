@@ -33,6 +33,11 @@ class HeldOutCurve:
         return float(np.nansum(np.abs(wear_of(self.roots) - self.history.wear_um)))
 
     @property
+    def mean_error(self) -> float:
+        """Over the readings, in the root of wear, with its sign."""
+        return float(np.nanmean(self.roots - root_of(self.history.wear_um)))
+
+    @property
     def squared_error(self) -> float:
         """The mean over the readings, in the root of wear."""
         return float(np.nanmean((self.roots - root_of(self.history.wear_um)) ** 2))

@@ -42,6 +42,8 @@ UNEXPECTED_VARIANCE = 0.1
 """That of the effect which is tried where nothing points to one."""
 CLEAR_OFFSET = 0.3
 """In the logarithm of wear. A smaller offset can come from the other sites' blur."""
+CLEAR_MISS = 2.0
+"""In standard deviations of held-out tools around the model."""
 LIKELY = 0.9
 """The prior odds that a site has effects of its own if `evident_variances` says so, and else that it has none."""
 SHARPNESS = 2.0
@@ -126,7 +128,7 @@ def _adapt(
     source, is_noisy = SharedFit.of(shared, kept), shared.task.privacy.noise is not None
     surveyed = rescaled(surveyed, source.basis.inputs, tools, contributed=bool(kept))
     here = replace(source, basis=replace(source.basis, survey=surveyed))
-    ideas = _ideas(source.basis, here.basis, tools, has_setups=not is_noisy)
+    ideas = _ideas(source.basis, here.basis, tools, evident_variance(shared, tools), has_setups=not is_noisy)
     fits = [SiteFit(here.basis, tools, idea.variances) for idea in ideas]
 
     before: dict[str, HeldOutCurve] = {}
@@ -160,16 +162,24 @@ def _adapt(
     return adapted(start, site=site, task=shared.task, surveyed=surveyed, arrays=arrays, added=np.maximum(counts, 0))
 
 
-def evident_variance(basis: Basis, tools: Sequence[History]) -> float:
-    """That of the site's effect, if it has categories of its own or clearly unlike wear; else 0."""
-    return evident_variances(basis.inputs, tools, basis.pace, CLEAR_OFFSET).site
+def evident_variance(shared: Model, tools: Sequence[History]) -> float:
+    """That of the site's effect, if it has categories of its own or clearly unlike wear; else 0.
+
+    An effect that a single tool suggests cannot be tried on another. That tool must therefore lie further from the
+    model than held-out tools do by chance.
+    """
+    source, least_offset = SharedFit.of(shared, {}), CLEAR_OFFSET
+    if len(tools) == 1:
+        curve = source.trial(Designs.of(source.basis, tools[0]))
+        if abs(curve.mean_error) < CLEAR_MISS * Calibration.from_arrays(shared.arrays).scatter:
+            least_offset = np.inf
+    return evident_variances(source.basis.inputs, tools, source.basis.pace, least_offset).site
 
 
-def _ideas(source: Basis, basis: Basis, tools: Sequence[History], *, has_setups: bool) -> list[Idea]:
+def _ideas(source: Basis, basis: Basis, tools: Sequence[History], evident: float, *, has_setups: bool) -> list[Idea]:
     """A model trained under noise stores one set of coefficients, and so no effect of a setup."""
     is_foreign = _is_foreign(source.survey, basis.survey, tools)
     variance = FOREIGN if is_foreign else FREEDOM * _distance([Designs.of(basis, history) for history in tools])
-    evident = evident_variance(basis, tools)
     differs = LIKELY if evident else 1 - LIKELY
     ideas = [
         Idea(EffectVariances(variance, 0), 1 - differs),

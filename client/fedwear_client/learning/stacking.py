@@ -29,7 +29,6 @@ from fedwear_common.history.scale import Scale
 from fedwear_common.models.alone import run_alone
 from fedwear_common.models.estimate import FEWEST_TOOLS, Estimator
 from fedwear_common.models.inputs import MOST_VALUES, fitting, with_inputs
-from fedwear_common.models.linear.basis import Basis
 from fedwear_common.models.linear.blend import WEIGHTS, heaviest_level, narrowed, taken, values_of
 from fedwear_common.models.linear.everyone import Everyone
 from fedwear_common.models.linear.levels import LevelsTrainer, taught_histories
@@ -135,7 +134,7 @@ def _leaning(own: Inputs, shared: Model, tools: Sequence[History]) -> float:
     own_keys, their_keys = (set(equipment_keys(each)) - {MINUTES, READINGS} for each in (own, theirs))
     likeness = len(own_keys & their_keys) / len(own_keys | their_keys) if own_keys | their_keys else 1.0
     leaning = LEANING * (2 * likeness - 1)
-    return min(leaning, UNLIKE_LEANING) if evident_variance(Basis.of(theirs, shared.arrays), tools) else leaning
+    return min(leaning, UNLIKE_LEANING) if evident_variance(shared, tools) else leaning
 
 
 def _own_task(shared: Task, site: Site) -> Task:

@@ -136,3 +136,16 @@ def test_a_noisy_model_is_not_credited_with_machine_effects_that_it_cannot_store
     site = on_machines("own", {"old": 25, "new": 10})
     adapted = adapt(noisy, site).model
     assert adapted.card.held_out_mae_um > 0.9 * mae_um(adapted, site)
+
+
+@pytest.mark.parametrize(("factor", "adapts"), [(1.7, False), (5.0, True)], ids=["as tools scatter", "far beyond"])
+def test_a_single_tool_moves_the_model_only_if_it_lies_beyond_the_scatter_of_tools(factor, adapts):
+    def tool(name, pace):
+        return Tool(name, tuple(Cut(n, float(n), pace * (40 + 15 * n)) for n in range(1, 13)))
+
+    paces = np.exp(np.linspace(-0.6, 0.6, 9))
+    shared = train_alone(Task(), Site("others", 2000, tuple(tool(f"{pace:.2f}", pace) for pace in paces)))
+    adapted = personalise(shared, Site("here", 2000, (tool("measured", factor),))).model
+    next_tool = Site("here", 2000, (as_shown(tool("next", 1), None),))
+    before_um, after_um = (estimate(model, next_tool)[-1].wear_um for model in (shared, adapted))
+    assert (after_um > 1.2 * before_um) == adapts
