@@ -137,6 +137,7 @@ def evaluation(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is not compiled at every start
     with tempfile.TemporaryDirectory() as scratch:
         {"training": training, "adoption": adoption, "evaluation": evaluation}[sys.argv[1]](
             Path(scratch), *sys.argv[2:]

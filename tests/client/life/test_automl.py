@@ -5,7 +5,7 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from fedwear_client.life.automl.search import CHECKS, Examples, Learner, Recipe, fit, search
+from fedwear_client.life.automl.search import Examples, Learner, Recipe, fit, search
 from fedwear_client.life.automl.training import vote
 from fedwear_client.life.budget import Budget
 
@@ -44,12 +44,12 @@ def test_a_folds_estimates_do_not_rest_on_its_own_readings():
     np.testing.assert_array_equal(others[folds == 0], estimates[folds == 0])
 
 
-@pytest.mark.parametrize(("gain", "trials"), [(0.0, CHECKS[0]), (0.02, CHECKS[0]), (0.5, CHECKS[1])])
-def test_the_search_stops_once_its_trials_no_longer_improve_the_ensemble(examples, gain, trials):
+@pytest.mark.parametrize(("tools", "gain", "trials"), [(6, 0.0, 2), (20, 0.0, 6), (6, 0.02, 6), (6, 0.5, 20)])
+def test_the_search_stops_once_its_trials_no_longer_improve_the_ensemble(examples, tools, gain, trials):
     """Here the first trials lower every tool's error by the share `gain`, and later ones add nothing."""
 
     def errors_by_tool(candidates):
-        return np.linspace(1, 2, 6) * (1 - gain * bool(candidates))
+        return np.linspace(1, 2, tools) * (1 - gain * bool(candidates))
 
     folds, fallback = np.arange(200) % 2, np.full(200, 12.0)
     assert len(search(examples, folds, fallback, Budget(60), errors_by_tool=errors_by_tool, seed=0)) == trials

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-import lightgbm
 import numpy as np
 import optuna
 
@@ -13,6 +12,9 @@ from fedwear_client.life.budget import Budget, is_promising
 from fedwear_client.life.studies import new_study, trials_within
 from fedwear_common.arrays import Array, thinned
 from fedwear_common.progress import Progress, silent
+
+if TYPE_CHECKING:
+    import lightgbm
 
 Learner = Literal["ridge", "extra trees", "random forest", "boosted trees", "ridge with boosted trees"]
 Selector = Literal["correlation", "stepwise"]
@@ -66,7 +68,7 @@ class Fitted:
     """A pipeline whose trees are still LightGBM's, as copying them out takes longer than growing them."""
 
     pipeline: Pipeline
-    booster: lightgbm.Booster | None
+    booster: "lightgbm.Booster | None"
 
     def roots(self, table: Array) -> Array:
         """The root of wear for each row."""
@@ -96,6 +98,8 @@ def fit(recipe: Recipe, examples: Examples, seed: int) -> Fitted:
     pipeline = Pipeline(selected, is_signal, medians[selected], slopes, np.array(mean_root - means[selected] @ slopes))
     if recipe.learner == "ridge":
         return Fitted(pipeline, None)
+
+    import lightgbm
 
     settings = _TREE_SETTINGS[recipe.learner] | {"num_leaves": recipe.leaves, "min_data_in_leaf": 3, "max_bin": 63}
     settings |= {"min_data_in_bin": 1, "feature_pre_filter": False, "force_col_wise": True}
@@ -147,19 +151,26 @@ TRIALS_PER_SECOND = 1.0
 PATIENCE_SHARE = 1 / 3
 """The search has converged when this share of its planned trials in a row bring nothing, or else `LEAST_PATIENCE`."""
 LEAST_PATIENCE = 12
+RANDOM_TRIALS = 10
 MOST_TRIALS = 600
 BUDGET_SHARE = 0.5
 MOST_ROWS = 4000
 
 # One of each kind first, so that a short search is a fair one. They also show whether a longer one is worth while.
-_STARTS = (
-    {"learner": "ridge with boosted trees", "signals": "growth", "selector": "stepwise", "features": 6},
+_RIDGE_STARTS = (
     {"learner": "ridge", "signals": "all", "selector": "stepwise", "features": 8},
+    {"learner": "ridge", "signals": "growth", "selector": "stepwise", "features": 6},
+)
+_STARTS = (
+    *_RIDGE_STARTS,
+    {"learner": "ridge with boosted trees", "signals": "growth", "selector": "stepwise", "features": 6},
     {"learner": "extra trees", "signals": "growth", "selector": "correlation", "features": 24},
     {"learner": "boosted trees", "signals": "none", "selector": "stepwise", "features": 3},
     {"learner": "random forest", "signals": "all", "selector": "stepwise", "features": 12},
 )
-CHECKS = (len(_STARTS), 4 * len(_STARTS), 8 * len(_STARTS))
+CHECKS = (len(_STARTS), 20, 40)
+TOOLS_FOR_TREES = 20
+"""With so many tools, trees are tried even where ridge regression gains nothing. With fewer, such a gain is luck."""
 
 
 @dataclass(frozen=True)
@@ -173,24 +184,26 @@ class Candidate:
     roots: Array
 
 
+ErrorsByTool = Callable[[Sequence[Candidate]], Array]
+"""Those of the ensemble with these candidates."""
+
+
 def search(
     cuts: Examples,
     folds: Array,
     fallback: Array,
     budget: Budget,
     *,
-    errors_by_tool: Callable[[Sequence[Candidate]], Array],
+    errors_by_tool: ErrorsByTool,
     seed: int,
     progress: Progress = silent,
 ) -> list[Candidate]:
     """`cuts` have no weight where they have no reading. `fallback` stands in where a pipeline has no opinion.
 
-    `errors_by_tool` are those of the ensemble with some candidates. Unless the budget is generous, the search stops at
-    the first of its `CHECKS` at which the trials since the one before have not improved that ensemble.
+    Unless the budget is generous, the search stops early where it does not improve the ensemble.
     """
     planned = min(int(np.ceil(budget.seconds * TRIALS_PER_SECOND)), MOST_TRIALS)
-    study, candidates = new_study(seed, startup_trials=2 * len(_STARTS)), []
-    errors = errors_by_tool([])
+    study, candidates = new_study(seed, startup_trials=RANDOM_TRIALS), []
     for start in _STARTS:
         study.enqueue_trial(start | {"penalty": 1.0, "leaves": 8})
     for trial in trials_within(study, planned, budget, BUDGET_SHARE):
@@ -204,12 +217,21 @@ def search(
         progress("Searching wear models", len(candidates), planned)
         if trial.number - study.best_trial.number >= max(PATIENCE_SHARE * planned, LEAST_PATIENCE):
             break
-        if len(candidates) in CHECKS and not budget.is_generous:
-            earlier, errors = errors, errors_by_tool(candidates)
-            if not is_promising(errors, earlier):
-                break
+        if not (budget.is_generous or _is_worth_going_on(candidates, errors_by_tool)):
+            break
     progress("Searching wear models", len(candidates), len(candidates))
     return candidates
+
+
+def _is_worth_going_on(candidates: Sequence[Candidate], errors_by_tool: ErrorsByTool) -> bool:
+    """At each of the `CHECKS`, the trials since the one before must have improved the ensemble."""
+    if len(candidates) == len(_RIDGE_STARTS):
+        errors = errors_by_tool(candidates)
+        return len(errors) >= TOOLS_FOR_TREES or errors.sum() < errors_by_tool([]).sum()
+    if len(candidates) not in CHECKS:
+        return True
+    earlier = max((count for count in CHECKS if count < len(candidates)), default=0)
+    return is_promising(errors_by_tool(candidates), errors_by_tool(candidates[:earlier]))
 
 
 def learnable(cuts: Examples, among: Array | Sequence[bool] | bool = True) -> Examples:
