@@ -172,7 +172,7 @@ class LogMapping:
         two_part = next((cell for cell in cells if is_two_part_time(cell) and str(cell)[-1].isdigit()), None)
         is_bare = two_part or any(is_number(cell) and numbers([cell]) != [0] for cell in cells)
         in_name = words.time_unit_in_name(heading)
-        is_doubtful = seem_turned_into_hours(cells, in_name, in_workbook=self.table.sheet.is_workbook)
+        is_doubtful = seem_turned_into_hours(cells, in_name)
         if not given and (heading.unit or heading.suffix_unit or not (is_bare or is_doubtful)):
             return None
         if not given and in_name:

@@ -208,8 +208,14 @@ def test_minutes_and_seconds_that_a_spreadsheet_took_for_hours_are_refused(refus
     assert "may have taken 1:30 for 90 minutes" in refusal(f"tool,cut,{heading}\nT1,1,{cell}\n")
 
 
-@pytest.mark.parametrize("heading", [*IN_MINUTES, "cutting time [s]"])
-@pytest.mark.parametrize("cell", [datetime.time(0, 45), datetime.time(1, 30), datetime.timedelta(hours=25, minutes=30)])
+@pytest.mark.parametrize(
+    ("heading", "cell"),
+    [
+        *((heading, datetime.time(1, 30)) for heading in [*IN_MINUTES, "cutting time [s]"]),
+        ("cutting time [mm:ss]", datetime.time(0, 45)),
+        ("cutting time [mm:ss]", datetime.timedelta(hours=25, minutes=30)),
+    ],
+)
 def test_so_are_they_in_a_workbook(refusal, tmp_path, heading, cell):
     workbook(tmp_path / "log.xlsx", Data=[["tool", "cut", heading], ["T1", 1, cell]])
     assert "may have taken 1:30 for 90 minutes" in refusal(toml=LOG)
@@ -220,6 +226,8 @@ def test_so_are_they_in_a_workbook(refusal, tmp_path, heading, cell):
     [
         ("cutting time [min]", datetime.time(0, 1, 30), 1.5),
         ("cutting time [min]", datetime.timedelta(hours=25, seconds=1.5), 1500.025),
+        ("cutting time [min]", datetime.time(0, 2), 2),
+        ("cutting_time_min", datetime.timedelta(minutes=90), 90),
         ("cutting time [min]", "1:30", 1.5),
         ("cutting time [min]", "7200 s", 120),
         ("cutting time [h:mm]", datetime.time(1, 30), 90),

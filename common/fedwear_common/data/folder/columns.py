@@ -97,7 +97,7 @@ def _ambiguous(table: Table, name: str, headings: Sequence[Heading]) -> UserErro
 
 
 def _refuse_turned_into_hours(table: Table, heading: Heading, cells: Sequence[Cell], unit: str | None) -> None:
-    if seem_turned_into_hours(cells, unit, in_workbook=table.sheet.is_workbook):
+    if seem_turned_into_hours(cells, unit):
         cause = f"{heading.name!r} has no seconds in any time, so a spreadsheet may have taken 1:30 for 90 minutes"
         remedy = (
             "Type the times in full, like 0:01:30, or as plain numbers. "

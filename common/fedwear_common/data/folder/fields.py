@@ -80,20 +80,20 @@ def is_two_part_time(cell: Cell) -> bool:
     return isinstance(cell, str) and bool(_TWO_PART_TIME.fullmatch(split_quantity(cell)[0]))
 
 
-def seem_turned_into_hours(cells: Iterable[Cell], unit: str | None, *, in_workbook: bool) -> bool:
+def seem_turned_into_hours(cells: Iterable[Cell], unit: str | None) -> bool:
     """Whether a column of minutes or seconds looks as a spreadsheet leaves it, which makes 1:30 into 1:30:00.
 
-    A workbook does not keep what was typed. In a text file, 0:02:00 under [min] is taken to be written in full.
+    Unless the heading promises two parts, a workbook's durations and times below an hour are taken as they are shown.
     """
     unit_min = factor(unit, "min")
     if unit is None or unit_min is None or unit_min > 1:
         return False
-    clocks = (_CLOCK.fullmatch(cell) for cell in set(cells) if isinstance(cell, str))
-    times_s = [seconds_of(*clock.groups()) for clock in clocks if clock]
+    has_two_parts = ":" in unit
+    texts = {cell for cell in cells if isinstance(cell, str) and (has_two_parts or _CLOCK.fullmatch(cell))}
+    times_s = [parse_number(text, ".") or 0 for text, own_unit in map(split_quantity, texts) if own_unit == "s"]
     if not any(times_s) or any(each % 60 for each in times_s):
         return False
-    reaches_an_hour = unit_min == 1 and max(times_s) >= 3600
-    return in_workbook or ":" in unit or reaches_an_hour
+    return has_two_parts or max(times_s) >= 3600
 
 
 def _two_part_time(cell: str, unit: str | None, to_unit: float | None) -> float:

@@ -145,20 +145,8 @@ def _workbook_cell(value: object) -> Cell:
     if type(value) in (int, float):
         return float(str(value))
     if isinstance(value, datetime.timedelta):
-        return _clock_text(value.total_seconds())
+        return f"{value.total_seconds()} s"
     return value.value if isinstance(value, CellError) else tidy(str(value))
-
-
-def _clock_text(duration_s: float) -> str:
-    """A duration written as a time of day is, which may pass 24 hours.
-
-    >>> _clock_text(91_805.5)
-    '25:30:05.500000'
-    """
-    if duration_s < 0:
-        return f"{duration_s} s"
-    minutes, seconds = divmod(duration_s, 60)
-    return f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:09.6f}".removesuffix(".000000")
 
 
 _SAMPLE_CHARACTERS = 20_000
@@ -174,11 +162,6 @@ class Sheet:
     rows: list[list[Cell]]
     name: str | None = None
     separator: str | None = None
-
-    @property
-    def is_workbook(self) -> bool:
-        """Whether a spreadsheet program has interpreted what was typed into its cells."""
-        return self.name is not None
 
     def place(self, row: int | None = None, column: int | None = None) -> str:
         """Where a person finds the cell with these indices, which count from 0."""
