@@ -12,7 +12,7 @@ import sys
 import tarfile
 import tempfile
 import time
-from contextlib import ExitStack, chdir
+from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -41,11 +41,12 @@ def write_models():
     run("train logged/plant-1 --from models/features --use personalised --out models/adapted")
     for name in ("sensor-cnn", "force-mlp", "image", "fusion"):
         run(f"train recorded/plant-1 --task network.toml --model {name} --out models/{name}")
-    run("life train logged/plant-1 --from models/features --budget 40 --out life")
+    run("life train logged/plant-1 --from models/features --budget 61 --out life")
 
 
 def write_results():
     run("benchmark logged --out results/benchmark")
+    run("leaderboard logged --partition site --folds 2 --out results/leaderboard")
     run("life evaluate logged/plant-1 --budget 0 --out results/life")
     run("reproduce active-learning --seeds 1 --epochs 1 --out results/active-learning")
     run("reproduce federated --seeds 1 --epochs 1 --out results/federated")
@@ -76,18 +77,49 @@ def write_federation():
             stack.callback(run, f"site stop --state states/{plant}")
         run("server run --task logged/task.toml --state coordinator")
         run("server run --task unmasked.toml --state coordinator")
+    run("server schedule monthly --state coordinator")
+
+
+def write_backups():
+    Path("backups").mkdir()
+    run("server backup --state coordinator --out backups/coordinator.zip")
+    run("site backup --state states/plant-2 --out backups/site.zip")
+
+
+@contextmanager
+def listening(line):
+    """Yields the address that the command prints."""
+    with subprocess.Popen([*COMMAND, *line.split(), "--port", "0"], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield re.search(r"http://[\d.]+:\d+", process.stdout.readline())[0]
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def service_of(site, state):
+    with (
+        listening(f"serve {site} --state {state}") as url,
+        httpx.Client(base_url=f"{url}/api", timeout=60, trust_env=False) as http,
+    ):
+        yield http
+
+
+def write_connected():
+    """A site whose cuts, tool changes and an alarm came from a controller. Returns what its service then shows."""
+    with listening("simulate-machine --pace 20") as url:
+        run(f"connect {url} connected/site --seconds 1")
+        with service_of("connected/site", "connected/state") as http:
+            while not http.get("/alarms").json():
+                time.sleep(0.5)
+    with service_of("connected/site", "connected/state") as http:
+        return {path: http.get(path).json() for path in ("/slots", "/alarms", "/entries")}
 
 
 def write_logbook():
     """Every kind of entry, a federated model in use, and an own one beside it. Returns what the service then shows."""
-    command = [*COMMAND, "serve", "logged/plant-1", "--state", "states/plant-1", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as service:
-        try:
-            url = re.search(r"http://\S+", service.stdout.readline())[0]
-            with httpx.Client(base_url=f"{url}api", timeout=60, trust_env=False) as http:
-                return use_service(lambda method, path, body=None: http.request(method, path, json=body))
-        finally:
-            service.terminate()
+    with service_of("logged/plant-1", "states/plant-1") as http:
+        return use_service(lambda method, path, body=None: http.request(method, path, json=body))
 
 
 def use_service(request):
@@ -143,7 +175,9 @@ def main(out):
         write_models()
         write_federation()
         Path("expected").mkdir()
-        Path("expected/figures.json").write_text(json.dumps(as_read() | {"service": write_logbook()}))
+        shown = {"service": write_logbook(), "connected": write_connected()}
+        Path("expected/figures.json").write_text(json.dumps(as_read() | shown))
+        write_backups()
         write_results()
         for folder in filter(Path.is_dir, Path().iterdir()):
             with tarfile.open(out / f"{folder}.tar.xz", "w:xz") as packed:
