@@ -1,5 +1,6 @@
 """Noticing that a recording in the site folder was overwritten. The service's own copies never change."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,4 +23,5 @@ class RecordingStamps:
 
     def are_outdated(self) -> bool:
         """Whether a file has changed since. What was read of one that is missing still holds: its share may be away."""
-        return any(cache_key(path) != key and path.is_file() for path, key in self.keys.items())
+        changed = (path for path, key in self.keys.items() if cache_key(path) != key)
+        return any(map(os.path.isfile, changed))  # `Path.is_file` raises where a share's host is down

@@ -54,6 +54,11 @@ def test_an_overwritten_recording_counts_as_after_a_restart_and_a_new_cut_looks_
         floor.assessor.follow_recordings()
         assert floor.assessor.latest(tool_log) is before
 
+        first.symlink_to("x" * 300)  # looking at it now fails with an error, as on a share whose host is down
+        floor.assessor.follow_recordings()
+        assert floor.assessor.latest(tool_log) is before
+        first.unlink()
+
         shutil.copyfile(last, away.rename(first))
         floor.assessor.follow_recordings()
         after = floor.assessor.latest(tool_log)
