@@ -22,11 +22,16 @@ LOADED_EARLY = ("pyarrow.parquet", "scipy.ndimage", "scipy.special")
 """They are otherwise loaded on first use, when all other sites would wait for them."""
 
 
-def work(node: Node) -> None:
-    """Wait until the coordinator can be reached, and then answer it until the connection is lost."""
+def load_early() -> None:
+    """Load those libraries, and the tables of the detector of encodings, which plain ASCII does not reach."""
     for library in LOADED_EARLY:
         importlib.import_module(library)
-    encoding_of(b"text", node.folder)  # likewise the tables of the detector
+    encoding_of("wear in µm".encode(), Path())
+
+
+def work(node: Node) -> None:
+    """Wait until the coordinator can be reached, and then answer it until the connection is lost."""
+    load_early()
     _await_connection(node)
     enrolment = node.enrolment()
     app = client_app(node.folder, enrolment.site_folder)
