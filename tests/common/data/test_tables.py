@@ -213,7 +213,7 @@ def test_minutes_and_seconds_that_a_spreadsheet_took_for_hours_are_refused(refus
     [
         *((heading, datetime.time(1, 30)) for heading in [*IN_MINUTES, "cutting time [s]"]),
         ("cutting time [mm:ss]", datetime.time(0, 45)),
-        ("cutting time [mm:ss]", datetime.timedelta(hours=25, minutes=30)),
+        *((heading, datetime.timedelta(hours=25, minutes=30)) for heading in IN_MINUTES),
     ],
 )
 def test_so_are_they_in_a_workbook(refusal, tmp_path, heading, cell):
@@ -230,6 +230,7 @@ def test_so_are_they_in_a_workbook(refusal, tmp_path, heading, cell):
         ("cutting_time_min", datetime.timedelta(minutes=90), 90),
         ("cutting time [min]", "1:30", 1.5),
         ("cutting time [min]", "7200 s", 120),
+        ("cutting time [min]", datetime.timedelta(hours=23, minutes=59), 1439),
         ("cutting time [h:mm]", datetime.time(1, 30), 90),
         ("cutting time [h:mm]", datetime.timedelta(hours=25, minutes=30), 1530),
     ],

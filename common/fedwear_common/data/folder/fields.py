@@ -15,6 +15,7 @@ from fedwear_common.data.units import factor, quantity_of
 
 UNKNOWN = "unknown"
 _MOST_WEAR_UM = 10_000
+_HOUR_S, _DAY_S = 3600, 86_400
 # NA may be the name of a tool or of a material, but it is no file and no kind of wear.
 _NEVER_NAMED_NA = ("recording", "photo", "program", "wear_type", "split", "crop", "end_reason", "date")
 
@@ -83,17 +84,27 @@ def is_two_part_time(cell: Cell) -> bool:
 def seem_turned_into_hours(cells: Iterable[Cell], unit: str | None) -> bool:
     """Whether a column of minutes or seconds looks as a spreadsheet leaves it, which makes 1:30 into 1:30:00.
 
-    Unless the heading promises two parts, a workbook's durations and times below an hour are taken as they are shown.
+    Unless the heading promises two parts, times below an hour are taken as they are shown. So are a workbook's
+    durations, unless all of them reach a day: a spreadsheet makes 25:30 into a duration by itself.
     """
     unit_min = factor(unit, "min")
     if unit is None or unit_min is None or unit_min > 1:
         return False
-    has_two_parts = ":" in unit
-    texts = {cell for cell in cells if isinstance(cell, str) and (has_two_parts or _CLOCK.fullmatch(cell))}
-    times_s = [parse_number(text, ".") or 0 for text, own_unit in map(split_quantity, texts) if own_unit == "s"]
-    if not any(times_s) or any(each % 60 for each in times_s):
-        return False
-    return has_two_parts or max(times_s) >= 3600
+    texts = {cell for cell in cells if isinstance(cell, str)}
+    times_s, clocks_s = _times_s(texts), _times_s(filter(_CLOCK.fullmatch, texts))
+    if _are_whole_minutes(times_s) and (":" in unit or min(times_s) >= _DAY_S):
+        return True
+    return ":" not in unit and _are_whole_minutes(clocks_s) and max(clocks_s) >= _HOUR_S
+
+
+def _times_s(texts: Iterable[str]) -> list[float]:
+    """The clock times and durations among these cells, other than 0."""
+    times_s = (parse_number(text, ".") for text, unit in map(split_quantity, texts) if unit == "s")
+    return [each for each in times_s if each]
+
+
+def _are_whole_minutes(times_s: Sequence[float]) -> bool:
+    return bool(times_s) and not any(each % 60 for each in times_s)
 
 
 def _two_part_time(cell: str, unit: str | None, to_unit: float | None) -> float:
