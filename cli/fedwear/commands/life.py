@@ -37,15 +37,16 @@ def train(
     task: TaskFile = None,
 ) -> None:
     """Train the tool-life model of a site."""
-    from fedwear.api import life
+    from fedwear.api import as_site, life
     from fedwear.commands import summaries
     from fedwear_client.life.model import LIFE_MODEL_OUTPUT
 
     LIFE_MODEL_OUTPUT.check(out)
     with progress_bars("Training a tool-life model") as progress:
-        model = life.train_life(site, budget_s=budget, source=source, task=task, progress=progress)
+        data = as_site(site)
+        model = life.train_life(data, budget_s=budget, source=source, task=task, progress=progress)
     model.save(out)
-    console.print(*summaries.card_summary(model.card), f"Saved in {out}", sep="\n")
+    console.print(*summaries.card_summary(model.card, data.cut_unit), f"Saved in {out}", sep="\n")
 
 
 @app.command()
@@ -93,12 +94,13 @@ def explain(
     cut: Annotated[int | None, typer.Option(metavar="N", help="An earlier cut, in place of the tool now.")] = None,
 ) -> None:
     """Give the reasons for one tool's estimated wear."""
-    from fedwear.api import life
+    from fedwear.api import as_site, life
     from fedwear.commands import summaries
 
     with progress_bars("Explaining the estimate"):
-        explanation = life.explain_life(model, site, tool, cut)
-    console.print(*summaries.explanation_summary(explanation), sep="\n")
+        trained, data = life.as_life_model(model), as_site(site)
+        explanation = life.explain_life(trained, data, tool, cut)
+    console.print(*summaries.explanation_summary(explanation, data.cut_word), sep="\n")
 
 
 @app.command()

@@ -41,7 +41,7 @@ def choice_summary(choice: Choice, site: Site, folder: Path) -> Iterator[str]:
     yield f"Saved in {folder}"
 
 
-def suggestion_summary(suggestions: Sequence[Suggestion], count: int) -> Iterator[str]:
+def suggestion_summary(suggestions: Sequence[Suggestion], count: int, cut_word: str) -> Iterator[str]:
     if not suggestions:
         yield "No tool is in service: each has an end_reason, or no cut yet."
         return
@@ -52,7 +52,7 @@ def suggestion_summary(suggestions: Sequence[Suggestion], count: int) -> Iterato
         advice = "measure now" if each.is_due else "can wait"
         if each.action == "change":
             advice = "change it"
-        yield f"{rank}. {each.tool}: {advice}. After cut {each.cut}, about {wear}."
+        yield f"{rank}. {each.tool}: {advice}. After {cut_word} {each.cut}, about {wear}."
         yield f"   {each.reason}"
     yield "Enter a reading in cuts.csv, and the tool's next estimates use it. No training is needed."
 
@@ -77,7 +77,7 @@ MOST_REASONS = 8
 LEAST_EFFECT_UM = 0.5
 
 
-def card_summary(card: LifeCard) -> Iterator[str]:
+def card_summary(card: LifeCard, cut_unit: str) -> Iterator[str]:
     data = f"{card.site} (simulated data)" if card.simulated else card.site
     yield f"Trained the tool-life model on {data}: {card.tools} tools, {card.lives} lives, {card.readings} readings."
     yield f"Tried {card.pipelines_tried} pipelines. Wear is estimated by:"
@@ -86,8 +86,9 @@ def card_summary(card: LifeCard) -> Iterator[str]:
         yield f"It relies on (± the spread between members): {_shares(card.group_importance)}."
         yield f"Most of all on {_shares(card.importance[:5])}."
     if card.held_out_mae is not None:
+        unit = "min" if card.unit == "min" else cut_unit
         yield (
-            f"Mean error on held-out tools, without their readings: {card.held_out_mae:.1f} {card.unit}. "
+            f"Mean error on held-out tools, without their readings: {card.held_out_mae:.1f} {unit}. "
             "They also chose the model's settings; `fedwear life evaluate` gives an independent figure."
         )
     yield from card.notes
@@ -110,7 +111,7 @@ def counters_summary(counters: Sequence[JobCounter], site: Site) -> Iterator[str
 def tools_summary(forecasts: Sequence[Forecast]) -> Iterator[str]:
     """Tools as they are now, those with the least life left first, and worn ones in one line."""
     working = sorted((each for each in forecasts if each.left.value > 0), key=lambda each: each.left.value)
-    yield from (f"{each.tool}, after cut {each.cut}: {outlook(each)}" for each in working[:MOST_SHOWN])
+    yield from (f"{each.tool}, after {each.cut_word} {each.cut}: {outlook(each)}" for each in working[:MOST_SHOWN])
     if len(working) > MOST_SHOWN:
         yield f"and {len(working) - MOST_SHOWN} more tools with longer to go."
     if worn := [each.tool for each in forecasts if each.left.value <= 0]:
@@ -119,7 +120,7 @@ def tools_summary(forecasts: Sequence[Forecast]) -> Iterator[str]:
 
 
 def outlook(forecast: Forecast) -> str:
-    left, unit, limit = forecast.left, "min" if forecast.minutes else "cuts", f"{forecast.limit_um:g} µm"
+    left, unit, limit = forecast.left, "min" if forecast.minutes else forecast.cut_unit, f"{forecast.limit_um:g} µm"
     if forecast.status == "beyond-horizon":
         words = f"it will not reach {limit} within {left.value:.0f} {unit}, which is as far as the model looks."
     else:
@@ -128,9 +129,9 @@ def outlook(forecast: Forecast) -> str:
     return words + (f" Finishes the plan: {forecast.finishes}." if forecast.finishes else "")
 
 
-def explanation_summary(explanation: Explanation) -> Iterator[str]:
-    yield f"{explanation.tool}, after cut {explanation.cut}: about {explanation.wear_um:.0f} µm of wear."
-    yield f"  {explanation.typical_um:5.0f} µm  a typical cut"
+def explanation_summary(explanation: Explanation, cut_word: str) -> Iterator[str]:
+    yield f"{explanation.tool}, after {cut_word} {explanation.cut}: about {explanation.wear_um:.0f} µm of wear."
+    yield f"  {explanation.typical_um:5.0f} µm  a typical {cut_word}"
     told = [each for each in explanation.reasons if abs(each.effect_um) >= LEAST_EFFECT_UM][:MOST_REASONS]
     yield from (f"  {each.effect_um:+5.0f} µm  {each.text}" for each in told)
     if rest_um := round(sum(each.effect_um for each in explanation.reasons[len(told) :])):

@@ -88,9 +88,10 @@ def suggest(
     count: Annotated[int, typer.Option(min=1, metavar="N", help="How many tools to list at most.")] = 5,
 ) -> None:
     """Say which tools to measure next, and why."""
-    from fedwear.api import life
+    from fedwear.api import as_site, life
     from fedwear.commands import summaries
 
     with progress_bars("Choosing tools to measure") as progress:
-        suggestions = life.suggest(model, site, progress=progress)
-    console.print(*summaries.suggestion_summary(suggestions, count), sep="\n")
+        data = as_site(site)
+        suggestions = life.suggest(model, data, progress=progress)
+    console.print(*summaries.suggestion_summary(suggestions, count, data.cut_word), sep="\n")

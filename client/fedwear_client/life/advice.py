@@ -34,17 +34,18 @@ class Advice:
     due_in_cuts: int | None = None
 
 
-def advise(tool: Tool, limit_um: float, forecast: Forecast | str) -> Advice:
+def advise(tool: Tool, limit_um: float, forecast: Forecast | str, cut_word: str = "cut") -> Advice:
     """From the tool's readings, and from its forecast after the latest cut or else the reason why it has none.
+
+    `cut_word` is what the site calls a cut. A forecast brings its own.
 
     >>> from fedwear_common.data.site import Cut
     >>> advise(Tool("T1", (Cut(1, wear_um=299),)), 300, "There is no model yet.").action
     'change'
     """
-    advice = _by_reading(tool, limit_um)
     if isinstance(forecast, Forecast):
-        return advice or _by_forecast(forecast)
-    return advice or _without_forecast(tool, forecast)
+        return _by_reading(tool, limit_um, forecast.cut_word) or _by_forecast(forecast)
+    return _by_reading(tool, limit_um, cut_word) or _without_forecast(tool, forecast, cut_word)
 
 
 def advise_after(projection: Projection, row: int, forecast: Forecast) -> Advice:
@@ -64,7 +65,7 @@ def alarmed(advice: Advice, action: Action, reason: str) -> Advice:
     return Advice(action, f"Alarm. {reason}")
 
 
-def _by_reading(tool: Tool, limit_um: float) -> Advice | None:
+def _by_reading(tool: Tool, limit_um: float, cut_word: str) -> Advice | None:
     """A lower reading after one at the limit counts only once it is confirmed."""
     read = [*islice((cut for cut in reversed(tool.cuts) if cut.flank_um is not None), 2)]
     standing = read[:1] if read and read[0].is_confirmed else read
@@ -72,20 +73,20 @@ def _by_reading(tool: Tool, limit_um: float) -> Advice | None:
         if cut.flank_um and cut.flank_um >= AT_LIMIT * limit_um:
             state = "worn out" if cut.flank_um >= limit_um else "as good as at its limit"
             later = "" if cut is read[0] else " The lower reading after it is not confirmed."
-            return Advice("change", f"Measured {cut.flank_um:g} µm after cut {cut.number}: {state}.{later}")
+            return Advice("change", f"Measured {cut.flank_um:g} µm after {cut_word} {cut.number}: {state}.{later}")
     return None
 
 
-def _without_forecast(tool: Tool, reason: str) -> Advice:
+def _without_forecast(tool: Tool, reason: str, cut_word: str) -> Advice:
     if not tool.cuts:
-        return Advice("continue", f"{'New' if tool.is_new else 'Used before'}, and waiting for its first cut.")
+        return Advice("continue", f"{'New' if tool.is_new else 'Used before'}, and waiting for its first {cut_word}.")
     if tool.cuts[-1].flank_um is not None:
-        return Advice("continue", f"Measured below the limit after its latest cut. {reason}")
+        return Advice("continue", f"Measured below the limit after its latest {cut_word}. {reason}")
     return Advice("measure", reason)
 
 
 def _by_forecast(forecast: Forecast) -> Advice:
-    cut, safe_cuts, measure_in = forecast.cut_unit.removesuffix("s"), forecast.safe_cuts, forecast.measure_in_cuts
+    cut, safe_cuts, measure_in = forecast.cut_word, forecast.safe_cuts, forecast.measure_in_cuts
 
     def advice(action: Action, reason: str, due: Action | None = None, due_in_cuts: int | None = None) -> Advice:
         return Advice(action, f"{reason} {forecast.caveat}".strip(), due=due, due_in_cuts=due_in_cuts)

@@ -207,7 +207,8 @@ def explain(forecaster: Forecaster, history: History, cut: int | None = None) ->
     wear_um = _wear_now_um(forecaster, history, read)
     reasons.append(Reason("lives", "lives", unread_um - whole_um, "how long earlier tools lasted on such a job"))
     if read:
-        text = f"its own readings, the latest {read[-1].wear_um:.0f} µm at cut {read[-1].number}"
+        cut_word = history.cut_unit.removesuffix("s")
+        text = f"its own readings, the latest {read[-1].wear_um:.0f} µm at {cut_word} {read[-1].number}"
         reasons.append(Reason("readings", "readings", wear_um - unread_um, text))
     reasons.sort(key=lambda reason: -abs(reason.effect_um))
     return Explanation(history.tool.name, history.tool.cuts[-1].number, typical_um, wear_um, tuple(reasons))
@@ -224,7 +225,7 @@ def _words(forecaster: Forecaster, history: History, factor: Factor) -> str:
     name, typical = factor.name, forecaster.learned.ensemble.typical
     match factor.kind:
         case "age":
-            made = "min of cutting" if forecaster.inputs.age_unit == "min" else "cuts made"
+            made = "min of cutting" if forecaster.inputs.age_unit == "min" else f"{history.cut_unit} made"
             unknown = "" if history.age_is_known else " since monitoring began"
             return _beside(f"{_short(history.age[-1])} {made}{unknown}", forecaster.survey.age.median)
         case "volume":

@@ -61,6 +61,11 @@ class Forecast:
         """In the model's unit."""
         return self.minutes or self.cuts
 
+    @property
+    def cut_word(self) -> str:
+        """What the shop calls one cut: `cut` or `part`."""
+        return self.cut_unit.removesuffix("s")
+
 
 @dataclass(frozen=True)
 class Projection:

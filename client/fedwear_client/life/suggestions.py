@@ -73,7 +73,7 @@ def _suggestion(tool: Tool, now: Forecast, advice: Advice, lesson: float) -> Sug
         priority = 2 * min(risk, 1 - risk) + (wear.high - wear.low) / limit_um + LESSON * lesson
         reason = " ".join(_reasons(tool, now, risk, lesson))
     else:
-        priority, reason = 0.0, f"It was measured after its latest cut: {tool.cuts[-1].flank_um:g} µm."
+        priority, reason = 0.0, f"It was measured after its latest {now.cut_word}: {tool.cuts[-1].flank_um:g} µm."
     if advice.action == "change":
         reason = f"{advice.reason} {reason}"
     is_due = advice.action == "measure" or priority >= DUE
@@ -91,7 +91,7 @@ def _reasons(tool: Tool, now: Forecast, risk: float, lesson: float) -> Iterator[
         yield now.caveat
     read, known = tool.latest_measured, f"its wear is known to ±{(now.wear_um.high - now.wear_um.low) / 2:.0f} µm."
     if read:
-        yield f"It was measured {counted(now.cut - read.number, 'cut')} ago, and {known}"
+        yield f"It was measured {counted(now.cut - read.number, now.cut_word)} ago, and {known}"
     else:
         yield f"It has never been measured, and {known}"
     if lesson == 1:

@@ -160,9 +160,9 @@ def setup_plan(tool_log: ToolLog, history: History, forecaster: Forecaster) -> P
 
 
 def _assess(book: Logbook, tool_log: ToolLog, model: InUse | None, earlier: Seen | None) -> Assessment:
-    tool, limit_um = tool_log.tool, book.filed.limit_um(tool_log.tool)
+    tool, limit_um, cut_word = tool_log.tool, book.filed.limit_um(tool_log.tool), book.filed.cut_word
     if model is None:
-        return Assessment(tool_log, model, limit_um, advise(tool, limit_um, "There is no model yet."))
+        return Assessment(tool_log, model, limit_um, advise(tool, limit_um, "There is no model yet.", cut_word))
     try:
         followed = _follow(book, tool_log, model.forecaster, earlier)
         outlook, history = _outlook(tool_log, followed), followed.history
@@ -175,7 +175,7 @@ def _assess(book: Logbook, tool_log: ToolLog, model: InUse | None, earlier: Seen
         problems = tuple(dict.fromkeys(chain(outlook.forecast.problems, *filter(None, history.program_problems))))
         advice = advise_after(outlook.projection, len(history) - 1, outlook.forecast)
         return Assessment(tool_log, model, limit_um, advice, Seen(followed, outlook), problems)
-    advice = advise(tool, limit_um, "The model cannot read this tool's data.")
+    advice = advise(tool, limit_um, "The model cannot read this tool's data.", cut_word)
     return Assessment(tool_log, model, limit_um, advice, problems=problems)
 
 

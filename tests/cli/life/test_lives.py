@@ -1,6 +1,7 @@
 """Lives from tool changes alone, the counters that follow from them, and forecasts that must keep to physics."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -135,6 +136,31 @@ def test_the_command_prints_the_counters_as_text_and_as_json(log, fedwear, tmp_p
     (flange, _) = json.loads(fedwear("life", "counters", tmp_path, "--json").stdout)["counters"]
     assert (flange["job"], flange["unit"], flange["worn"] + flange["early"]) == ("flange", "parts", 40)
     assert f"T12, flange: change at {flange['change_at']} parts." in fedwear("life", "counters", tmp_path).stdout
+
+
+def test_the_commands_count_in_parts_where_the_site_does(log, fedwear, tmp_path):
+    def measured(name, wear_um, *later, reason=None):
+        tool = life(name, 100, reason)
+        (cut,) = tool.cuts
+        return replace(tool, cuts=(replace(cut, wear_um=wear_um), *(replace(cut, number=each) for each in later)))
+
+    site, model = tmp_path / "site", tmp_path / "life"
+    site.mkdir()
+    ended = [measured(f"ended {pieces}", 120, pieces, reason="worn") for pieces in (380, 400, 420)]
+    write_site(log.with_tools([*log.tools, *ended, measured("sound", 120, 160), measured("spent", 310)]), site)
+    commands = [
+        ("life", "train", site, "--budget", 0, "--out", model),
+        ("life", "predict", model, site, "--out", tmp_path / "forecasts.csv"),
+        ("life", "explain", model, site, "sound"),
+        ("suggest", model, site),
+    ]
+    printed = " ".join(word for each in commands for word in fedwear(*each).stdout.split())
+    assert re.search(r"without their readings: [0-9.]+ parts", printed)
+    assert re.search(r"sound, after part 160: [0-9.]+ parts left", printed)
+    assert "160 parts made" in printed
+    assert "It was measured 60 parts ago" in printed
+    assert "Measured 310 µm after part 100: worn out." in printed
+    assert not re.search(r"\bcut [0-9]|latest cut", printed), printed
 
 
 def test_a_few_faster_tools_that_lasted_longer_do_not_make_speed_lengthen_life():

@@ -33,6 +33,15 @@ def test_a_tools_page_and_its_corrections_speak_of_parts(http):
     assert re.findall(r".{20}\bcuts?\b", words, re.IGNORECASE | re.DOTALL) == []
 
 
+def test_advice_without_a_model_speaks_of_parts(http):
+    def reason_after(wear_um):
+        reading = {"edges": [wear_um], "unit": "um"}
+        return http.put("/api/tools/T1/cuts/1/reading", json=reading).raise_for_status().json()["reason"]
+
+    assert reason_after(80) == "Measured below the limit after its latest part. There is no model yet."
+    assert reason_after(310) == "Measured 310 µm after part 1: worn out."
+
+
 def test_refusals_speak_of_parts(http):
     def upload():
         return http.post("/api/tools/T1/recordings", params={"cut": 1, "filename": "a.csv"}, content=recording())
