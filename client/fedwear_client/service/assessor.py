@@ -15,8 +15,8 @@ from fedwear_client.life.plan import Operation, Plan
 from fedwear_client.life.projection import Outlook
 from fedwear_client.life.suggestions import Suggestion, rank
 from fedwear_client.service.alarms.register import Alarm, AlarmRegister
+from fedwear_client.service.file_stamps import FileStamps
 from fedwear_client.service.models.registry import InUse, ModelRegistry
-from fedwear_client.service.recording_stamps import RecordingStamps
 from fedwear_client.store.logbook import Logbook
 from fedwear_client.store.tool_log import ToolLog
 from fedwear_common.data.site import Cut
@@ -54,7 +54,7 @@ class Assessment:
     seen: Seen | None = None
     problems: tuple[Problem, ...] = ()
     alarm: Alarm | None = None
-    stamps: RecordingStamps | None = None
+    stamps: FileStamps | None = None
 
     @property
     def urgency(self) -> tuple[int, float, float]:
@@ -89,8 +89,8 @@ class Assessor:
         with self._lock_of(tool_log.id):
             return self.current(tool_log) or self._renew(tool_log, self._known.get(tool_log.id))
 
-    def follow_recordings(self) -> None:
-        """Assess again, from its first cut, each tool of which a recording in the site folder was overwritten.
+    def follow_files(self) -> None:
+        """Assess again, from its first cut, each tool of which a file in the site folder was overwritten.
 
         This looks at every file, so it is a task of its own and no part of taking in a cut.
         """
@@ -108,7 +108,7 @@ class Assessor:
         """Assess the tool, going on from an `earlier` assessment as far as that holds. The caller has its lock."""
         filed, stamps = self._book.filed_tool(tool_log), earlier.stamps if earlier else None
         if stamps is None or stamps.tool is not filed:  # after the folder is loaded again, all is read again
-            stamps = RecordingStamps.of(filed)
+            stamps = FileStamps.of(filed)
         found = _assess(self._book, tool_log, self._registry.in_use, earlier.seen if earlier else None)
         found = replace(found, stamps=stamps)
         if alarm := self._alarms.open_for(tool_log):

@@ -101,7 +101,7 @@ class Shopfloor:
             PeriodicTask("Working out counters", self.counters.refresh, 0.5, rest=10),
             PeriodicTask("Training", self.queue.step, 0.5),
             PeriodicTask("Reading the site folder", book.follow_folder, 2.0, rest=3),
-            PeriodicTask("Looking for overwritten recordings", self.assessor.follow_recordings, 10.0, rest=20),
+            PeriodicTask("Looking for overwritten files", self.assessor.follow_files, 10.0, rest=20),
             PeriodicTask("Following the machines", self.fleet.step, 1.0),
             counting,
             PeriodicTask("Checking recordings", RecordingChecks(book, store, self.alarms).step, 1.0),
