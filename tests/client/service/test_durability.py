@@ -12,7 +12,7 @@ import pytest
 
 from fedwear_client.node.enrolment import enrol
 from fedwear_client.node.folder import Node
-from fedwear_client.service.models import registry
+from fedwear_client.service.models import queue
 from fedwear_client.service.shopfloor import open_shopfloor
 from fedwear_client.store.snapshot import load_snapshot
 from fedwear_server.hosting.administration import add_sites
@@ -95,7 +95,7 @@ def test_both_parties_of_a_federation_name_a_full_disk(site, small_disk, fedwear
 
 @pytest.mark.slow
 def test_a_training_that_meets_a_full_disk_is_tried_again(site, small_disk, monkeypatch):
-    monkeypatch.setattr(registry, "FULL_DISK_PAUSE_S", 0.0)
+    monkeypatch.setattr(queue, "FULL_DISK_PAUSE_S", 0.0)
     with open_shopfloor(site, small_disk / "state") as floor, closing(floor.queue):
         number = floor.queue.train(0, with_shared=False).number
         floor.queue.step()

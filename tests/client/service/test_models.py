@@ -89,10 +89,18 @@ def test_a_later_model_waits_to_be_adopted_and_can_be_rolled_back(trained, known
 
 @pytest.mark.slow
 def test_comparing_again_scores_every_model_on_a_corrected_reading(trained, known):
-    before = trained.get("/models/1")["standings"][0]
-    trained.enter(trained.get(f"/tools/{known.name}")["id"], known.cuts[1].number, 100)
-    trained.call("POST", "/models/trial")
-    eventually(lambda: trained.get("/models/1")["standings"][0]["wear_error_um"] < before["wear_error_um"])
+    def error_um():
+        return trained.get("/models/1")["standings"][0]["wear_error_um"]
+
+    def error_after_reading(wear_um):
+        before_um = error_um()
+        trained.enter(trained.get(f"/tools/{known.name}")["id"], known.cuts[1].number, wear_um)
+        trained.call("POST", "/models/trial")
+        eventually(lambda: error_um() != before_um)
+        return error_um()
+
+    mistyped_um = error_after_reading(280)
+    assert error_after_reading(100) < mistyped_um
 
 
 def test_a_cancelled_training_has_not_failed(trained):
