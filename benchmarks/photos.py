@@ -85,7 +85,9 @@ def step(folder: Path) -> None:
 def deployed(folder: Path) -> None:
     task = Task(model="image", photos=WHOLE, training=Training(rounds=2, epochs=1, context="none"))
     with Federation(folder) as federation:
-        federation.start(write_shop(folder / "shop", replace(TINY, photo_size=224)).sites)
+        for site in write_shop(folder / "shop", replace(TINY, photo_size=224)).sites:
+            federation.enrol(site, policy="one-owner")  # the default policy refuses a network without noise
+        federation.start()
         began_s, run, peaks_kb = time.monotonic(), federation.submit(task), {}
         while not run.status().is_over:
             for process in federation.server.processes():
