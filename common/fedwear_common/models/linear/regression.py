@@ -92,10 +92,14 @@ class Regression:
         if gram[0, 0] < 1e-4:
             return np.full(penalties.shape, np.nan)
         shares = self._prior_shares(gram, widths)
-        kept = np.flatnonzero(shares)
-        systems = gram[np.ix_(kept, kept)] + (penalties[:, kept] / shares[kept])[:, :, None] * np.eye(len(kept))
+        is_curve = self.groups(widths) == "ramps by category"
+        curves, rest = np.flatnonzero(is_curve), np.flatnonzero((shares > 0) & ~is_curve)
+        reduced, eliminated = _eliminated(gram, curves, rest, penalties)
+        systems = reduced[..., :-1] + (penalties[:, rest] / shares[rest])[:, :, None] * np.eye(len(rest))
+        solved = np.linalg.solve(systems, reduced[..., -1:])
         coefficients = np.zeros(penalties.shape)
-        coefficients[:, kept] = np.linalg.solve(systems, gram[None, kept, -1:])[..., 0]
+        coefficients[:, rest] = solved[..., 0]
+        coefficients[:, curves] = (eliminated[..., -1:] - eliminated[..., :-1] @ solved)[..., 0]
         return coefficients
 
     def _prior_shares(self, gram: Array, widths: Widths) -> Array:
@@ -116,6 +120,22 @@ class Regression:
             relevance[best] = np.maximum(relevance[best], FEW_RELEVANCE)
             shares[own] = np.where(relevance > LEAST_RELEVANCE, relevance / relevance.sum(), 0)
         return shares
+
+
+def _eliminated(gram: Array, block: Array, rest: Array, penalties: Array) -> tuple[Array, Array]:
+    """For each candidate, the normal equations of `rest` without `block`, and `block` regressed on `rest` and on wear.
+
+    The first is a Schur complement. The block's columns share one penalty, which has few values among the candidates.
+    It is solved once for each value, since with many machines it holds most columns.
+    """
+    rest_and_wear = np.append(rest, -1)
+    equations, coupling = gram[np.ix_(rest, rest_and_wear)], gram[np.ix_(block, rest_and_wear)]
+    if not len(block):
+        return equations, coupling
+    values, value_of = np.unique(penalties[:, block[0]], return_inverse=True)
+    systems = gram[np.ix_(block, block)] + values[:, None, None] * np.eye(len(block))
+    eliminated = np.linalg.solve(systems, coupling[None])
+    return (equations - coupling[:, :-1].T @ eliminated)[value_of], eliminated[value_of]
 
 
 def tool_gram(rows: Array, effects: Array, weight: float) -> Array:
