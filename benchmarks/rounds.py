@@ -34,7 +34,7 @@ from fedwear_common.deployment.service import flower_environment
 from fedwear_common.models.inputs import with_inputs
 from fedwear_common.task.task import Task, Training
 from fedwear_server.hosting.child import Child
-from fedwear_server.hosting.flower import MANIFEST, LinkControl
+from fedwear_server.hosting.link_control import MANIFEST, LinkControl
 from fedwear_server.hosting.superlink import free_port
 from fedwear_server.runs import Run, create_run
 from tests.deployment.harness import Federation, eventually, largest_difference_um

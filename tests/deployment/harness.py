@@ -159,7 +159,7 @@ class Federation:
     @contextmanager
     def borrowed_grid(self, **options):
         """A real grid to the running sites, with the coordinator's own ServerApp held still."""
-        from fedwear_server.hosting.flower import LinkControl
+        from fedwear_server.hosting.link_control import LinkControl
 
         worker = self.server.process("hosting.worker")
         os.kill(worker, signal.SIGSTOP)

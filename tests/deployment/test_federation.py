@@ -32,7 +32,7 @@ from fedwear_common.models.inputs import with_inputs
 from fedwear_common.task.task import Task
 from fedwear_server.hosting import proxy
 from fedwear_server.hosting.administration import presence
-from fedwear_server.hosting.flower import MANIFEST, TOKEN_HEADER
+from fedwear_server.hosting.link_control import MANIFEST, TOKEN_HEADER
 from fedwear_server.hosting.superlink import free_port
 from tests.client.service.conftest import page  # noqa: F401
 from tests.client.service.harness import serve

@@ -26,8 +26,9 @@ from fedwear_common.deployment.frames import ENCLOSED_BYTES, content_of, frame_i
 from fedwear_common.deployment.service import flower_environment
 from fedwear_server.hosting import proxy
 from fedwear_server.hosting.child import Child
-from fedwear_server.hosting.flower import LinkControl, SpoolingStore
+from fedwear_server.hosting.flower import SpoolingStore
 from fedwear_server.hosting.folder import create_coordinator
+from fedwear_server.hosting.link_control import LinkControl
 from fedwear_server.hosting.superlink import free_port, start_superlink
 from tests.deployment.line import BITS_64K, Line
 from tests.waiting import PATIENCE_S, eventually
@@ -59,7 +60,7 @@ RELIED_ON = {
 def test_the_flower_code_that_is_relied_on_is_unchanged(module):
     source = inspect.getsource(pkgutil.resolve_name(f"{module}:"))
     assert hashlib.sha256(source.encode()).hexdigest()[:12] == RELIED_ON[module], (
-        "Read what changed, check both flower.py and frames.py against it, and then update the digest."
+        "Read what changed, check both flower.py, link_control.py and frames.py against it, and update the digest."
     )
 
 

@@ -20,8 +20,8 @@ from fedwear_server.hosting import proxy
 from fedwear_server.hosting.administration import Presence
 from fedwear_server.hosting.child import Child
 from fedwear_server.hosting.duties import doing_duties
-from fedwear_server.hosting.flower import LinkControl
 from fedwear_server.hosting.folder import Coordinator, renew
+from fedwear_server.hosting.link_control import LinkControl
 from fedwear_server.hosting.superlink import THRIFTY, free_port, start_superlink
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ import scipy.special  # noqa: F401  (now, so that no run waits for it)
 import fedwear_common.models.linear.levels  # noqa: F401  (likewise)
 from fedwear_common.deployment.service import act_as_service
 from fedwear_server.app import server_app
-from fedwear_server.hosting.flower import LinkControl
 from fedwear_server.hosting.folder import Coordinator
+from fedwear_server.hosting.link_control import LinkControl
 
 if __name__ == "__main__":
     act_as_service()
